@@ -1,0 +1,1 @@
+"""Anomaly detection for Kafka topics, files and arrays."""

@@ -1,0 +1,54 @@
+"""The [threshold] and [alerts] tables: which scores become alerts."""
+
+import math
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from stream_detector.config.values import Duration, Section, Span, SpanSetting, TopicName
+
+Reading = Literal["probability", "density"]
+DEFAULT_LOG10_EPSILON = -5.0
+
+
+class Threshold(NamedTuple):
+    """The ε in force. Version 0 is the settings' own; later ones come from the control topic."""
+
+    log10_epsilon: float
+    on: Reading = "probability"
+    version: int = 0
+
+    @property
+    def epsilon(self) -> float:
+        """ε as it was written, or 0 where a float is too coarse to hold it."""
+        return float(f"{10 ** min(self.log10_epsilon, 308):.12g}")
+
+
+class ThresholdSettings(Section):
+    epsilon: float | None = Field(None, gt=0, allow_inf_nan=False)
+    log10_epsilon: float | None = Field(None, allow_inf_nan=False)
+    on: Reading = "probability"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.epsilon is not None and self.log10_epsilon is not None:
+            raise ValueError("give epsilon or log10_epsilon, not both")
+        if self.on == "probability" and self.initial.log10_epsilon >= 0:
+            raise ValueError("ε is a probability, so it must be below 1, such as epsilon = 1e-5")
+        return self
+
+    @property
+    def initial(self) -> Threshold:
+        if self.epsilon is not None:
+            return Threshold(math.log10(self.epsilon), self.on)
+        given = self.log10_epsilon
+        return Threshold(DEFAULT_LOG10_EPSILON if given is None else given, self.on)
+
+
+class AlertSettings(Section):
+    topic: TopicName | None = None
+    mode: Literal["events", "incidents"] = "events"
+    persist: int = Field(1, ge=1)
+    quiet: SpanSetting = Span(30, 60)
+    silence: Duration | None = Field(None, gt=0)
+    include_event: bool = True

@@ -1,0 +1,39 @@
+"""A [feature.NAME] table: how one number is made from events, and when it matters."""
+
+import math
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import PlainValidator
+
+from stream_detector.config.conditions import Where
+from stream_detector.config.values import Section
+
+Aggregate = Literal["mean", "count", "sum", "min", "max", "p50", "p95", "p99"]
+
+
+class Change(NamedTuple):
+    """A size of change: in the feature's units, or as a fraction of its expected value."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+
+def _parse_change(value: object) -> Change:
+    text = str(value).strip()
+    try:
+        size = float(text.removesuffix("%"))
+    except ValueError:
+        size = math.nan
+    if not 0 <= size < math.inf:
+        raise ValueError('write a positive number, or a percentage such as "20%"')
+    return Change(relative=size / 100) if text.endswith("%") else Change(absolute=size)
+
+
+class FeatureSettings(Section):
+    field: str | None = None
+    where: Where = ()
+    aggregate: Aggregate | None = None
+    divide_by: str | None = None
+    transform: Literal["log", "asinh", "diff", "rate"] | None = None
+    direction: Literal["both", "up", "down"] = "both"
+    min_change: Annotated[Change, PlainValidator(_parse_change)] = Change()

@@ -1,0 +1,154 @@
+"""Settings from a file, the environment and the command line, in rising order of precedence."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from stream_detector.config.settings import Settings
+from stream_detector.errors import UserError, did_you_mean
+
+DEFAULT_FILE = Path("detector.toml")
+ENVIRONMENT_PREFIX = "STREAM_DETECTOR__"
+_EPSILONS = ("epsilon", "log10_epsilon")
+
+Tree = dict[str, Any]
+
+
+def load_settings(
+    path: Path | None = None,
+    overrides: Iterable[tuple[str, object]] = (),
+    environment: Mapping[str, str] | None = None,
+) -> Settings:
+    """Read `path`, or detector.toml if there is one, then apply (dotted name, value) overrides."""
+    return build_settings(*load_tree(path, overrides, environment))
+
+
+def load_tree(
+    path: Path | None = None,
+    overrides: Iterable[tuple[str, object]] = (),
+    environment: Mapping[str, str] | None = None,
+) -> tuple[Tree, str]:
+    """The settings as written, not yet checked, and what to call their source in a message."""
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    tree = _read(path) if path else {}
+    changes = [
+        parse_override(f"{name.removeprefix(ENVIRONMENT_PREFIX).lower().replace('__', '.')}={text}")
+        for name, text in sorted((environment or {}).items())
+        if name.startswith(ENVIRONMENT_PREFIX)
+    ]
+    changes += overrides
+    for name, value in changes:
+        assign(tree, name, value)
+    return tree, f"{path}{' with its overrides' if changes else ''}" if path else "settings"
+
+
+def build_settings(tree: Tree, source: str = "settings") -> Settings:
+    """Check a tree of settings. The first mistake is reported, an unknown name before others."""
+    try:
+        return Settings.model_validate({"input": {}} | tree)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        raise UserError(f"{source}: {_describe(first)}") from None
+
+
+def parse_override(text: str) -> tuple[str, object]:
+    """Split section.name=value. The value is TOML, or else bare text."""
+    name, equals, value = text.partition("=")
+    if not equals or "." not in name:
+        raise UserError(f'--set needs section.name=value, and "{name}" is not of that form.')
+    if name.startswith(("kafka.client.", "input.registry.")):
+        return name.strip(), value.removeprefix('"').removesuffix('"')  # a password may look numeric
+    try:
+        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name.strip(), value
+
+
+def assign(tree: Tree, name: str, value: object) -> None:
+    """Set one dotted name. A feature's or a client setting's own name may hold dots."""
+    parts = name.replace('"', "").split(".")
+    if parts[0] == "feature" and len(parts) > 3:
+        end = parts.index("where") if "where" in parts[2:] else len(parts) - 1
+        parts[1:end] = [".".join(parts[1:end])]
+    elif parts[:2] in (["kafka", "client"], ["input", "registry"]) and len(parts) > 3:
+        parts[2:] = [".".join(parts[2:])]
+    *tables, last = parts
+    for table in tables:
+        if not isinstance(tree.setdefault(table, {}), dict):
+            raise UserError(f"{name} cannot be set, because {table} is not a table.")
+        tree = tree[table]
+    if tables == ["threshold"] and last in _EPSILONS:  # two spellings of one setting
+        for spelling in _EPSILONS:
+            tree.pop(spelling, None)
+    tree[last] = value
+
+
+def _read(path: Path) -> Tree:
+    try:
+        tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from None
+    if isinstance(tree.get("feature"), dict):
+        tree["feature"] = _join_dotted_features(tree["feature"])
+    return tree
+
+
+def _join_dotted_features(tables: Tree, prefix: str = "") -> Tree:
+    """TOML reads [feature.cpu.user] as nested tables; it means the feature "cpu.user"."""
+    features: Tree = {}
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            features[prefix + name] = table
+            continue
+        inner = {k: v for k, v in table.items() if isinstance(v, dict) and k != "where"}
+        if len(table) > len(inner) or not table:
+            features[prefix + name] = {k: v for k, v in table.items() if k not in inner}
+        features |= _join_dotted_features(inner, f"{prefix}{name}.")
+    return features
+
+
+def _describe(error: ErrorDetails) -> str:
+    path = [part for part in error["loc"] if isinstance(part, str)]
+    name = ".".join(path)
+    if error["type"] == "extra_forbidden":
+        return f"{name} is not a setting.{_suggest_setting(path)}"
+    if name == "input.features" and error["type"] in ("missing", "too_short"):
+        return "input.features is not set. Name the fields to watch there, or with --features."
+    if error["type"] == "missing":
+        return f"{name} is not set."
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = reason.replace("Tuple ", "").replace(" after validation", "")
+    reason = reason.replace("a valid tuple", "a list").split(" or instance of")[0]
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].split("'")[1::2]
+        reason += "." + did_you_mean(str(error["input"]), choices)
+    return f"{name}{': ' if name else ''}{reason}{'' if reason[-1] in '.?' else '.'}"
+
+
+def _suggest_setting(path: Sequence[str]) -> str:
+    *tables, unknown = path
+    section: type[BaseModel] = Settings
+    for table in tables[:1] if tables[:1] == ["feature"] else tables:
+        section = _section_in(section.model_fields[table].annotation)
+    elsewhere = [
+        f"{table}.{unknown}"
+        for table, field in Settings.model_fields.items()
+        if table != "feature" and unknown in _section_in(field.annotation).model_fields
+    ]
+    if elsewhere:
+        return f' Did you mean "{elsewhere[0]}"?'
+    return did_you_mean(unknown, section.model_fields)
+
+
+def _section_in(annotation: Any) -> type[BaseModel]:
+    candidates = (*get_args(annotation), annotation)
+    return next(c for c in candidates if isinstance(c, type) and issubclass(c, BaseModel))

@@ -1,0 +1,111 @@
+"""All the settings, and what follows from several of them together."""
+
+import hashlib
+from typing import NamedTuple, Self
+
+import orjson
+from pydantic import model_validator
+
+from stream_detector.config.alerts import AlertSettings, ThresholdSettings
+from stream_detector.config.conditions import Condition
+from stream_detector.config.feature import Aggregate, FeatureSettings
+from stream_detector.config.input import InputSettings
+from stream_detector.config.kafka import KafkaSettings
+from stream_detector.config.metrics import MetricsSettings
+from stream_detector.config.model import ModelSettings
+from stream_detector.config.values import Section
+from stream_detector.errors import UserError, did_you_mean
+
+
+class Measure(NamedTuple):
+    """One number taken from each event: a feature's own, or its divisor."""
+
+    name: str
+    field: str | None  # None: 1 for each record, to be counted
+    where: tuple[Condition, ...]
+    aggregate: Aggregate
+
+
+class Settings(Section):
+    kafka: KafkaSettings = KafkaSettings()
+    input: InputSettings
+    feature: dict[str, FeatureSettings] = {}
+    model: ModelSettings = ModelSettings()
+    threshold: ThresholdSettings = ThresholdSettings()
+    alerts: AlertSettings = AlertSettings()
+    metrics: MetricsSettings = MetricsSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        used = [measure.name for measure in self.measures]
+        for name, feature in self.feature.items():
+            # A table left over after --features is harmless; one that is nearly a name is a typo.
+            undefined = [other for other in used if other not in self.feature]
+            if name not in used and (hint := did_you_mean(name, undefined, cutoff=0.85)):
+                raise ValueError(f"[feature.{name}] is not named in input.features.{hint}")
+            if name in used and feature.aggregate and not self.input.window:
+                raise ValueError(f"feature.{name}.aggregate needs input.window")
+            divisor = self.feature.get(feature.divide_by or "")
+            if divisor and divisor.divide_by:
+                raise ValueError(f"feature.{name}.divide_by names a feature that is itself a ratio")
+        if self.alerts.topic and self.alerts.topic == self.input.topic:
+            raise ValueError("alerts.topic is the input topic; alerts would be read as events")
+        return self
+
+    @property
+    def features(self) -> dict[str, FeatureSettings]:
+        """The features that are scored, in order."""
+        return {name: self.feature.get(name, FeatureSettings()) for name in self.input.features}
+
+    @property
+    def measures(self) -> list[Measure]:
+        """The numbers taken from each event: the features in order, then any further divisors."""
+        features = self.features
+        for feature in self.features.values():
+            if (divisor := feature.divide_by) and divisor not in features:
+                # A plain field is summed beside a sum or count, and averaged beside the rest.
+                summed = feature.aggregate in ("sum", "count")
+                plain = FeatureSettings(aggregate="sum" if summed else None)
+                features[divisor] = self.feature.get(divisor, plain)
+        return [
+            Measure(
+                name,
+                feature.field or (None if feature.aggregate == "count" else name),
+                feature.where,
+                feature.aggregate or "mean",
+            )
+            for name, feature in features.items()
+        ]
+
+    @property
+    def topic(self) -> str:
+        if self.input.topic is None:
+            raise UserError("input.topic is not set. Name the topic there, or with --topic.")
+        return self.input.topic
+
+    @property
+    def group(self) -> str:
+        """The consumer group, which is also the detector's name."""
+        return self.kafka.group or ".".join(filter(None, ["stream-detector", self.input.topic]))
+
+    @property
+    def alerts_topic(self) -> str:
+        return self.alerts.topic or f"{self.topic}.alerts"
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the settings that shape state: equal fingerprints can share a snapshot."""
+        source = self.input
+        shape = [
+            [source.where, source.key, source.time, source.window, source.grace_seconds],
+            [source.by_partition, self.measures],
+            [[feature.divide_by, feature.transform] for feature in self.features.values()],
+            # Defaults are left out, so that a release that adds a setting keeps old snapshots.
+            {
+                name: value
+                for name, value in self.model
+                if name != "max_keys" and value != ModelSettings.model_fields[name].default
+            },
+        ]
+        text = orjson.dumps(shape, default=list, option=orjson.OPT_SORT_KEYS)
+        return hashlib.sha256(text).hexdigest()[:12]

@@ -1,0 +1,69 @@
+"""The kinds of value that settings are written in."""
+
+import math
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+
+_UNITS = {"w": 604_800.0, "d": 86_400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*"
+
+
+class Section(BaseModel):
+    """One table of the settings file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in a duration such as "90s" or "1h30m"."""
+    if not isinstance(value, str) or not re.fullmatch(f"(?:{_PART})+", value.strip()):
+        raise ValueError(f'{value!r} is not a duration; write one like "30s", "10m", "1h" or "7d"')
+    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, value))
+
+
+def format_duration(seconds: float) -> str:
+    """The shortest exact way to write a duration: 600 is "10m"."""
+    for unit, size in _UNITS.items():
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{round(seconds, 3):g}s"
+
+
+class Span(NamedTuple):
+    """A number of events, a duration of event time, or both. A part not given is None."""
+
+    events: float | None = None
+    seconds: float | None = None
+
+
+def _parse_span(value: object) -> Span:
+    if isinstance(value, Span):
+        return value
+    parts = value if isinstance(value, list | tuple) else [value]
+    parts = [math.inf if part == "inf" else part for part in parts]
+    counts = [p for p in parts if isinstance(p, int | float) and not isinstance(p, bool)]
+    durations = [parse_duration(p) for p in parts if isinstance(p, str)]
+    understood = len(counts) + len(durations) == len(parts) > 0
+    if not understood or len(counts) > 1 or len(durations) > 1 or not all(c >= 0 for c in counts):
+        raise ValueError('write a number of events, a duration or both, such as [3000, "1h"]')
+    return Span(float(counts[0]) if counts else None, durations[0] if durations else None)
+
+
+def _parse_names(value: object) -> object:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+def _check_topic(name: object) -> object:
+    if not isinstance(name, str | int) or not re.fullmatch(r"[\w.-]{1,249}", str(name), re.ASCII):
+        raise ValueError("use up to 249 letters, digits, dots, hyphens and underscores")
+    return str(name)
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+SpanSetting = Annotated[Span, PlainValidator(_parse_span)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_parse_names)]
+TopicName = Annotated[str, BeforeValidator(_check_topic)]

@@ -1,0 +1,1 @@
+"""Keys, times and numbers in; scores and incidents out. No I/O and no clock."""

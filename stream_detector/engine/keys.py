@@ -1,0 +1,124 @@
+"""The key table: which row belongs to which key, and the arrays that hold all state."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import DTypeLike, NDArray
+
+from stream_detector.arrays import Ints
+
+State = dict[str, NDArray[Any]]
+
+_EVICTED_AT_ONCE = 1 / 16  # so that the search for the idlest keys is rare
+_FIRST_CAPACITY = 16
+
+
+class KeyTable:
+    """Gives each key a row in every declared array, for at most `limit` keys.
+
+    A row of zeros is a new key. Arrays move when the table grows, so look one up by name
+    for each batch. `shared` holds the little state that belongs to no key.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.index: dict[str, int] = {}
+        self.keys: list[str | None] = []  # by row; None where the row is free
+        self.shared: State = {"keys.events": np.zeros(1, np.int64)}
+        self._arrays: State = {}
+        self._free: list[int] = []
+        self._capacity = min(limit, _FIRST_CAPACITY)
+        self.declare("keys.last_event", dtype=np.int64)
+
+    def declare(self, name: str, *shape: int, dtype: DTypeLike = np.float64) -> None:
+        """Add an array with one entry of `shape` for each key. Snapshots know it by name."""
+        self._arrays[name] = np.zeros((self._capacity, *shape), dtype)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name][: len(self.keys)]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def bytes_per_key(self) -> int:
+        return sum(array[0].nbytes for array in self._arrays.values())
+
+    def find(self, keys: Sequence[str]) -> Ints:
+        """The row of each key, or -1. Changes nothing."""
+        return np.fromiter(map(self.index.get, keys, repeat(-1)), np.int64, len(keys))
+
+    def admit(self, keys: Sequence[str]) -> Ints:
+        """Rows for the longest run of `keys` that fits. After a short one, `evict` and go on.
+
+        Eviction thus falls at the same event however the stream is cut into batches.
+        """
+        rows = self.find(keys)
+        for position in np.flatnonzero(rows < 0).tolist():
+            row = self.index.get(keys[position])
+            if row is None and len(self.index) >= self.limit:
+                rows = rows[:position]
+                break
+            rows[position] = self._add(keys[position]) if row is None else row
+        events = self.shared["keys.events"]
+        np.maximum.at(self["keys.last_event"], rows, np.arange(1, len(rows) + 1) + events[0])
+        events += len(rows)
+        return rows
+
+    def evict(self) -> Ints:
+        """Drop the keys that have been idle longest, and return their rows."""
+        count = len(self) - self.limit + max(1, int(self.limit * _EVICTED_AT_ONCE))
+        used = np.flatnonzero(self["keys.last_event"])
+        rows = used[np.argpartition(self["keys.last_event"][used], count - 1)[:count]]
+        for row in rows.tolist():
+            del self.index[self.key_at(row)]
+            self.keys[row] = None
+        for array in self._arrays.values():
+            array[rows] = np.zeros((), array.dtype)
+        self._free = sorted([*self._free, *rows.tolist()], reverse=True)
+        return rows
+
+    def key_at(self, row: int) -> str:
+        key = self.keys[row]
+        assert key is not None
+        return key
+
+    def export(self) -> State:
+        """A copy of everything, as arrays of numbers."""
+        keys = np.frombuffer(orjson.dumps(self.keys), np.uint8)
+        per_key = {name: self[name].copy() for name in self._arrays}
+        return {"keys": keys} | per_key | {name: a.copy() for name, a in self.shared.items()}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Take over what `export` gave. An array that it lacks starts as zeros."""
+        self.keys = orjson.loads(state["keys"].tobytes())
+        self.index = {key: row for row, key in enumerate(self.keys) if key is not None}
+        self._free = [row for row, key in enumerate(self.keys) if key is None][::-1]
+        self._capacity = max(len(self.keys), 1)
+        for name, array in self._arrays.items():
+            self.declare(name, *array.shape[1:], dtype=array.dtype)
+            if name in state:
+                self[name][:] = state[name]
+        for name in self.shared.keys() & state.keys():
+            self.shared[name][:] = state[name]
+
+    def _add(self, key: str) -> int:
+        if self._free:
+            row = self._free.pop()
+            self.keys[row] = key
+        else:
+            row = len(self.keys)
+            if row == self._capacity:
+                self._grow()
+            self.keys.append(key)
+        self.index[key] = row
+        return row
+
+    def _grow(self) -> None:
+        self._capacity = min(self.limit, 2 * self._capacity)
+        for name, old in self._arrays.items():
+            self.declare(name, *old.shape[1:], dtype=old.dtype)
+            self._arrays[name][: len(old)] = old

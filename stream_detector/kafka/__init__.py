@@ -1,0 +1,1 @@
+"""The live loop, and all else that talks to Kafka."""
