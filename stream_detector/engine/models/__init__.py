@@ -1,0 +1,1 @@
+"""Models of what is normal for a key. `engine.scorer` lists them."""

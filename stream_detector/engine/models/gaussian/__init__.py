@@ -1,0 +1,1 @@
+"""One Gaussian for each key, with a full or a diagonal covariance."""
