@@ -1,1 +1,19 @@
 """Anomaly detection for Kafka topics, files and arrays."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream_detector.detector import Detector
+    from stream_detector.offline.selection import select_epsilon
+
+__all__ = ["Detector", "select_epsilon"]
+
+# Imported on first use, so that `--help` does not wait for Numba.
+_HOMES = {"Detector": "detector", "select_epsilon": "offline.selection"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

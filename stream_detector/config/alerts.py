@@ -25,8 +25,8 @@ class Threshold(NamedTuple):
 
 
 class ThresholdSettings(Section):
-    epsilon: float | None = Field(None, gt=0, allow_inf_nan=False)
-    log10_epsilon: float | None = Field(None, allow_inf_nan=False)
+    epsilon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    log10_epsilon: float | None = Field(default=None, allow_inf_nan=False)
     on: Reading = "probability"
 
     @model_validator(mode="after")
@@ -48,7 +48,7 @@ class ThresholdSettings(Section):
 class AlertSettings(Section):
     topic: TopicName | None = None
     mode: Literal["events", "incidents"] = "events"
-    persist: int = Field(1, ge=1)
+    persist: int = Field(default=1, ge=1)
     quiet: SpanSetting = Span(30, 60)
-    silence: Duration | None = Field(None, gt=0)
+    silence: Duration | None = Field(default=None, gt=0)
     include_event: bool = True

@@ -22,7 +22,7 @@ class InputSettings(Section):
     time: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     features: Names = Field(min_length=1, max_length=MAX_FEATURES)
-    window: Duration | None = Field(None, ge=0.001)
+    window: Duration | None = Field(default=None, ge=0.001)
     grace: Duration | None = None
     sharding: Literal["topic", "partition"] | None = None
 

@@ -17,7 +17,9 @@ def _parse_start(value: object) -> Start:
     if value == "earliest":
         return "earliest"
     try:
-        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
+        moment = datetime.fromisoformat(
+            value.isoformat() if isinstance(value, date) else str(value)
+        )
     except ValueError:
         raise ValueError('write "now", "earliest" or a time like "2026-11-03T09:00Z"') from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

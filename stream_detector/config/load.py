@@ -62,7 +62,9 @@ def parse_override(text: str) -> tuple[str, object]:
     if not equals or "." not in name:
         raise UserError(f'--set needs section.name=value, and "{name}" is not of that form.')
     if name.startswith(("kafka.client.", "input.registry.")):
-        return name.strip(), value.removeprefix('"').removesuffix('"')  # a password may look numeric
+        return name.strip(), value.removeprefix('"').removesuffix(
+            '"'
+        )  # a password may look numeric
     try:
         return name.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:

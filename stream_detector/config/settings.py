@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple, Self
 
 import orjson
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from stream_detector.config.alerts import AlertSettings, ThresholdSettings
 from stream_detector.config.conditions import Condition
@@ -29,7 +29,7 @@ class Measure(NamedTuple):
 class Settings(Section):
     kafka: KafkaSettings = KafkaSettings()
     input: InputSettings
-    feature: dict[str, FeatureSettings] = {}
+    feature: dict[str, FeatureSettings] = Field(default_factory=dict)
     model: ModelSettings = ModelSettings()
     threshold: ThresholdSettings = ThresholdSettings()
     alerts: AlertSettings = AlertSettings()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -68,23 +68,26 @@ class KeyTable:
         events += len(rows)
         return rows
 
-    def evict(self) -> Ints:
-        """Drop the keys that have been idle longest, and return their rows."""
+    def evict(self) -> tuple[Ints, list[str]]:
+        """Drop the keys that have been idle longest, and return their rows and names."""
         count = len(self) - self.limit + max(1, int(self.limit * _EVICTED_AT_ONCE))
         used = np.flatnonzero(self["keys.last_event"])
         rows = used[np.argpartition(self["keys.last_event"][used], count - 1)[:count]]
-        for row in rows.tolist():
-            del self.index[self.key_at(row)]
-            self.keys[row] = None
+        keys = self.keys_at(rows)
+        for key in keys:
+            self.keys[self.index.pop(key)] = None
         for array in self._arrays.values():
             array[rows] = np.zeros((), array.dtype)
         self._free = sorted([*self._free, *rows.tolist()], reverse=True)
-        return rows
+        return rows, keys
 
     def key_at(self, row: int) -> str:
         key = self.keys[row]
         assert key is not None
         return key
+
+    def keys_at(self, rows: Ints) -> list[str]:
+        return cast(list[str], list(map(self.keys.__getitem__, rows.tolist())))
 
     def export(self) -> State:
         """A copy of everything, as arrays of numbers."""

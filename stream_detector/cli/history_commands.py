@@ -1,0 +1,7 @@
+"""The commands that work on history."""
+
+from cyclopts import App
+
+
+def register(app: App) -> None:
+    pass

@@ -1,0 +1,116 @@
+"""Measures into the numbers that a model sees, and a model's numbers back into users' units."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.config import Settings
+from stream_detector.engine.kernel import kernel
+from stream_detector.engine.keys import KeyTable
+
+_VALUE, _TIME, _SEEN = range(3)
+
+
+@dataclass(slots=True)
+class Derived:
+    shown: Floats  # in users' units: after ratios, `diff` and `rate`
+    modelled: Floats  # also after `log` and `asinh`
+
+
+class Features:
+    def __init__(self, settings: Settings, table: KeyTable) -> None:
+        features = list(settings.features.values())
+        names = [measure.name for measure in settings.measures]
+        self._count = len(features)
+        self._ratios = [
+            (j, names.index(f.divide_by)) for j, f in enumerate(features) if f.divide_by
+        ]
+        self._logs, self._asinhs, diffs, rates = (
+            [j for j, feature in enumerate(features) if feature.transform == transform]
+            for transform in ("log", "asinh", "diff", "rate")
+        )
+        self._changes = np.array(diffs + rates, np.int64)
+        self._first_rate = len(diffs)
+        self._table = table
+        table.declare("features.previous", len(self._changes), 3)
+        table.declare("features.least", len(self._logs))
+
+    def derive(self, rows: Ints, times: Floats, measures: Floats) -> Derived:
+        """A result that is not finite, such as a ratio to 0, is missing."""
+        shown = measures
+        if self._ratios or len(self._changes):
+            shown = measures[:, : self._count].copy()
+            with np.errstate(all="ignore"):
+                for feature, divisor in self._ratios:
+                    shown[:, feature] /= measures[:, divisor]
+            if len(self._changes):
+                previous = self._table["features.previous"]
+                _take_changes(previous, rows, times, shown, self._changes, self._first_rate)
+            shown[np.isinf(shown)] = np.nan
+        if not self._logs and not self._asinhs:
+            return Derived(shown, shown)
+        modelled = shown.copy()
+        if self._logs:
+            positive = modelled[:, self._logs]
+            _lift_to_positive(self._table["features.least"], rows, positive)
+            modelled[:, self._logs] = np.log(positive)
+        modelled[:, self._asinhs] = np.arcsinh(shown[:, self._asinhs])
+        return Derived(shown, modelled)
+
+    @contextmanager
+    def unchanged(self, rows: Ints) -> Iterator[None]:
+        """Afterwards, these keys are as they were."""
+        before = {name: self._table[name][rows] for name in ("features.previous", "features.least")}
+        yield
+        for name, saved in before.items():
+            self._table[name][rows] = saved
+
+    def to_shown(self, modelled: Floats) -> Floats:
+        shown = modelled.copy()
+        with np.errstate(over="ignore"):
+            shown[:, self._logs] = np.exp(modelled[:, self._logs])
+            shown[:, self._asinhs] = np.sinh(modelled[:, self._asinhs])
+        largest = np.finfo(np.float64).max
+        return np.clip(shown, -largest, largest, out=shown)
+
+
+@kernel
+def _take_changes(
+    previous: Floats, rows: Ints, times: Floats, values: Floats, columns: Ints, first_rate: int
+) -> None:
+    """Replace values by their change; from `first_rate` on, by a counter's increase a second."""
+    for i in range(len(rows)):
+        row, time = rows[i], times[i]
+        for k in range(len(columns)):
+            value = values[i, columns[k]]
+            if not np.isfinite(value):
+                continue
+            change = value - previous[row, k, _VALUE] if previous[row, k, _SEEN] else np.nan
+            if k >= first_rate and previous[row, k, _SEEN]:
+                elapsed = 1.0 if np.isnan(time) else time - previous[row, k, _TIME]
+                if elapsed == 0:  # the increase counts towards the next reading
+                    values[i, columns[k]] = np.nan
+                    continue
+                # After a restart nobody knows how long the counter has been counting.
+                change = change / elapsed if change >= 0 and elapsed > 0 else np.nan
+            values[i, columns[k]] = change
+            previous[row, k, _VALUE], previous[row, k, _TIME], previous[row, k, _SEEN] = (
+                value,
+                time,
+                1,
+            )
+
+
+@kernel
+def _lift_to_positive(least: Floats, rows: Ints, values: Floats) -> None:
+    """Zero has no log, yet a fall to zero matters: it counts as half the key's least value."""
+    for i in range(len(rows)):
+        for k in range(values.shape[1]):
+            value, known = values[i, k], least[rows[i], k]
+            if value > 0:
+                least[rows[i], k] = min(value, known) if known else value
+            elif value <= 0:
+                values[i, k] = known / 2 if known / 2 else np.nan

@@ -1,0 +1,70 @@
+"""A table's columns as numbers or text, each converted once however many settings use it."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from stream_detector.arrays import Flags, Floats
+from stream_detector.config.conditions import Condition, Scalar
+from stream_detector.config.input import RECORD_KEY
+from stream_detector.events.numbers import to_numbers
+from stream_detector.events.table import Column, Records
+from stream_detector.events.texts import to_text, to_texts
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Columns:
+    def __init__(self, records: Records) -> None:
+        self.size = len(records.table)
+        self._records = records
+        self._numbers: dict[str, tuple[Floats, list[int]]] = {}
+        self._texts: dict[str, Sequence[str]] = {}
+
+    def raw(self, field: str) -> Column:
+        if field == RECORD_KEY and self._records.keys is not None:
+            return self._records.keys
+        return self._records.table.column(field)
+
+    def numbers(self, field: str) -> tuple[Floats, list[int]]:
+        if field not in self._numbers:
+            self._numbers[field] = to_numbers(self.raw(field))
+        return self._numbers[field]
+
+    def texts(self, field: str) -> Sequence[str]:
+        if field not in self._texts:
+            self._texts[field] = to_texts(self.raw(field))
+        return self._texts[field]
+
+    def present(self, field: str) -> Flags:
+        numbers, not_numbers = self.numbers(field)
+        present = ~np.isnan(numbers)
+        present[not_numbers] = True
+        return present
+
+    def matching(self, where: Sequence[Condition]) -> Flags:
+        """The records that pass every condition."""
+        return reduce(operator.and_, map(self._passing, where), np.ones(self.size, np.bool_))
+
+    def _passing(self, condition: Condition) -> Flags:
+        field, comparisons = condition
+        wanted = [operand for test, operand in comparisons if test == "=="]
+        barred = [operand for test, operand in comparisons if test == "!="]
+        bounds = [(test, float(operand)) for test, operand in comparisons if test in _ORDERINGS]
+        passing = self._among(field, wanted) if wanted else np.full(self.size, not bounds)
+        if bounds:
+            lower = max((limit for test, limit in bounds if ">" in test), default=-np.inf)
+            upper = min((limit for test, limit in bounds if "<" in test), default=np.inf)
+            # [">= 400", "< 500"] is what lies between; ["< 200", ">= 500"] is what lies outside.
+            combine = operator.and_ if lower < upper else operator.or_
+            numbers = self.numbers(field)[0]
+            passing |= reduce(combine, (_ORDERINGS[test](numbers, limit) for test, limit in bounds))
+        return passing & ~self._among(field, barred) if barred else passing
+
+    def _among(self, field: str, values: Sequence[Scalar]) -> Flags:
+        texts = set(map(to_text, values))
+        for word in texts & {"true", "false"}:  # as spreadsheets and Python write them
+            texts |= {word.upper(), word.title()}
+        return np.frombuffer(bytearray(map(texts.__contains__, self.texts(field))), np.bool_)

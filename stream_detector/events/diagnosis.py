@@ -1,0 +1,82 @@
+"""Tells a mistake in the settings from a bad event."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import orjson
+
+from stream_detector.config import Settings
+from stream_detector.errors import did_you_mean
+from stream_detector.events.columns import Columns
+from stream_detector.events.extract import Events, wanted_fields
+from stream_detector.events.table import Fault, Reason, Records
+
+# This many records are enough to judge the settings by.
+SAMPLE = 1000
+_EXAMPLES = 20
+_SETTINGS_MAY_CAUSE = {Reason.BAD_KEY, Reason.BAD_TIME, Reason.NOT_A_NUMBER, Reason.NO_FEATURES}
+
+
+def absent_field_message(setting: str, field: str, known: list[str]) -> str:
+    hint = did_you_mean(field, known) or f" They have: {', '.join(known[:12])}." * bool(known)
+    return f'{setting} names "{field}", but the events have no such field.{hint}'
+
+
+class Diagnosis:
+    """Watches the start of a stream: until it has seen enough records, and one that was used."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.records = self.used = 0
+        self.rejected: Counter[Reason] = Counter()
+        self._unseen = wanted_fields(settings)
+        self._known: dict[str, None] = {}
+        self._first_faults: dict[Reason, Fault] = {}
+
+    @property
+    def settled(self) -> bool:
+        return self.used > 0 and self.records >= SAMPLE
+
+    @property
+    def misfits(self) -> int:
+        """Rejected records that could be decoded, so that a setting may be to blame."""
+        return sum(self.rejected[reason] for reason in _SETTINGS_MAY_CAUSE)
+
+    def observe(self, records: Records, events: Events) -> None:
+        if self.settled:
+            return
+        table, columns = records.table, Columns(records)
+        self.records += len(table)
+        self.used += int(events.used.sum())
+        for fault in events.faults.values():
+            self.rejected[fault.reason] += 1
+            self._first_faults.setdefault(fault.reason, fault)
+        self._unseen = {f: s for f, s in self._unseen.items() if not columns.present(f).any()}
+        if self._unseen and len(self._known) < SAMPLE:
+            decoded = np.setdiff1d(np.arange(len(table)), [*table.faults, *table.empty])
+            for position in decoded[:: 1 + len(decoded) // _EXAMPLES].tolist():
+                self._known |= dict.fromkeys(_paths(orjson.loads(table.event(position))))
+
+    def absent_fields(self) -> list[str]:
+        """A message for each field that the settings name and no record has had."""
+        return [
+            absent_field_message(setting, field, list(self._known))
+            for field, setting in self._unseen.items()
+            if self._known and field not in self._known
+        ]
+
+    def why_nothing_is_used(self) -> str:
+        if absent := self.absent_fields():
+            return " ".join(absent)
+        if not self.rejected:
+            return "Every record is empty, or is left out by `where`."
+        reason = self.rejected.most_common(1)[0][0]
+        return f"In the first of them, {self._first_faults[reason].detail}."
+
+
+def _paths(value: object, prefix: str = "") -> Iterator[str]:
+    for name, member in value.items() if isinstance(value, dict) else ():
+        if isinstance(member, dict):
+            yield from _paths(member, f"{prefix}{name}.")
+        else:
+            yield prefix + name

@@ -1,0 +1,128 @@
+"""Records into events: a key, a time and some numbers each, or a reason why not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detector.arrays import Flags, Floats
+from stream_detector.config import Settings
+from stream_detector.events.columns import Columns
+from stream_detector.events.table import Fault, Reason, Records
+from stream_detector.events.texts import MAX_KEY_CHARACTERS, join_key
+from stream_detector.events.times import TimeReader
+
+
+@dataclass(slots=True)
+class Events:
+    """One entry for each record. A record that is neither used nor rejected was skipped."""
+
+    keys: Sequence[str]
+    times: Floats
+    values: Floats  # a column for each measure; NaN where missing
+    used: Flags
+    faults: dict[int, Fault]
+
+
+def wanted_fields(settings: Settings) -> dict[str, str]:
+    """Each field that the settings read, and the setting that names it."""
+    source = settings.input
+    fields = {condition.field: "input.where" for condition in source.where}
+    fields |= dict.fromkeys(source.key, "input.key")
+    if source.time:
+        fields[source.time] = "input.time"
+    for name, field, where, _ in settings.measures:
+        if field:
+            plain = "input.features" if name in source.features else "divide_by"
+            fields.setdefault(field, plain if field == name else f"feature.{name}.field")
+        for condition in where:
+            fields.setdefault(condition.field, f"feature.{name}.where")
+    return fields
+
+
+class Extractor:
+    def __init__(self, settings: Settings) -> None:
+        self._input = settings.input
+        self._measures = settings.measures
+        self._times = TimeReader(settings)
+        self._needs_time = bool(settings.input.window or settings.alerts.silence)
+
+    def extract(self, records: Records) -> Events:
+        columns = Columns(records)
+        faults = dict(records.table.faults)
+        wanted = columns.matching(self._input.where)
+        wanted[[*faults, *records.table.empty]] = False
+        found: dict[int, Fault] = {}  # a later step's fault replaces an earlier one's
+        values = self._read_values(columns, wanted, found)
+        times = self._read_times(records, columns, wanted, found)
+        keys = self._read_keys(columns, wanted, found)
+        wanted[list(found)] = False
+        return Events(keys, times, values, wanted, dict(sorted((faults | found).items())))
+
+    def _read_values(self, columns: Columns, wanted: Flags, faults: dict[int, Fault]) -> Floats:
+        """Also clears `wanted` for the records that no feature's `where` asks for."""
+        values = np.empty((len(self._measures), columns.size))
+        asked = np.zeros(columns.size, np.bool_)
+        for row, (_, field, where, aggregate) in zip(values, self._measures, strict=True):
+            feeds = wanted & columns.matching(where) if where else wanted
+            if field is None or aggregate == "count":
+                row[:] = feeds & columns.present(field) if field else feeds
+                asked |= wanted  # a count of 0 says that the key is alive
+                continue
+            row[:], not_numbers = columns.numbers(field)
+            asked |= feeds
+            if where:
+                row[~feeds] = np.nan
+            for position in not_numbers:
+                if feeds[position]:
+                    detail = f'"{field}" is {_show(columns, field, position)}, not a number'
+                    faults[position] = Fault(Reason.NOT_A_NUMBER, detail)
+        wanted &= asked
+        usable = np.isfinite(values)
+        if not usable.all():
+            values[~usable] = np.nan
+            for position in np.flatnonzero(wanted & ~usable.any(axis=0)).tolist():
+                faults.setdefault(position, Fault(Reason.NO_FEATURES, "every feature is missing"))
+        return np.ascontiguousarray(values.T)
+
+    def _read_times(
+        self, records: Records, columns: Columns, wanted: Flags, faults: dict[int, Fault]
+    ) -> Floats:
+        if field := self._input.time:
+            raw = columns.raw(field)
+            times = self._times.read(raw)
+            for position in np.flatnonzero(wanted & np.isnan(times)).tolist():
+                detail = f'"{field}" {self._times.problem(raw[position])}'
+                faults[position] = Fault(Reason.BAD_TIME, detail)
+            return times
+        times = np.full(columns.size, np.nan) if records.timestamps is None else records.timestamps
+        if self._needs_time:
+            untimed = Fault(Reason.BAD_TIME, "windows and silence need a time: set input.time")
+            faults |= dict.fromkeys(np.flatnonzero(wanted & np.isnan(times)).tolist(), untimed)
+        return times
+
+    def _read_keys(
+        self, columns: Columns, wanted: Flags, faults: dict[int, Fault]
+    ) -> Sequence[str]:
+        parts = [columns.texts(field) for field in self._input.key]
+        for field, texts in zip(self._input.key, parts, strict=True):
+            if all(texts):
+                continue
+            for position in np.flatnonzero(wanted).tolist():
+                if not texts[position]:
+                    faults[position] = _key_fault(columns, field, position)
+        return join_key(parts, columns.size)
+
+
+def _key_fault(columns: Columns, field: str, position: int) -> Fault:
+    if columns.raw(field)[position] in (None, "", b""):
+        return Fault(Reason.BAD_KEY, f'"{field}" is missing')
+    rule = f"a key is a number or a text of up to {MAX_KEY_CHARACTERS:,} characters"
+    return Fault(Reason.BAD_KEY, f'"{field}" is {_show(columns, field, position)}; {rule}')
+
+
+def _show(columns: Columns, field: str, position: int) -> str:
+    value = columns.raw(field)[position]
+    if isinstance(value, str | bytes | int | float):
+        return f"{value!r:.60}"
+    return "a list" if isinstance(value, list) else "an object"

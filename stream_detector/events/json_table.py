@@ -1,0 +1,151 @@
+"""JSON objects into columns. Only the fields asked for are built; the rest is skipped over."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Fault, Reason
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+class _Shape:
+    """The wanted part of one object. The path a.b is the member "a.b", or "b" within "a"."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.leaves = sorted(set(paths))
+        below: dict[str, list[str]] = defaultdict(list)
+        for path in self.leaves:
+            for dot in re.finditer(r"\.", path):
+                below[path[: dot.start()]].append(path[dot.end() :])
+        self.children = {name: _Shape(rest) for name, rest in below.items()}
+        self.members = sorted({*self.leaves, *self.children})
+        other = list[Any] | str | int | float | bool | None
+        types: dict[str, Any] = {
+            name: child.struct | other for name, child in self.children.items()
+        }
+        self.struct: Any = msgspec.defstruct(
+            "Event",
+            [(f"m{i}", types.get(name, Any), None) for i, name in enumerate(self.members)],
+            rename={f"m{i}": name for i, name in enumerate(self.members)},
+            gc=False,
+        )
+        self.blank = self.struct()
+
+    def columns(self, objects: Sequence[Any]) -> dict[str, Sequence[Any]]:
+        by_member = zip(*map(astuple, objects), strict=True)
+        members = dict(zip(self.members, by_member, strict=False))
+        columns: dict[str, Sequence[Any]] = {path: members.get(path, ()) for path in self.leaves}
+        for name, child in self.children.items():
+            values = members.get(name, ())
+            struct, blank = child.struct, child.blank
+            if struct not in map(type, values):
+                continue
+            nested = [value if type(value) is struct else blank for value in values]
+            for rest, column in child.columns(nested).items():
+                columns[f"{name}.{rest}"] = _first_present(columns[f"{name}.{rest}"], column)
+        return columns
+
+
+def _first_present(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
+    if first[0] is None and first.count(None) == len(first):
+        return second
+    return [b if a is None else a for a, b in zip(first, second, strict=True)]
+
+
+@dataclass(slots=True)
+class JsonTable:
+    values: Sequence[bytes]
+    columns: dict[str, Sequence[Any]]
+    faults: dict[int, Fault]
+    empty: list[int]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def column(self, field: str) -> Column:
+        return self.columns[field]
+
+    def event(self, position: int) -> bytes:
+        try:
+            line = msgspec.json.format(self.values[position], indent=-1)
+        except msgspec.DecodeError:
+            line = _standardise(self.values[position])
+        return line.decode(errors="replace").encode()  # skipped members were not checked for UTF-8
+
+
+class JsonDecoder:
+    """Reads `fields`, which are dotted paths, from records that each hold one JSON object."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        self._shape = _Shape(fields)
+        self._decode = msgspec.json.Decoder(self._shape.struct).decode
+
+    def decode(self, values: Sequence[bytes]) -> JsonTable:
+        faults = _past_limits(values)
+        empty: list[int] = []
+        objects: list[Any] = []
+        unread = iter(
+            [b"{}" if i in faults else v for i, v in enumerate(values)] if faults else values
+        )
+        while len(objects) < len(values):
+            try:
+                objects.extend(map(self._decode, unread))  # keeps what came before a failure
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                position = len(objects)
+                result = self._second_look(values[position], error)
+                if result is None:
+                    empty.append(position)
+                elif isinstance(result, Fault):
+                    faults[position] = result
+                objects.append(result if type(result) is self._shape.struct else self._shape.blank)
+        return JsonTable(values, self._shape.columns(objects), faults, empty)
+
+    def _second_look(self, value: bytes, error: Exception) -> Any:
+        """The object after all, a fault, or None for an empty record."""
+        if not value.strip():
+            return None
+        if _too_deep(value):
+            return _TOO_DEEP
+        try:
+            return self._decode(_standardise(value))
+        except msgspec.ValidationError:
+            return Fault(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
+        except (ValueError, msgspec.DecodeError):
+            framed = "; a leading zero byte suggests input.registry" if value[0] == 0 else ""
+            return Fault(Reason.MALFORMED, f"the record is not JSON ({error}){framed}")
+
+
+def _standardise(value: bytes) -> bytes:
+    """Many writers emit NaN and Infinity, which JSON lacks. They become null."""
+    return msgspec.json.encode(json.loads(value))
+
+
+_TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
+TOO_LARGE = Fault(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
+
+
+def _past_limits(values: Sequence[bytes]) -> dict[int, Fault]:
+    if max(map(len, values), default=0) <= 2 * MAX_NESTING:
+        return {}
+    return {
+        position: TOO_LARGE if len(value) > MAX_EVENT_BYTES else _TOO_DEEP
+        for position, value in enumerate(values)
+        if len(value) > MAX_EVENT_BYTES or _too_deep(value)
+    }
+
+
+def _too_deep(value: bytes) -> bool:
+    if len(value) <= MAX_NESTING or value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+        return False
+    brackets = _STRING.sub(b"", value).translate(None, _NOT_BRACKETS)
+    depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+    return any(depth > MAX_NESTING for depth in depths)

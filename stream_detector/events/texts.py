@@ -1,0 +1,67 @@
+"""Column values into text, for keys and filters, so that 7, 7.0 and "7" are the same."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from stream_detector.events.table import Column
+
+# Joins the parts of a key, so no part may hold it.
+SEPARATOR = "\x1f"
+MAX_KEY_CHARACTERS = 1024
+
+_WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)\.0")
+
+
+def to_texts(column: Column) -> Sequence[str]:
+    """Each value's text, or "" where it is missing, too long, or not a single value."""
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    if _already_plain(values):
+        return values
+    with suppress(TypeError):  # a list or an object cannot be remembered
+        return list(map(_remembered_text, values))
+    return list(map(to_text, values))
+
+
+def _already_plain(values: Sequence[str]) -> bool:
+    try:
+        joined = "\n".join(values) + "\n"
+    except TypeError:
+        return False
+    short = max(map(len, values), default=0) <= MAX_KEY_CHARACTERS
+    return short and ".0\n" not in joined and SEPARATOR not in joined
+
+
+def to_text(value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if not isinstance(value, str | int | float) or value != value:
+        return ""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if len(text) > MAX_KEY_CHARACTERS or SEPARATOR in text:
+        return ""
+    return text[:-2] if _WHOLE_NUMBER.fullmatch(text) else text
+
+
+_remembered_text = lru_cache(maxsize=1 << 14, typed=True)(to_text)
+
+
+def join_key(parts: Sequence[Sequence[str]], size: int) -> Sequence[str]:
+    """One key for each of `size` events, from the texts of its fields."""
+    if len(parts) == 1:
+        return parts[0]
+    return list(map(SEPARATOR.join, zip(*parts, strict=True))) if parts else [""] * size
+
+
+def split_key(key: str, fields: Sequence[str]) -> dict[str, str]:
+    return dict(zip(fields, key.split(SEPARATOR), strict=False))
+
+
+def show_key(key: str) -> str:
+    """A key as users see and type it: its parts, joined by "|"."""
+    return key.replace(SEPARATOR, "|")

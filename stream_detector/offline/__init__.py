@@ -1,0 +1,1 @@
+"""Work on history: replay, labels, tuning, the report and first settings."""

@@ -1,0 +1,103 @@
+"""Records in; scores, alerts and rejects out. Every command goes through here, with no I/O."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+
+from stream_detector.arrays import Ints
+from stream_detector.config import Settings
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.outcome import Outcome, Scored
+from stream_detector.engine.scores import Learning, Status
+from stream_detector.events.diagnosis import Diagnosis
+from stream_detector.events.extract import Events, Extractor
+from stream_detector.events.table import Fault, Records, Table
+from stream_detector.pipeline.alerts import Alert, AlertWriter
+from stream_detector.pipeline.sources import Source
+
+
+class Mode(Enum):
+    LIVE = auto()
+    QUIET = auto()  # exactly as LIVE, but builds no alerts
+    TRAIN = auto()  # history: no alerts, and it teaches even with model.learn = false
+
+
+@dataclass(slots=True)
+class Result:
+    scored: Scored  # an entry for each record; with a window, for each window that closed
+    alerts: list[Alert]
+    records: int = 0
+    used: int = 0  # neither skipped nor rejected
+    faults: dict[int, Fault] = field(default_factory=dict)  # by the record's position
+    late: int = 0
+    evicted: list[str] = field(default_factory=list)
+
+
+class Pipeline:
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        *,
+        partition: int | None = None,
+        shards: int = 1,
+        bands: bool = False,
+        diagnosis: Diagnosis | None = None,
+    ) -> None:
+        self.settings = settings
+        self.engine = Engine(settings, shards, bands)
+        self.diagnosis = diagnosis or Diagnosis(settings)
+        self._extractor = Extractor(settings)
+        self._writer = AlertWriter(settings, source, partition)
+
+    def process(self, records: Records, mode: Mode = Mode.LIVE) -> Result:
+        events = self._extractor.extract(records)
+        self.diagnosis.observe(records, events)
+        return self.take(records, events, mode)
+
+    def take(self, records: Records, events: Events, mode: Mode) -> Result:
+        """As `process`, for records whose events have been extracted already."""
+        size = len(events.used)
+        used = None if events.used.all() else np.flatnonzero(events.used)
+        keys, arrays = (
+            events.keys,
+            [events.times, events.values, records.partitions, records.offsets],
+        )
+        if used is not None:
+            keys = list(map(keys.__getitem__, used.tolist()))
+            arrays = [array[used] for array in arrays]
+        learning = Learning.ALWAYS if mode is Mode.TRAIN else None
+        outcome = self.engine.update(keys, *arrays, learning=learning, notify=mode is Mode.LIVE)  # type: ignore[arg-type]
+        result = self._result(outcome, records.table, used)
+        result.records, result.used, result.faults = size, len(keys), events.faults
+        if used is not None and not self.settings.input.window:
+            engine = self.engine
+            result.scored = Scored.unscored(events.keys, events.times, engine.width, engine.bands)
+            result.scored.fill(used, outcome.scored)
+            result.scored.codes[list(events.faults)] = Status.REJECTED
+        return result
+
+    def tick(self, seconds: float, mode: Mode = Mode.LIVE) -> Result:
+        """Let `seconds` pass with no record."""
+        return self._result(self.engine.tick(seconds, notify=mode is Mode.LIVE))
+
+    def end_training(self) -> None:
+        """Nobody was told of incidents in history, so a fault that goes on opens a new one."""
+        self.engine.incidents.clear()
+
+    def finish(self) -> Result:
+        """End a finite input."""
+        return self._result(self.engine.finish())
+
+    def _result(
+        self, outcome: Outcome, table: Table | None = None, used: Ints | None = None
+    ) -> Result:
+        writer, threshold = self._writer, self.engine.threshold
+        alerts = []
+        for notice in outcome.notices:
+            event = None
+            if table is not None and writer.wants_event(notice):
+                event = table.event(notice.step if used is None else int(used[notice.step]))
+            alerts.append(writer.write(notice, threshold, event))
+        return Result(outcome.scored, alerts, late=outcome.late, evicted=outcome.evicted)
