@@ -24,22 +24,24 @@ PACE_FIELDS = [
 
 def pace_rules(settings: ModelSettings, features: int, least_memory: int) -> dict[str, float]:
     """The fields that a model's rules need for this module."""
-    memory, hold, defaults = settings.memory, settings.hold, ModelSettings()
+    memory, hold = settings.memory, settings.hold
     least_for_gap = memory.events or settings.warmup_events(features)
     return {
-        "untimed_rate": 1 / max(_count(memory, defaults.memory), least_memory),
+        "untimed_rate": 1 / max(_count(memory, "memory"), least_memory),
         "fastest_rate": 1 / max(least_for_gap, least_memory),
         "gap_rate": 1 / max(min(least_for_gap, settings.warmup_events(features)), least_memory),
-        "memory_seconds": memory.seconds or 0.0,
-        "untimed_hold": _count(hold, defaults.hold),
-        "hold_events": hold.events or 0.0,
-        "hold_seconds": hold.seconds or 0.0,
+        "memory_seconds": float(memory.seconds or 0),
+        "untimed_hold": _count(hold, "hold"),
+        "hold_events": float(hold.events or 0),
+        "hold_seconds": float(hold.seconds or 0),
     }
 
 
-def _count(span: Span, default: Span) -> float:
+def _count(span: Span, name: str) -> float:
     """The number of events that applies when there are no times."""
-    return span.events if span.events is not None else default.events or 0.0
+    return float(
+        ModelSettings.model_fields[name].default.events if span.events is None else span.events
+    )
 
 
 @hot_step
