@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_detector.arrays import Floats
 from stream_detector.config import Settings
@@ -55,3 +56,8 @@ def format_time(seconds: float) -> str | None:
         return None
     moment = _EPOCH + timedelta(seconds=min(max(seconds, _EARLIEST), _LATEST))
     return moment.isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def format_times(seconds: Floats) -> NDArray[np.bytes_]:
+    """As `format_time`, with b"" for an event without a time."""
+    return np.array([format_time(one) or "" for one in seconds.tolist()], "S24")

@@ -1,0 +1,52 @@
+"""Windows and silence follow one clock for all keys, so they need history in time order."""
+
+import numpy as np
+
+from stream_detector.config import Settings
+from stream_detector.config.values import format_duration
+from stream_detector.engine.scores import Status
+from stream_detector.errors import UserError
+from stream_detector.pipeline import Result
+
+_STRAGGLERS = 10
+_STRAGGLING_SHARE = 0.01
+_ENOUGH_TO_TELL = 10_000
+
+
+class OrderCheck:
+    """Lets a few stragglers pass, and refuses events that are in some other order than time's."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._input, self._silence = settings.input, settings.alerts.silence
+        self._used = self._late = 0
+        self._clock = self._previous = -np.inf
+
+    def add(self, result: Result) -> None:
+        self._used += result.used
+        if self._input.window:
+            self._late += result.late
+        elif self._silence and result.used:
+            times = result.scored.times[result.scored.codes <= Status.WARMING]
+            # Two times in a row must agree, so that one wrong time moves nothing.
+            agreed = np.minimum(times, np.append(self._previous, times[:-1]))
+            clocks = np.maximum.accumulate(np.append(self._clock, agreed))
+            self._late += int((times < clocks[1:] - self._silence).sum())
+            self._clock, self._previous = clocks[-1], np.append(self._previous, times)[-1]
+        if self._late >= _ENOUGH_TO_TELL:
+            self.conclude()
+
+    def conclude(self) -> None:
+        if self._late <= max(_STRAGGLERS, _STRAGGLING_SHARE * self._used):
+            return
+        if self._input.window:
+            grace = format_duration(self._input.grace_seconds)
+            harm, other_cure = (
+                "came after their window had closed",
+                f", or raise input.grace ({grace})",
+            )
+        else:
+            harm, other_cure = "are further behind the others than alerts.silence", ""
+        raise UserError(
+            f"The events are not in time order: {self._late:,} of the first {self._used:,} {harm}. "
+            f"Sort them by time, across all keys and files{other_cure}."
+        )

@@ -1,0 +1,61 @@
+"""Output files: never an input, and never left half-written."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from stream_detector.errors import UserError
+
+STANDARD_STREAM = Path("-")
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input or another output. `outputs` are by option name."""
+    taken: dict[object, str] = {_identity(path, 0): "is also an input" for path in inputs}
+    for option, path in outputs.items():
+        if path is None or path == Path(os.devnull):
+            continue
+        identity = _identity(path, 1)
+        if identity in taken:
+            raise UserError(f"{option} {path} {taken[identity]}. Choose another name.")
+        taken[identity] = f"is also where {option} goes"
+
+
+def _identity(path: Path, standard_descriptor: int) -> object:
+    """The same for every name of one file, links included."""
+    if path == STANDARD_STREAM:
+        path = Path(f"/dev/fd/{standard_descriptor}")
+    with suppress(OSError):
+        if path.is_file():
+            return path.stat().st_dev, path.stat().st_ino
+    return os.path.abspath(path) if path.is_char_device() else os.path.realpath(path)  # noqa: PTH100
+
+
+@contextmanager
+def open_output(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes its name only if the block succeeds. "-" is standard output."""
+    if path == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    in_place = path.exists() and not path.is_file()  # a pipe or a device cannot be replaced
+    target = path if in_place else path.resolve()
+    draft = path if in_place else target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        file = draft.open("wb")
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        with file:
+            if not in_place and target.exists():
+                shutil.copymode(target, draft)
+            yield file
+        if not in_place:
+            draft.replace(target)
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,143 @@
+"""What a replay found, in a few lines."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.engine.outcome import Kind
+from stream_detector.engine.scores import Status
+from stream_detector.events.table import Reason, Records
+from stream_detector.events.times import format_time
+from stream_detector.offline.files.records import FileRecords
+from stream_detector.pipeline import Alert, Pipeline, Result
+
+_WORST_SHOWN = 5
+_DAY = 86_400.0
+
+
+class _Peak(NamedTuple):
+    """The worst alert of an incident."""
+
+    severity: float
+    alert: Alert
+
+
+class Summary:
+    """A sink that keeps counts and the worst few incidents, so its memory is bounded."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self.records = self.used = self.late = self.evicted = self.flagged = self.incidents = 0
+        self.statuses = np.zeros(len(Status), np.int64)
+        self.rejected: Counter[Reason] = Counter()
+        self.alerts: Counter[Kind] = Counter()
+        self._examples: dict[Reason, str] = {}
+        self._worst: dict[str, _Peak] = {}
+        self._earliest, self._latest = np.inf, -np.inf
+
+    def add(self, records: Records | None, result: Result) -> None:
+        scored = result.scored
+        self.records += result.records
+        self.used += result.used
+        self.late += result.late
+        self.evicted += len(result.evicted)
+        self.flagged += int(np.count_nonzero(scored.flagged))
+        self.incidents += int(np.count_nonzero(scored.opens))
+        self.statuses += np.bincount(scored.codes, minlength=len(Status))
+        times = scored.times[scored.codes <= Status.WARMING]
+        self._earliest = np.fmin.reduce(times, initial=self._earliest)
+        self._latest = np.fmax.reduce(times, initial=self._latest)
+        for position, (reason, detail) in result.faults.items():
+            self.rejected[reason] += 1
+            if records and reason not in self._examples:
+                self._examples[reason] = f"{_place(records, position)}: {detail}"
+        self.alerts.update(alert.notice.kind for alert in result.alerts)
+        self._keep_worst(result.alerts)
+
+    def _keep_worst(self, alerts: list[Alert]) -> None:
+        by_density = self._pipeline.engine.threshold.on == "density"
+        worst = self._worst
+        for alert in alerts:
+            if alert.notice.kind is Kind.ANOMALY:
+                fields = alert.fields
+                severity = -fields["log_density"] if by_density else fields["score"]
+                incident = fields["incident"]["id"]
+                if incident not in worst or severity > worst[incident].severity:
+                    worst[incident] = _Peak(severity, alert)
+        ranked = sorted(worst.items(), key=lambda item: -item[1].severity)
+        self._worst = dict(ranked[:_WORST_SHOWN])
+
+    def text(self) -> str:
+        parts = (self._input_lines(), self._finding_lines(), self._worst_lines())
+        return "\n".join(printable(line) for part in parts for line in part)
+
+    def _input_lines(self) -> Iterator[str]:
+        settings = self._pipeline.settings
+        read = f"Read {count(self.records, 'event')}"
+        if settings.input.key:
+            read += f" with {count(len(self._pipeline.engine.table), 'key')}"
+        if self._earliest <= self._latest:
+            read += f", from {format_time(self._earliest)} to {format_time(self._latest)}"
+        yield read + "."
+        rejected = self.rejected.total()
+        statuses = {status.name.lower(): int(self.statuses[status]) for status in Status}
+        if settings.input.window:
+            skipped = self.records - self.used - rejected
+            yield _tally("Events", {"used": self.used, "skipped": skipped, "rejected": rejected})
+        yield _tally("Windows" if settings.input.window else "Events", statuses)
+        for reason, number in self.rejected.most_common():
+            yield f"  {number:,} {reason}, first at {self._examples[reason]}"
+        if self.late:
+            fate = "after their window closed, and left out" if settings.input.window else None
+            yield f"Late: {count(self.late, 'event')}, {fate or 'scored in the order read'}."
+        if self.evicted:
+            limit = settings.model.max_keys
+            yield f"Dropped: {count(self.evicted, 'idle key')}, past model.max_keys = {limit:,}."
+        if self.used and not self.statuses[Status.SCORED]:
+            needed = settings.model.warmup_events(len(settings.input.features))
+            unit = "window" if settings.input.window else "event"
+            yield f"Nothing was scored: a key warms up for {count(needed, unit)} (model.warmup)."
+
+    def _finding_lines(self) -> Iterator[str]:
+        threshold = self._pipeline.engine.threshold
+        epsilon = (
+            f"{threshold.epsilon:g}" if threshold.epsilon else f"1e{threshold.log10_epsilon:g}"
+        )
+        unit = "window" if self._pipeline.settings.input.window else "event"
+        found = f"At ε = {epsilon}: {count(self.flagged, f'flagged {unit}')}"
+        found += f" in {count(self.incidents, 'incident')}"
+        days = (self._latest - self._earliest) / _DAY
+        yield found + (f" ({self.incidents / days:,.2f} a day)." if days >= 1 else ".")
+        if self.alerts:
+            yield _tally("Alerts", {kind: self.alerts[kind] for kind in Kind})
+
+    def _worst_lines(self) -> Iterator[str]:
+        if self._worst:
+            yield from ("", "Worst incidents, each at its peak:")
+        for _, alert in self._worst.values():
+            fields = alert.fields
+            facts = [f"score {fields['score']:.4g}", fields["time"], alert.key, fields["id"]]
+            yield "  " + "  ".join(filter(None, facts))
+            yield f"    {fields['summary']}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def printable(text: str) -> str:
+    """Control characters from the events are shown as escapes, so they cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _tally(title: str, numbers: dict[str, int]) -> str:
+    parts = [f"{number:,} {name}" for name, number in numbers.items() if number]
+    return f"{title}: {', '.join(parts) or 'none'}."
+
+
+def _place(records: Records, position: int) -> str:
+    if isinstance(records, FileRecords):
+        return records.place(position)
+    return f"partition {records.partitions[position]}, offset {records.offsets[position]}"

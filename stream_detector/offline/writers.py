@@ -1,0 +1,70 @@
+"""Scores as CSV, and alerts as JSON Lines."""
+
+import re
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from stream_detector.engine.outcome import STATUS_NAMES
+from stream_detector.events.table import Records
+from stream_detector.events.texts import show_key
+from stream_detector.events.times import format_times
+from stream_detector.pipeline import Result
+
+_STATUSES = np.array([name.encode() for name in STATUS_NAMES], object)
+_FLAGS = np.array([b"0,0\n", b"0,1\n", b"1,0\n", b"1,1\n"], object)
+_FORMULA = re.compile(r"(?!-[\d.]+\Z)(\s*[=+\-@]|[\t\r])")
+
+
+class ScoresWriter:
+    """One row for each event, or with a window for each closed window."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._rows = 0
+        file.write(b"row,key,time,status,score,log_density,flagged,opens\n")
+
+    def add(self, records: Records | None, result: Result) -> None:
+        scored = result.scored
+        if not len(scored):
+            return
+        columns = (
+            _numbers(np.arange(self._rows, self._rows + len(scored))),
+            map(_key_cell, scored.keys),
+            format_times(scored.times).tolist(),
+            _STATUSES[scored.codes].tolist(),
+            _numbers(scored.score),
+            _numbers(scored.log_density),
+            _FLAGS[2 * scored.flagged + scored.opens].tolist(),
+        )
+        self._file.write(b"".join(map(b",".join, zip(*columns, strict=True))))
+        self._rows += len(scored)
+
+
+class AlertsWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def add(self, records: Records | None, result: Result) -> None:
+        self._file.writelines(alert.json() + b"\n" for alert in result.alerts)
+
+
+def text_cell(text: str) -> str:
+    """A CSV cell that a spreadsheet shows as text and never runs as a formula."""
+    if _FORMULA.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+@lru_cache(maxsize=1 << 16)
+def _key_cell(key: str) -> bytes:
+    return text_cell(show_key(key)).encode(errors="backslashreplace")
+
+
+def _numbers(values: NDArray[Any]) -> list[bytes]:
+    """The shortest digits that read back as the same number; nothing for NaN."""
+    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    return listed[1:-1].replace(b"null", b"").split(b",")
