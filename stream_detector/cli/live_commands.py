@@ -1,7 +1,41 @@
 """The commands that work with a live topic."""
 
-from cyclopts import App
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from stream_detector.cli.logs import start_logging
+from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.process import on_termination, tune_for_streaming
 
 
 def register(app: App) -> None:
-    pass
+    app.command(run)
+
+
+def run(
+    *,
+    until_end: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+    options: SettingsOptions = NO_OPTIONS,
+) -> None:
+    """Watch a topic and publish alerts.
+
+    Example:
+      stream-detector run --topic checkout --key host --features latency_ms,cpu
+
+    Parameters
+    ----------
+    until_end
+        Exit once all that the topic held at the start has been committed.
+    """
+    settings = options.load()
+
+    from stream_detector.kafka.cluster import Cluster
+    from stream_detector.kafka.loop import Loop
+    from stream_detector.metrics import Monitor, serve
+
+    start_logging()
+    monitor = Monitor(settings)
+    loop = Loop(settings, Cluster(settings.kafka, settings.group), monitor, until_end=until_end)
+    with serve(monitor, settings.metrics.listen), on_termination(loop), tune_for_streaming():
+        loop.run()

@@ -109,6 +109,9 @@ class JsonDecoder:
                 objects.append(result if type(result) is self._shape.struct else self._shape.blank)
         return JsonTable(values, self._shape.columns(objects), faults, empty)
 
+    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
+        return keys
+
     def _second_look(self, value: bytes, error: Exception) -> Any:
         """The object after all, a fault, or None for an empty record."""
         if not value.strip():

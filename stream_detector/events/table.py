@@ -58,6 +58,9 @@ class Decoder(Protocol):
     def decode(self, values: Sequence[bytes]) -> Table:
         """Raises TryAgainError when a service that it needs is away."""
 
+    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
+        """The records' keys, for "@key"."""
+
 
 @dataclass(slots=True)
 class Records:

@@ -1,5 +1,6 @@
 """Records in; scores, alerts and rejects out. Every command goes through here, with no I/O."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -32,6 +33,8 @@ class Result:
     faults: dict[int, Fault] = field(default_factory=dict)  # by the record's position
     late: int = 0
     evicted: list[str] = field(default_factory=list)
+    last_key: str | None = None  # of the last record used
+    last_time: float = math.nan
 
 
 class Pipeline:
@@ -71,6 +74,8 @@ class Pipeline:
         outcome = self.engine.update(keys, *arrays, learning=learning, notify=mode is Mode.LIVE)  # type: ignore[arg-type]
         result = self._result(outcome, records.table, used)
         result.records, result.used, result.faults = size, len(keys), events.faults
+        if keys:
+            result.last_key, result.last_time = keys[-1], float(arrays[0][-1])
         if used is not None and not self.settings.input.window:
             engine = self.engine
             result.scored = Scored.unscored(events.keys, events.times, engine.width, engine.bands)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypedDict
 
+from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
 from stream_detector.engine.incidents import Incident
 
@@ -59,3 +60,11 @@ def resolved_summary(incident: Incident) -> str:
 
 def _events(incident: Incident) -> str:
     return f"{incident.events:,} flagged event{'s' * (incident.events != 1)}"
+
+
+def eviction_warning(settings: Settings) -> str:
+    return (
+        f"There are more than model.max_keys = {settings.model.max_keys:,} keys, so those idle "
+        f"longest are being forgotten. If input.key ({', '.join(settings.input.key)}) has a field "
+        "that differs in every event, such as an id, take it out; otherwise raise the limit."
+    )

@@ -1,0 +1,54 @@
+"""What is committed beside a shard's offsets: where to find its state.
+
+Commit metadata is fenced with the offsets, and an operator's rewind clears it.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from stream_detector.errors import UserError
+
+FORMAT_VERSION = 1
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    """A snapshot in the state topic."""
+
+    id: str
+    fingerprint: str
+    partition: int
+    offset: int  # the snapshot, and the journal that follows it, are after this
+    pages: int
+    crc32: int
+
+    def page_keys(self) -> list[str]:
+        return [f"{self.id}/{page}" for page in range(self.pages)]
+
+
+class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VERSION):
+    generation: int  # of the input topic
+    snapshot: Pointer
+    journal: str | None  # the key of the latest entry
+    previous: Pointer | None  # the last snapshot under other settings, for a rollback
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def agreed_checkpoint(metadata: Iterable[str]) -> Checkpoint | None:
+    """The checkpoint that all of a shard's partitions carry, if there is one."""
+    texts = set(metadata)
+    if len(texts) != 1:
+        return None
+    text = texts.pop()
+    try:
+        if msgspec.json.decode(text, type=_Versioned).format > FORMAT_VERSION:
+            raise UserError("This group was last run by a later release. Upgrade stream-detector.")
+        return msgspec.json.decode(text, type=Checkpoint)
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,93 @@
+"""librdkafka's settings for each of the clients that we make."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from stream_detector.config.kafka import KafkaSettings
+from stream_detector.errors import UserError
+from stream_detector.kafka.failures import error_of
+
+log = logging.getLogger(__name__)
+Client = TypeVar("Client")
+
+_COMMON = {
+    "log_level": 0,  # what matters comes back as an error, and is said once
+    "retry.backoff.ms": 10,
+    "reconnect.backoff.max.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 10_000,
+    "socket.nagle.disable": True,
+}
+_READER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "fetch.wait.max.ms": 50,
+    "fetch.queue.backoff.ms": 5,  # the default of a second starves a fast reader
+    "fetch.error.backoff.ms": 100,
+}
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 6000,
+    "heartbeat.interval.ms": 500,
+}
+_PRODUCER = {
+    "partitioner": "murmur2_random",  # as Java's client does
+    "queue.buffering.max.kbytes": 65_536,
+    "delivery.report.only.error": True,
+    "message.timeout.ms": 10_000,
+}
+_TRANSACTION_TIMEOUT_MS = 5000  # a crashed copy holds up readers for this long
+
+
+class Clients:
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        self.group = group
+        self.last_error: KafkaError | None = None
+        self._brokers = settings.brokers
+        try:
+            self._given = settings.client.reveal()
+        except ValueError as error:
+            raise UserError(f"kafka.client: {error}.") from None
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {})
+
+    def reader(self, committed_only: bool = True, wait_ms: int = 50) -> Consumer:
+        """A consumer that joins no group, and is told where to read."""
+        isolation = "read_committed" if committed_only else "read_uncommitted"
+        own = {"group.id": self.group, "isolation.level": isolation, "fetch.wait.max.ms": wait_ms}
+        return self._make(Consumer, _READER | own)
+
+    def member(self, client_id: str) -> Consumer:
+        """A consumer that holds our place in the group, and reads nothing."""
+        classic = self._given.get("group.protocol", "classic") == "classic"
+        own = {"group.id": self.group, "enable.auto.commit": False, "client.id": client_id}
+        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}))
+
+    def producer(self, transactional_id: str | None = None) -> Producer:
+        if transactional_id is None:
+            return self._make(Producer, _PRODUCER | {"acks": "all"})
+        timeout = self._given.get("transaction.timeout.ms", _TRANSACTION_TIMEOUT_MS)
+        own = {
+            "transactional.id": transactional_id,
+            "transaction.timeout.ms": timeout,
+            "message.timeout.ms": timeout,
+        }
+        return self._make(Producer, _PRODUCER | own)
+
+    def _make(self, kind: Callable[[dict[str, Any]], Client], own: dict[str, Any]) -> Client:
+        base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._note}
+        try:
+            return kind(base | own | self._given)
+        except KafkaException as exception:
+            raise UserError(f"kafka.client: {error_of(exception).str()}.") from None
+
+    def _note(self, error: KafkaError) -> None:
+        log.debug("Kafka: %s", error.str())
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
+            self.last_error = error

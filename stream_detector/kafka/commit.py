@@ -1,0 +1,74 @@
+"""The order of a commit, under each guarantee."""
+
+from typing import NamedTuple, Protocol
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from stream_detector.errors import TryAgainError, UserError
+from stream_detector.kafka.cluster import Cluster
+from stream_detector.kafka.failures import attempt, error_of, failure
+from stream_detector.kafka.outbox import Outgoing, send
+
+_TIMEOUT = 10.0
+
+
+class Commit(NamedTuple):
+    records: list[Outgoing]  # alerts, dead letters and journal entries
+    offsets: list[TopicPartition]  # each with its shard's checkpoint
+    tombstones: list[Outgoing]  # for state that the new checkpoints no longer need
+
+
+class NotCommittedError(Exception):
+    """The offsets surely did not move, so the same commit may be tried again."""
+
+
+class Publisher(Protocol):
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        """Raises NotCommittedError; or TryAgainError if the outcome is not known."""
+
+
+class ExactlyOnce:
+    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        """Fences any earlier holder of the id, and settles its last transaction."""
+        self._producer = cluster.clients.producer(transactional_id)
+        with attempt(f'start transactions as "{transactional_id}"'):
+            self._producer.init_transactions(_TIMEOUT)
+
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        producer = self._producer
+        with attempt("commit a transaction"):
+            producer.begin_transaction()
+            try:
+                acknowledged = send(producer, [*commit.records, *commit.tombstones])
+                try:
+                    # This is where a copy that has lost its place in the group is stopped.
+                    generation = member.consumer_group_metadata()
+                    producer.send_offsets_to_transaction(commit.offsets, generation, _TIMEOUT)
+                finally:
+                    acknowledged()
+            except (KafkaException, TryAgainError, UserError) as error:
+                producer.abort_transaction(_TIMEOUT)
+                raise _not_committed(error) from None
+            producer.commit_transaction(_TIMEOUT)
+
+
+class AtLeastOnce:
+    def __init__(self, cluster: Cluster) -> None:
+        self._producer = cluster.clients.producer()
+
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        try:
+            send(self._producer, commit.records)()
+        except (TryAgainError, UserError) as error:
+            raise _not_committed(error) from None
+        with attempt("commit offsets"):
+            for partition in member.commit(offsets=commit.offsets, asynchronous=False):
+                if partition.error:
+                    raise KafkaException(partition.error)
+        send(self._producer, commit.tombstones)()
+
+
+def _not_committed(error: Exception) -> NotCommittedError:
+    if isinstance(error, KafkaException):
+        error = failure("commit offsets", error_of(error))
+    return NotCommittedError(str(error))

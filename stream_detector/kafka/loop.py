@@ -1,0 +1,301 @@
+"""The live loop: fetch, score, commit; and what it does when the cluster lets it down."""
+
+import logging
+import math
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from stream_detector.config import Settings, Threshold
+from stream_detector.errors import TryAgainError
+from stream_detector.events.decoders import make_decoder
+from stream_detector.events.diagnosis import Diagnosis
+from stream_detector.kafka.cluster import Cluster, Offsets, TopicInfo
+from stream_detector.kafka.commit import NotCommittedError
+from stream_detector.kafka.control import Control
+from stream_detector.kafka.guard import Guard
+from stream_detector.kafka.membership import has_other_models
+from stream_detector.kafka.runtime import Runtime
+from stream_detector.kafka.session import Session
+from stream_detector.kafka.shard import Context, Phase
+from stream_detector.kafka.topics import Topics, prepare_topics
+from stream_detector.metrics import Activity, Monitor, ShardView, View
+
+log = logging.getLogger(__name__)
+
+SURVEY_INTERVAL = 1.0
+_FAR_BEHIND = 100_000  # records
+_LONGEST_PAUSE = 5.0
+_REMINDER_INTERVAL = 60.0
+
+
+class Survey(NamedTuple):
+    """The input topic, as the broker has just described it."""
+
+    topic: TopicInfo | None
+    ends: Offsets
+    committed: Offsets  # asked for only when waiting for other copies to reach the end
+
+
+class Loop:
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        monitor: Monitor,
+        runtime: Runtime | None = None,
+        until_end: bool = False,
+    ) -> None:
+        self._settings, self._cluster, self._monitor = settings, cluster, monitor
+        self._runtime = runtime or Runtime()
+        self._topics = Topics.of(settings)
+        self._decoder = make_decoder(settings)
+        self._diagnosis = Diagnosis(settings)
+        self._guard = Guard(self._diagnosis)
+        self._control = Control(cluster, self._topics.control)
+        self._name = self._runtime.unique()
+        self._until_end, self._goal = until_end, Offsets()
+        self.session: Session | None = None
+        self.stopping = False  # a signal handler or another thread may set this
+        self._threshold: Threshold | None = None
+        self._decisions = 0
+        self._survey: Future[Survey] | None = None
+        self._surveyed_at = self._reminded_at = -math.inf
+        self._ends: Offsets = {}
+        self._idle_since: dict[str, tuple[float, Offsets]] = {}
+        self._busy = self._flowing = self._must_commit = False
+        self._failures, self._resume_at = 0, 0.0
+
+    def run(self) -> None:
+        """Until `stopping` is set or, with `until_end`, the end is reached."""
+        try:
+            self.start()
+            while not self.stopping:
+                self.step()
+            self.stop()
+        finally:
+            self.close()
+
+    def start(self) -> None:
+        """Anything that is wrong now is reported, where later it would be waited out."""
+        settings, cluster = self._settings, self._cluster
+        topic = cluster.require(settings.topic)
+        prepare_topics(
+            cluster, self._topics, topic.partitions if settings.input.by_partition else 1
+        )
+        self._control.catch_up()
+        self._control.start_of(settings, topic)
+        if has_other_models(cluster, settings):
+            log.warning(
+                'A copy with other model settings is in the group "%s". That is expected while '
+                "copies are being replaced; a second detector needs a kafka.group of its own.",
+                settings.group,
+            )
+        self._control.announce(settings)
+        self._ends = cluster.end_offsets(settings.topic, range(topic.partitions))
+        self._goal = self._ends if self._until_end else {}
+        self._open(topic)
+
+    def step(self) -> None:
+        self._monitor.beat()
+        try:
+            self._watch_topic()
+            if self.session:
+                self._advance(self.session)
+            else:
+                self._runtime.sleep(0.1)
+        except (TryAgainError, NotCommittedError) as error:
+            self._pause(error)
+
+    def stop(self) -> None:
+        """Commit what has been scored, and leave a snapshot for the next owner."""
+        if (session := self.session) and session.may_commit:
+            try:
+                session.hand_over(list(session.shards))
+            except (TryAgainError, NotCommittedError) as error:
+                log.warning("%s The next start goes on from the last commit.", error)
+
+    def close(self) -> None:
+        self._end_session()
+        self._control.close()
+        self._runtime.close()
+
+    def _open(self, topic: TopicInfo) -> None:
+        self._control.catch_up()
+        start = self._control.start_of(self._settings, topic)
+        state = self._cluster.describe(self._topics.state)
+        context = Context(
+            *(self._settings, self._cluster, self._runtime, self._topics, start),
+            *(self._decoder, self._diagnosis, topic.partitions, state.partitions if state else 1),
+        )
+        self.session = Session(context, self._monitor, self._name)
+
+    def _end_session(self) -> None:
+        session, self.session = self.session, None
+        if session:
+            session.close()
+
+    def _advance(self, session: Session) -> None:
+        if self._runtime.now() < self._resume_at:
+            session.membership.poll()
+            self._runtime.sleep(0.02)
+            return
+        session.take_ownership()
+        if not self._must_commit:  # otherwise nothing more is read until the output is written
+            self._fetch(session)
+            self._busy = session.work(self._threshold_in_force())
+        finishing = self._until_end and all(
+            s.inbox.reached(self._goal) for s in session.shards.values()
+        )
+        if any(len(shard.engine.table) for shard in session.shards.values()):
+            self._guard.trust()
+        caught_up = all(shard.inbox.drained for shard in session.shards.values())
+        in_doubt = self._guard.holds(caught_up or finishing, self._until_end)
+        session.may_commit = not (in_doubt and any(s.uncommitted for s in session.shards.values()))
+        if session.may_commit:
+            if self._must_commit or finishing or session.commit_due(self._behind(session)):
+                self._must_commit = True
+                session.commit()
+                self._must_commit = False
+            session.start_snapshots()
+        if self._failures and (self._busy or session.running):
+            log.info("Working again.")
+            self._failures = 0
+        if finishing and self._has_reached_goal(session, {}):
+            self.stopping = True
+
+    def _fetch(self, session: Session) -> None:
+        inboxes = [shard.inbox for shard in session.shards.values()]
+        settling = session.claims or any(s.keeper.saving for s in session.shards.values())
+        try:
+            if self._busy or self._flowing:
+                # A short wait gathers a batch; none is needed while the inboxes still have work.
+                count = session.reader.fetch(inboxes, 0 if self._busy else 0.005)
+            else:
+                soon = settling or session.output_waiting or not session.membership.joined
+                count = session.reader.fetch(inboxes, 0.005 if soon else 0.1, most=1)
+        except TryAgainError:
+            session.drop_all()  # records may have been dropped along with the error
+            raise
+        self._flowing = count > 0
+
+    def _behind(self, session: Session) -> bool:
+        lags = (self._ends.get(p, 0) - o for s in session.running for p, o in s.committed.items())
+        return sum(lags) > _FAR_BEHIND and self._busy
+
+    def _threshold_in_force(self) -> Threshold:
+        self._control.poll()
+        history = self._control.thresholds
+        if self._threshold is None or self._decisions != len(history.records):
+            self._decisions = len(history.records)
+            threshold = history.in_force(self._settings.threshold.initial)
+            # A decision made for newer settings is not for this copy, which is on its way out.
+            if history.settings and not history.settings.matches(self._settings):
+                threshold = self._threshold or self._settings.threshold.initial
+            if threshold != self._threshold:
+                origin = f"version {threshold.version} on the control topic"
+                epsilon = threshold.epsilon or f"10^{threshold.log10_epsilon:g}"
+                log.info(
+                    "ε is %s, from %s.", epsilon, origin if threshold.version else "the settings"
+                )
+            self._threshold = threshold
+        return self._threshold
+
+    def _pause(self, error: Exception) -> None:
+        now = self._runtime.now()
+        self._monitor.failed()
+        self._failures += 1
+        # The first failure is often only a rebalance.
+        if self._failures == 2 or (
+            self._failures > 2 and now > self._reminded_at + _REMINDER_INTERVAL
+        ):
+            log.error("%s Paused; trying again until it works.", error)
+            self._reminded_at = now
+        elif self._failures == 1:
+            log.info("%s Trying again.", error)
+        self._resume_at = now + min(_LONGEST_PAUSE, 0.05 * 2 ** min(self._failures, 10))
+
+    def _watch_topic(self) -> None:
+        """About once a second, and in the background, ask the broker about the input."""
+        now = self._runtime.now()
+        if self._survey is None and now >= self._surveyed_at + SURVEY_INTERVAL:
+            self._survey, self._surveyed_at = self._runtime.spawn("survey", self._take_survey), now
+            self._monitor.show(self._view())
+        if self._survey is None or not self._survey.done():
+            return
+        asked, self._survey = self._survey, None
+        try:
+            survey = asked.result()
+        except TryAgainError:
+            self._idle_since = {}  # an outage is not silence
+            raise
+        self._ends = survey.ends
+        self._follow_topic(survey.topic)
+        if (session := self.session) and not self._must_commit:
+            self._tick(session, now)
+            self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
+
+    def _take_survey(self) -> Survey:
+        name, session = self._topics.input, self.session
+        topic = self._cluster.describe(name)
+        partitions = range(topic.partitions if topic else 0)
+        shared = self._until_end and session and len(session.shards) < session.context.shards
+        committed = self._cluster.committed(name, partitions) if shared and topic else {}
+        offsets = {partition: commit.offset for partition, commit in committed.items()}
+        return Survey(topic, self._cluster.end_offsets(name, partitions), offsets)
+
+    def _follow_topic(self, topic: TopicInfo | None) -> None:
+        session = self.session
+        if session and not (topic and topic.id == session.context.start.topic_id):
+            log.error('The topic "%s" has been deleted. Waiting for it.', self._topics.input)
+            self._end_session()
+        elif session and topic and topic.partitions > session.context.partitions:
+            moved = " Keys that move to them start afresh." * self._settings.input.by_partition
+            log.warning("The input now has %d partitions.%s", topic.partitions, moved)
+            if not self._settings.input.by_partition:
+                self.stop()
+                session.drop_all()
+            session.context.partitions = topic.partitions
+        if topic and not self.session:
+            self._open(topic)
+
+    def _tick(self, session: Session, now: float) -> None:
+        """Time passes for a shard that had read everything at two surveys in a row."""
+        before, self._idle_since = self._idle_since, {}
+        for shard in session.running:
+            if shard.inbox.reached(self._ends):
+                positions = shard.inbox.positions
+                since, then = before.get(shard.name, (now, None))
+                if then == positions:
+                    # If this process was frozen, it cannot vouch for that time.
+                    shard.tick(min(now - since, 2 * SURVEY_INTERVAL))
+                self._idle_since[shard.name] = now, positions
+
+    def _has_reached_goal(self, session: Session, others: Offsets) -> bool:
+        if session.claims or len(session.running) < len(session.shards):
+            return False
+        own = {p: offset for shard in session.running for p, offset in shard.committed.items()}
+        committed = (others if session.membership.joined else {}) | own
+        return all(committed.get(partition, -1) >= end for partition, end in self._goal.items())
+
+    def _view(self) -> View:
+        session = self.session
+        shards = list(session.shards.values()) if session else []
+        if self._failures > 1 or session is None:
+            activity = Activity.BLOCKED
+        elif session.claims or any(shard.phase is not Phase.RUNNING for shard in shards):
+            activity = Activity.RESTORING
+        elif shards:
+            activity = Activity.RUNNING
+        else:
+            activity = Activity.STANDBY if session.membership.joined else Activity.STARTING
+        lags = {
+            partition: max(0, self._ends.get(partition, 0) - offset)
+            for shard in shards
+            for partition, offset in (
+                shard.inbox.positions if shard.uncommitted else shard.committed
+            ).items()
+        }
+        views = [
+            ShardView(s.name, s.engine, s.phase is Phase.RUNNING, *s.unrestored) for s in shards
+        ]
+        return View(activity, self._threshold or self._settings.threshold.initial, views, lags)

@@ -1,0 +1,53 @@
+"""Records on their way to Kafka."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from stream_detector.errors import TryAgainError
+from stream_detector.kafka.failures import error_of, failure
+
+ANY_PARTITION = -1
+_FLUSH_TIMEOUT = 15.0
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: str | bytes | None
+    value: bytes | None
+    partition: int = ANY_PARTITION
+    headers: Any = None
+
+
+def send(producer: Producer, records: Iterable[Outgoing]) -> Callable[[], None]:
+    """Start sending. Returns a function that waits, and fails unless all were acknowledged."""
+    failures: list[tuple[str | None, KafkaError]] = []
+
+    def report(error: KafkaError | None, message: Message) -> None:
+        if error:
+            failures.append((message.topic(), error))
+
+    def wait() -> None:
+        try:
+            unsent = producer.flush(_FLUSH_TIMEOUT)
+        except KafkaException as exception:
+            raise failure("write", error_of(exception)) from None
+        if failures:
+            # One refusal purges the rest of a transaction, and those errors say nothing.
+            topic, error = min(failures, key=lambda failed: failed[1].code() < 0)
+            raise failure(f'write to "{topic}"', error)
+        if unsent:
+            raise TryAgainError("Could not write: the broker does not answer.")
+
+    for topic, key, value, partition, headers in records:
+        while True:
+            try:
+                producer.produce(topic, value, key, partition, on_delivery=report, headers=headers)
+                break
+            except BufferError:
+                wait()
+            except KafkaException as exception:
+                wait()
+                raise failure(f'write to "{topic}"', error_of(exception)) from None
+    return wait

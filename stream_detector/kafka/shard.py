@@ -1,0 +1,206 @@
+"""One shard: its pipeline, its place in the input, and the output that awaits a commit."""
+
+import logging
+from collections import deque
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from stream_detector.config import Settings, Threshold
+from stream_detector.events.diagnosis import Diagnosis
+from stream_detector.events.table import Decoder
+from stream_detector.kafka.cluster import Cluster, Offsets
+from stream_detector.kafka.control import StartRecord
+from stream_detector.kafka.dead_letters import dead_letter
+from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.journal import Step
+from stream_detector.kafka.keeper import Keeper
+from stream_detector.kafka.outbox import Outgoing
+from stream_detector.kafka.recovery import Recovery, plan_recovery
+from stream_detector.kafka.runtime import Runtime
+from stream_detector.kafka.snapshots import StateTopic
+from stream_detector.kafka.topics import Topics
+from stream_detector.metrics import Tally
+from stream_detector.pipeline import Mode, Pipeline, Result, TopicSource
+
+log = logging.getLogger(__name__)
+
+WHOLE_TOPIC = "all"
+
+
+@dataclass(slots=True)
+class Context:
+    """What all of a copy's shards share."""
+
+    settings: Settings
+    cluster: Cluster
+    runtime: Runtime
+    topics: Topics
+    start: StartRecord
+    decoder: Decoder
+    diagnosis: Diagnosis
+    partitions: int
+    state_partitions: int
+
+    @property
+    def shards(self) -> int:
+        return self.partitions if self.settings.input.by_partition else 1
+
+
+class Phase(StrEnum):
+    RESTORING = "restoring"
+    SAVING = "saving"  # what it learned from history, so that every commit can be continued
+    RUNNING = "running"
+
+
+class Claim:
+    """A shard that has been assigned, while its stored state is read in the background."""
+
+    def __init__(self, context: Context, partition: int | None) -> None:
+        self.context, self.partition = context, partition
+        self.name = WHOLE_TOPIC if partition is None else str(partition)
+        self.began = context.runtime.now()
+        place = (partition or 0) % context.state_partitions
+        self.store = StateTopic(context.cluster, context.topics.state, place, self.name)
+        self.retry()
+
+    def retry(self) -> None:
+        context = self.context
+        partitions = list(range(context.partitions)) if self.partition is None else [self.partition]
+        arguments = context.cluster, context.settings, context.start, partitions, self.store
+        job = partial(plan_recovery, *arguments, 1 / context.shards)
+        self.plan = context.runtime.spawn("recovery", job)
+
+
+class Shard:
+    def __init__(self, claim: Claim, plan: Recovery) -> None:
+        self._context = context = claim.context
+        self.name, self._began = claim.name, claim.began
+        self._source = TopicSource(context.topics.input, context.start.generation)
+        self.pipeline = Pipeline(
+            context.settings,
+            self._source,
+            partition=claim.partition,
+            shards=context.shards,
+            diagnosis=context.diagnosis,
+        )
+        self.engine = self.pipeline.engine
+        if plan.snapshot:
+            self.engine.table.restore(plan.snapshot.state)
+            self.engine.threshold = plan.snapshot.threshold
+        self.inbox = Inbox(plan.starts)
+        fingerprint, generation = context.settings.fingerprint, context.start.generation
+        self.keeper = Keeper(context.runtime, claim.store, plan, fingerprint, generation)
+        self.phase = Phase.RESTORING
+        self.committed = plan.resume
+        self.outputs: list[Outgoing] = []
+        self.output_bytes = 0
+        self.uncommitted = False
+        self.tally = Tally()
+        self._starts = plan.starts
+        self._steps = deque(plan.steps)
+        self._silent_mode = Mode.QUIET if plan.snapshot else Mode.TRAIN
+        self._learned = self._would_alert = 0
+
+    @property
+    def unrestored(self) -> tuple[int, int]:
+        """How many offsets remain to be learned silently, and of how many."""
+        if self.phase is not Phase.RESTORING:
+            return 0, 0
+        end = sum(self.committed.values())
+        return end - sum(self.inbox.positions.values()), end - sum(self._starts.values())
+
+    def restore(self, threshold: Threshold) -> bool:
+        """Take one step towards the committed offsets. Returns whether there was one to take."""
+        if self._steps:
+            if not self.inbox.holds(self._steps[0].ends):
+                return False
+            self._learn(self._steps[0])
+            self._steps.popleft()
+        elif not self.inbox.reached(self.committed):
+            if not (ends := self.inbox.next_ends(self.committed)):
+                return False
+            self._learn(Step(ends, threshold=None if self.keeper.checkpoint else threshold))
+        else:
+            self._end_restoring()
+        return True
+
+    def take_batch(self) -> bool:
+        """Score what the inbox is ready to give. Returns whether it had anything."""
+        ends = self.inbox.next_ends()
+        if ends:
+            self._run(Step(ends))
+        return bool(ends)
+
+    def tick(self, seconds: float) -> None:
+        if self.engine.clock:
+            self._run(Step(self._unjournalled, tick=seconds))
+
+    def use(self, threshold: Threshold) -> None:
+        if threshold != self.engine.threshold:
+            self._run(Step(self._unjournalled, threshold=threshold))
+
+    def mark_committed(self) -> None:
+        self.committed = self.inbox.positions
+        self.outputs, self.output_bytes, self.uncommitted, self.tally = [], 0, False, Tally()
+        if self.phase is Phase.SAVING:
+            self._go_live()
+
+    @property
+    def _unjournalled(self) -> Offsets:
+        """One partition's batches are not journalled, so a step has to say where it falls."""
+        return {} if self.name == WHOLE_TOPIC else self.inbox.positions
+
+    def _apply(self, step: Step, mode: Mode) -> tuple[Chunk, Result | None]:
+        """The one place where state changes. If the decoder fails, nothing has."""
+        chunk, result = self.inbox.batch(step.ends), None
+        if chunk:
+            result = self.pipeline.process(chunk.decode(self._context.decoder), mode)
+        self.inbox.advance(step.ends)
+        if step.tick is not None:
+            result = self.pipeline.tick(step.tick, mode)
+        if step.threshold is not None:
+            self.engine.threshold = step.threshold
+        return chunk, result
+
+    def _run(self, step: Step) -> None:
+        chunk, result = self._apply(step, Mode.LIVE)
+        implied = self.name != WHOLE_TOPIC and step.tick is None and step.threshold is None
+        self.keeper.note(None if implied else step, len(chunk))
+        self.uncommitted = True
+        if result is None:
+            return
+        topics = self._context.topics
+        outputs = [Outgoing(topics.alerts, alert.key, alert.json()) for alert in result.alerts]
+        letter = partial(dead_letter, topics.dead_letters, self._source, chunk)
+        outputs += [letter(position, fault) for position, fault in result.faults.items()]
+        self.outputs += outputs
+        self.output_bytes += sum(len(output.value or b"") for output in outputs)
+        self.tally.add(result, windowed=bool(self._context.settings.input.window))
+
+    def _learn(self, step: Step) -> None:
+        chunk, result = self._apply(step, self._silent_mode)
+        self.keeper.note(None, len(chunk))
+        self._learned += len(chunk)
+        self._would_alert += int(result.scored.flagged.sum()) if result else 0
+
+    def _end_restoring(self) -> None:
+        if self.keeper.checkpoint:
+            self._go_live()
+            return
+        self.phase = Phase.SAVING
+        if self._silent_mode is Mode.TRAIN:
+            self.pipeline.end_training()
+        if self._learned:
+            log.info(
+                "Shard %s learned %s records of history, of which %s would have been flagged. "
+                "`stream-detector replay --topic %s --alerts FILE` shows them; a new kafka.group "
+                'with kafka.start = "earliest" publishes them.',
+                *(self.name, f"{self._learned:,}", f"{self._would_alert:,}", self._source.topic),
+            )
+
+    def _go_live(self) -> None:
+        self.phase = Phase.RUNNING
+        seconds = self._context.runtime.now() - self._began
+        keys = f"{len(self.engine.table):,}"
+        log.info("Shard %s is running, with %s keys, after %.1f s.", self.name, keys, seconds)

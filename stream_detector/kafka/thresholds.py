@@ -1,0 +1,70 @@
+"""The history of ε, as the control topic's records tell it. The latest decision wins."""
+
+from typing import Any
+
+import msgspec
+
+from stream_detector.config import Settings, Threshold
+from stream_detector.config.alerts import Reading
+
+
+class ControlRecord(msgspec.Struct, tag_field="type", kw_only=True):
+    format: int = 1
+    time: float  # when it was written, in epoch seconds
+
+
+class SettingsRecord(ControlRecord, tag="settings"):
+    """A copy started with another ε or model than the one before. That is a decision too."""
+
+    fingerprint: str
+    log10_epsilon: float
+    on: Reading
+
+    def matches(self, settings: Settings) -> bool:
+        own = settings.threshold.initial
+        mine = settings.fingerprint, own.log10_epsilon, own.on
+        return (self.fingerprint, self.log10_epsilon, self.on) == mine
+
+
+class ThresholdRecord(ControlRecord, tag="threshold"):
+    version: int  # one more than the last; if two writers race, the first counts
+    log10_epsilon: float | None  # None for a rollback
+    by: str  # the command that made it
+    evidence: dict[str, Any] = {}
+
+
+class ThresholdHistory:
+    def __init__(self) -> None:
+        self.records: list[SettingsRecord | ThresholdRecord] = []
+        self.settings: SettingsRecord | None = None
+        self.version = 0
+        self.standing: list[ThresholdRecord] = []  # neither rolled back nor overruled; latest last
+
+    def add(self, record: SettingsRecord | ThresholdRecord) -> None:
+        if isinstance(record, SettingsRecord):
+            if self.settings and _basis(self.settings) == _basis(record):
+                return
+            if self.settings:
+                self.standing.clear()
+            self.settings = record
+        elif record.version != self.version + 1:
+            return
+        else:
+            self.version = record.version
+            if record.log10_epsilon is None:
+                del self.standing[-1:]
+            else:
+                self.standing.append(record)
+        self.records.append(record)
+
+    def in_force(self, own: Threshold) -> Threshold:
+        """The ε for a detector whose settings say `own`."""
+        if not self.standing:
+            return own
+        latest = self.standing[-1]
+        assert latest.log10_epsilon is not None
+        return Threshold(latest.log10_epsilon, own.on, latest.version)
+
+
+def _basis(record: SettingsRecord) -> tuple[str, float, str]:
+    return record.fingerprint, record.log10_epsilon, record.on
