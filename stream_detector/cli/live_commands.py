@@ -4,12 +4,14 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from stream_detector.cli.demo_command import demo
 from stream_detector.cli.logs import start_logging
 from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
 from stream_detector.cli.process import on_termination, tune_for_streaming
 
 
 def register(app: App) -> None:
+    app.command(demo)
     app.command(run)
 
 

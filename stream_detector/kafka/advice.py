@@ -31,7 +31,8 @@ class Adviser:
             if key and len(holders) > 1:
                 message = (
                     f"The key {show_key(key)!r} is in partitions {' and '.join(holders[:2])}, so "
-                    'it has a model in each. Unless partitions were just added, set input.sharding = "topic".'
+                    "it has a model in each. Unless partitions were just added, "
+                    'set input.sharding = "topic".'
                 )
                 self._say("spread", message, now)
 

@@ -92,7 +92,7 @@ class Keeper:
         return many or old or self.checkpoint is None
 
     def start_snapshot(self, engine: Engine, positions: Offsets) -> None:
-        """Copy the state, which must be just as it was committed, and write it in the background."""
+        """Copy the state, which must be as it was committed, and write it in the background."""
         assert not self._steps
         after = self._store.end()
         head = self.checkpoint.journal if self.checkpoint else None

@@ -92,7 +92,8 @@ class Loop:
             )
         self._control.announce(settings)
         self._ends = cluster.end_offsets(settings.topic, range(topic.partitions))
-        self._goal = self._ends if self._until_end else {}
+        if self._until_end:
+            self.finish_at(self._ends)
         self._open(topic)
 
     def step(self) -> None:
@@ -105,6 +106,10 @@ class Loop:
                 self._runtime.sleep(0.1)
         except (TryAgainError, NotCommittedError) as error:
             self._pause(error)
+
+    def finish_at(self, ends: Offsets) -> None:
+        """Set `stopping` once the group has committed these offsets."""
+        self._until_end, self._goal = True, ends
 
     def stop(self) -> None:
         """Commit what has been scored, and leave a snapshot for the next owner."""

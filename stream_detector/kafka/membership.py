@@ -42,7 +42,7 @@ class Membership:
     def __init__(
         self, cluster: Cluster, settings: Settings, release: Callable[[set[ShardId], bool], None]
     ) -> None:
-        """`release(shards, cleanly)` is called before they go; if `cleanly`, it may still commit."""
+        """`release(shards, cleanly)` is called before they go. If `cleanly`, it may commit."""
         self.owned: set[ShardId] = set()
         self.joined = False
         self._by_partition, self._release = settings.input.by_partition, release

@@ -1,0 +1,51 @@
+"""The demo's story: which faults are planted when, and which of them were caught."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import orjson
+
+from stream_detector.demo.fleet import FEATURES, KEY, TIME, Fault, Fleet, Trouble
+from stream_detector.demo.stage import Cue
+
+ROUNDS = 700
+_ROUND_SECONDS = 10
+FAULTS = (
+    Fault(Trouble.SPIKE, "web-7", range(220, 221)),
+    Fault(Trouble.DECOUPLED, "web-3", range(340, 360)),
+    Fault(Trouble.SHIFT, "web-11", range(460, ROUNDS)),
+)
+SETTINGS = {
+    "input.key": KEY,
+    "input.time": TIME,
+    "input.features": FEATURES,
+    "alerts.mode": "incidents",
+}
+
+
+class Plot:
+    def __init__(self) -> None:
+        self.fleet = Fleet()
+        self._began = round(time.time()) - ROUNDS * _ROUND_SECONDS
+
+    def cues(self, seconds: float) -> Iterator[Cue]:
+        """About two hours of the fleet's life, sped up to take `seconds`."""
+        for round_ in range(ROUNDS):
+            for event in self.fleet.report(round_, self._began + round_ * _ROUND_SECONDS, FAULTS):
+                yield Cue(seconds * round_ / ROUNDS, orjson.dumps(event))
+
+    def verdict(self, alerts: Sequence[dict[str, Any]]) -> Iterator[str]:
+        opened = [
+            (alert["key"][KEY], alert["source"]["offset"] // len(self.fleet.hosts))
+            for alert in alerts
+            if alert["kind"] == "anomaly" and alert["incident"]["opens"]
+        ]
+        caught = 0
+        for trouble, host, rounds in FAULTS:
+            hits = [at for key, at in opened if key == host and at in rounds]
+            opened = [(key, at) for key, at in opened if not (key == host and at in rounds)]
+            caught += bool(hits)
+            when = f", at its event {hits[0] - rounds.start + 1}" if hits else ""
+            yield f"  {'caught' if hits else 'MISSED'}  {trouble} on {host}{when}"
+        yield f"Caught {caught} of {len(FAULTS)} planted faults. False alarms: {len(opened)}."
