@@ -1,12 +1,43 @@
 """Chooses the decoder for a topic's format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from stream_detector.config import Settings
+from stream_detector.config.input import RECORD_KEY
+from stream_detector.config.registry import RegistrySettings
 from stream_detector.events.extract import wanted_fields
 from stream_detector.events.json_table import JsonDecoder
+from stream_detector.events.registry.extras import require
 from stream_detector.events.table import Decoder
+
+if TYPE_CHECKING:
+    from stream_detector.events.registry.decoder import RegistryDecoder
 
 
 def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decoder:
-    return JsonDecoder([*wanted_fields(settings), *extra_fields])
+    source, fields = settings.input, [*wanted_fields(settings), *extra_fields]
+    if source.registry is None:
+        return JsonDecoder(fields)
+    return _registry_decoder(source.registry, source.format, fields)
+
+
+def detect_format(registry: RegistrySettings, values: Sequence[bytes]) -> str:
+    """The `input.format` that suits most of these records."""
+    return _registry_decoder(registry, "json", []).commonest_format(values)
+
+
+def sample_as_json(registry: RegistrySettings, format: str, values: Sequence[bytes]) -> list[bytes]:
+    """Each record as one line of JSON, or as b"" if it is empty or cannot be decoded."""
+    table = _registry_decoder(registry, format, []).decode(values)
+    unread = {*table.faults, *table.empty}
+    return [b"" if i in unread else table.event(i) for i in range(len(table))]
+
+
+def _registry_decoder(
+    registry: RegistrySettings, format: str, fields: list[str]
+) -> "RegistryDecoder":
+    require(format)
+    from stream_detector.events.registry.decoder import RegistryDecoder
+
+    return RegistryDecoder(registry, format, fields, reads_keys=RECORD_KEY in fields)

@@ -1,0 +1,1 @@
+"""Avro, Protobuf and JSON records whose schemas are kept in a Schema Registry."""

@@ -1,0 +1,142 @@
+"""Avro, read by fastavro with the writer's schema.
+
+fastavro calls a hook for each value of a logical type. The schema is rewritten to put one wherever
+JSON needs another kind of value, and on array items that may take no bytes: fastavro would
+otherwise build millions of those from a record of ten bytes.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from io import BytesIO
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
+
+from stream_detector.events.registry import values
+from stream_detector.events.registry.client import Definition
+from stream_detector.events.registry.objects import ObjectDecoder, RejectedError, follow
+from stream_detector.events.table import Fault, Reason
+
+Convert = Callable[[Any], Any]
+
+# A record may have this many more array items than it has bytes.
+_SPARE_ITEMS = 100
+_SIZED = ("boolean", "int", "long", "float", "double", "bytes", "string")
+_TIMES: dict[tuple[str, str], Convert] = {
+    ("int", "date"): values.day,
+    ("long", "timestamp-millis"): lambda n: values.instant(n * 1000),
+    ("long", "timestamp-micros"): values.instant,
+    ("long", "timestamp-nanos"): lambda n: values.instant(n // 1000),
+    ("long", "local-timestamp-millis"): lambda n: values.instant(n * 1000, ""),
+    ("long", "local-timestamp-micros"): lambda n: values.instant(n, ""),
+    ("long", "local-timestamp-nanos"): lambda n: values.instant(n // 1000, ""),
+}
+_TOO_DEEP = Fault(Reason.TOO_DEEP, "the record is nested more deeply than Avro can be read")
+_TOO_MANY = Fault(Reason.TOO_LARGE, "the record declares more items than it has bytes")
+_NOT_AN_OBJECT = Fault(Reason.NOT_AN_OBJECT, "the record is Avro, but not a record or a map")
+_MISFIT = Fault(Reason.MALFORMED, "the record does not fit its Avro schema")
+
+_HOOK = "stream_detector"
+
+
+def _call_hook(value: Any, writer_schema: Any, reader_schema: Any) -> Any:
+    return writer_schema[_HOOK](value)
+
+
+for _kind in ("int", "long", "float", "bytes", "fixed", "record"):
+    LOGICAL_READERS[f"{_kind}-{_HOOK}"] = _call_hook
+
+
+def avro_decoder(definition: Definition, fields: Sequence[str], scalars: bool) -> ObjectDecoder:
+    """With `scalars`, as for keys, a record need not be an object."""
+    return ObjectDecoder(_AvroCodec(definition, scalars), fields)
+
+
+class _AvroCodec:
+    def __init__(self, definition: Definition, scalars: bool) -> None:
+        self._scalars = scalars
+        self._serials = count()
+        self._items_left = 0
+        named: dict[str, Any] = {}
+        for text in definition.imports.values():
+            parse_schema(self._rewrite(json.loads(text)), named)
+        schema = self._rewrite(json.loads(definition.text))
+        if not isinstance(schema, dict) or schema["type"] != "record":
+            schema = self._wrap(schema, itemgetter("value"))  # only a record keeps `named`
+        self._schema = parse_schema(schema, named)
+
+    def parse(self, payload: bytes) -> Any:
+        stream = BytesIO(payload)
+        self._items_left = len(payload) + _SPARE_ITEMS
+        parsed = schemaless_reader(stream, self._schema, handle_unicode_errors="replace")
+        if stream.read(1):
+            raise RejectedError(_MISFIT)
+        if type(parsed) is not dict and not self._scalars:
+            raise RejectedError(_NOT_AN_OBJECT)
+        return parsed
+
+    def fault(self, error: Exception) -> Fault:
+        if isinstance(error, RejectedError):
+            return error.fault
+        return _TOO_DEEP if isinstance(error, RecursionError) else _MISFIT
+
+    def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:
+        return follow(objects, path)
+
+    def plain(self, parsed: Any) -> Any:
+        return parsed
+
+    def _rewrite(self, schema: Any) -> Any:
+        """Keeps only what reading needs: fastavro refuses defaults that registries accept."""
+        if isinstance(schema, list):
+            return [self._rewrite(branch) for branch in schema]
+        if isinstance(schema, str):
+            return self._leaf({"type": schema}) if schema in _SIZED else schema
+        kind = schema["type"]
+        names = {key: schema[key] for key in ("name", "namespace") if schema.get(key) is not None}
+        if kind in ("record", "error"):
+            fields = [
+                {"name": field["name"], "type": self._rewrite(field["type"])}
+                for field in schema["fields"]
+            ]
+            return names | {"type": "record", "fields": fields}
+        if kind == "array":
+            items = self._rewrite(schema["items"])
+            sized = isinstance(schema["items"], list) or schema["items"] in _SIZED
+            return {"type": kind, "items": items if sized else self._wrap(items, self._count)}
+        if kind == "map":
+            return {"type": kind, "values": self._rewrite(schema["values"])}
+        if kind == "enum":
+            return names | {"type": kind, "symbols": schema["symbols"]}
+        if kind == "fixed":
+            return names | {"size": schema["size"]} | self._leaf(schema)
+        return self._leaf(schema) if kind in _SIZED else self._rewrite(kind)
+
+    def _leaf(self, schema: dict[str, Any]) -> Any:
+        kind, logical = schema["type"], schema.get("logicalType", "")
+        convert = values.single if kind == "float" else _TIMES.get((kind, logical))
+        if kind in ("bytes", "fixed"):
+            convert = values.base64
+            if logical == "decimal":
+                scale = int(schema.get("scale", 0))
+                return _hooked({"type": kind}, lambda digits: values.decimal(digits, scale))
+        return _hooked({"type": kind}, convert) if convert else kind
+
+    def _wrap(self, schema: Any, unwrap: Convert) -> dict[str, Any]:
+        """A record of one value takes the same bytes as the value."""
+        fields = [{"name": "value", "type": schema}]
+        name = f"{_HOOK}_{next(self._serials)}"
+        return _hooked({"type": "record", "name": name, "fields": fields}, unwrap)
+
+    def _count(self, wrapper: dict[str, Any]) -> Any:
+        self._items_left -= 1
+        if self._items_left < 0:
+            raise RejectedError(_TOO_MANY)
+        return wrapper["value"]
+
+
+def _hooked(schema: dict[str, Any], convert: Convert) -> dict[str, Any]:
+    return schema | {"logicalType": _HOOK, _HOOK: convert}

@@ -1,0 +1,120 @@
+"""Records in a registry's wire format: a zero byte, a schema id of four bytes, then the data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from stream_detector.config.registry import RegistrySettings
+from stream_detector.events.json_table import TOO_LARGE, JsonDecoder
+from stream_detector.events.registry.client import Registry
+from stream_detector.events.registry.groups import decode_in_groups
+from stream_detector.events.registry.schemas import Known, Schemas
+from stream_detector.events.table import MAX_EVENT_BYTES, Column, Fault, Reason, Table
+from stream_detector.events.texts import MAX_KEY_CHARACTERS
+
+_HEADER = 5
+_OVERSIZED = b"longer than a header"
+_REMEMBERED_KEYS = 1 << 16
+_UNFRAMED = Fault(Reason.MALFORMED, "the record does not begin with a zero byte and a schema id")
+
+
+class RegistryDecoder:
+    """Reads each record with the schema that wrote it, so that schemas are free to change."""
+
+    def __init__(
+        self, settings: RegistrySettings, format: str, fields: Sequence[str], reads_keys: bool
+    ) -> None:
+        registry = Registry(settings)
+        self._format = format
+        self._json = JsonDecoder(fields)
+        self._schemas = Schemas(registry, fields)
+        self._key_schemas = Schemas(registry, [], for_keys=True) if reads_keys else None
+        self._keys: dict[bytes | None, Any] = {}
+
+    def decode(self, values: Sequence[bytes]) -> Table:
+        headers = _headers(values)
+        schemas = self._schemas.find(_uses(headers))
+
+        def decode_group(header: bytes, group: Sequence[bytes]) -> Table | Fault:
+            if header == _OVERSIZED:
+                return TOO_LARGE
+            if (schema_id := _schema_id(header)) is not None:
+                return _decode_framed(schemas, schema_id, group)
+            return self._json.decode(group) if self._format == "json" or not header else _UNFRAMED
+
+        return decode_in_groups(values, headers, decode_group)
+
+    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
+        """A key that no schema can read stays as it is: plain keys may begin with a zero too."""
+        if self._key_schemas is None:
+            return keys
+        if len(self._keys) > _REMEMBERED_KEYS:
+            self._keys = {}
+        new = [
+            key
+            for key in set(keys).difference(self._keys)
+            if key and len(key) <= 4 * MAX_KEY_CHARACTERS and _schema_id(key[:_HEADER]) is not None
+        ]
+        if new:
+            self._keys |= _read_keys(self._key_schemas, new)
+        return list(map(self._keys.get, keys, keys)) if self._keys else keys
+
+    def commonest_format(self, values: Sequence[bytes]) -> str:
+        uses = _uses(_headers(values))
+        formats = Counter({"json": sum(map(bool, values)) - uses.total()})
+        for schema_id, known in self._schemas.find(uses).items():
+            formats[known.format] += uses[schema_id]
+        return formats.most_common(1)[0][0]
+
+
+def _headers(values: Sequence[bytes]) -> list[bytes]:
+    if max(map(len, values), default=0) > MAX_EVENT_BYTES:
+        return [_OVERSIZED if len(v) > MAX_EVENT_BYTES else v[:_HEADER] for v in values]
+    return [value[:_HEADER] for value in values]
+
+
+def _schema_id(header: bytes) -> int | None:
+    """Ids are signed and never negative."""
+    framed = len(header) == _HEADER and header[0] == 0 and header[1] < 0x80
+    return int.from_bytes(header) if framed else None
+
+
+def _uses(headers: Sequence[bytes]) -> Counter[int]:
+    ids = ((_schema_id(header), records) for header, records in Counter(headers).items())
+    return Counter({schema_id: records for schema_id, records in ids if schema_id is not None})
+
+
+def _decode_framed(
+    schemas: dict[int, Known], schema_id: int, values: Sequence[bytes]
+) -> Table | Fault:
+    if schema_id not in schemas:
+        detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
+        return Fault(Reason.MALFORMED, detail)
+    decode = schemas[schema_id].decode
+    return decode if isinstance(decode, Fault) else decode([value[_HEADER:] for value in values])
+
+
+def _read_keys(key_schemas: Schemas, keys: list[bytes]) -> dict[bytes | None, Any]:
+    headers = _headers(keys)
+    schemas = key_schemas.find(_uses(headers))
+    table = decode_in_groups(
+        keys, headers, lambda header, group: _decode_framed(schemas, int.from_bytes(header), group)
+    )
+    read: dict[bytes | None, Any] = {key: key for key in keys}
+    for position, key in enumerate(keys):
+        fault = table.faults.get(position)
+        if fault is None or fault.reason is Reason.NOT_AN_OBJECT:  # JSON, such as "web-7" or 7
+            with suppress(ValueError, msgspec.DecodeError):
+                read[key] = _key_value(key[_HEADER:] if fault else table.event(position))
+    return read
+
+
+def _key_value(text: bytes) -> Any:
+    """A single value is itself, even as the only field of a record. Any other key is its JSON."""
+    value = msgspec.json.decode(text)
+    while isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
+    return text.decode() if isinstance(value, dict | list) else value

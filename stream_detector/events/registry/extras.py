@@ -1,0 +1,28 @@
+"""The optional libraries that each format needs."""
+
+from importlib import import_module
+
+from stream_detector.errors import UserError
+
+_CLIENT = "confluent_kafka.schema_registry"
+_NEEDS = {
+    "json": ("JSON through a Schema Registry", "registry", [_CLIENT]),
+    "avro": ("Avro", "avro", [_CLIENT, "fastavro"]),
+    "protobuf": ("Protobuf", "protobuf", [_CLIENT, f"{_CLIENT}.protobuf"]),
+}
+
+
+class MissingExtraError(UserError):
+    pass
+
+
+def require(format: str) -> None:
+    subject, extra, modules = _NEEDS[format]
+    try:
+        for module in modules:
+            import_module(module)
+    except ImportError:
+        raise MissingExtraError(
+            f'{subject} needs the "{extra}" extra. '
+            f"In a checkout of stream-detector, run: pip install '.[{extra}]'"
+        ) from None

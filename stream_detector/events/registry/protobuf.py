@@ -1,0 +1,118 @@
+"""Protobuf: finds the type of each record, and parses it with the protobuf library."""
+
+import re
+from base64 import b64decode
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message_factory import GetMessageClass
+
+from stream_detector.events.registry import messages
+from stream_detector.events.registry.client import Definition
+from stream_detector.events.registry.groups import decode_in_groups
+from stream_detector.events.registry.objects import ObjectDecoder, RejectedError
+from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason, Table
+
+_FIRST_MESSAGE = b"\0"
+_VARINT = re.compile(rb"[\x80-\xff]{0,4}[\x00-\x7f]")
+_MAX_INDEXES = 32
+_MAX_VALUES = MAX_EVENT_BYTES // 2  # more than JSON of the largest size can hold
+_TOO_MANY = Fault(Reason.TOO_LARGE, f"the record's messages have more than {_MAX_VALUES:,} fields")
+_NO_SUCH_MESSAGE = Fault(Reason.MALFORMED, "the record names a message that its schema lacks")
+_MISFIT = Fault(Reason.MALFORMED, "the record does not fit its Protobuf schema")
+_TOO_DEEP = Fault(Reason.TOO_DEEP, "the record's messages are nested more than 100 levels deep")
+
+
+class ProtobufDecoder:
+    """A record begins with a list of indexes, which picks one of the schema's messages."""
+
+    def __init__(self, definition: Definition, fields: Sequence[str]) -> None:
+        self._fields = fields
+        self._pool = descriptor_pool.DescriptorPool()
+        self._added: set[str] = set()
+        for name, text in definition.imports.items():
+            self._add(name, _descriptor(text))
+        self._file = self._add("(the record's schema)", _descriptor(definition.text))
+        self._decoders: dict[str, ObjectDecoder] = {}
+
+    def decode(self, values: Sequence[bytes]) -> Table:
+        prefixes = [value[:1] for value in values]
+        if prefixes.count(_FIRST_MESSAGE) < len(prefixes):
+            prefixes = list(map(_index_bytes, values))
+        return decode_in_groups(values, prefixes, self._decode_group)
+
+    def _decode_group(self, prefix: bytes, values: Sequence[bytes]) -> Table | Fault:
+        kind, choices = None, list(self._file.message_types_by_name.values())
+        indexes = [_number(varint) for varint in _VARINT.findall(prefix)[1:]]
+        for index in [0] if prefix == _FIRST_MESSAGE else indexes:
+            if not 0 <= index < len(choices):
+                return _NO_SUCH_MESSAGE
+            kind = choices[index]
+            choices = list(kind.nested_types)
+        if kind is None:
+            return _NO_SUCH_MESSAGE
+        if kind.full_name not in self._decoders:
+            self._decoders[kind.full_name] = ObjectDecoder(_MessageCodec(kind), self._fields)
+        start = len(prefix)
+        return self._decoders[kind.full_name].decode([value[start:] for value in values])
+
+    def _add(self, name: str, file: FileDescriptorProto) -> Any:
+        file.name = name
+        self._added.add(name)
+        for needed in file.dependency:
+            if needed not in self._added:  # registries leave out Google's and Confluent's own
+                known = descriptor_pool.Default().FindFileByName(needed)
+                self._add(needed, FileDescriptorProto.FromString(known.serialized_pb))
+        return self._pool.AddSerializedFile(file.SerializeToString())
+
+
+class _MessageCodec:
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
+        self._parse = GetMessageClass(kind).FromString
+        # Two bytes can stand for a message of many fields, each with its zero value.
+        self._harmless_bytes = _MAX_VALUES // max(messages.most_fields(kind), 1)
+
+    def parse(self, payload: bytes) -> Any:
+        message = self._parse(payload)
+        if len(payload) > self._harmless_bytes and messages.holds_more(message, _MAX_VALUES):
+            raise RejectedError(_TOO_MANY)
+        return message
+
+    def fault(self, error: Exception) -> Fault:
+        if isinstance(error, RejectedError):
+            return error.fault
+        return _TOO_DEEP if "depth" in str(error).rpartition(":")[2].lower() else _MISFIT
+
+    def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:
+        return messages.column(self._kind, objects, path)
+
+    def plain(self, parsed: Any) -> Any:
+        return messages.objects(self._kind, [parsed])[0]
+
+
+def _descriptor(text: str) -> FileDescriptorProto:
+    try:
+        return FileDescriptorProto.FromString(b64decode(text, validate=True))
+    except ValueError:
+        raise ValueError(
+            "it is given only as text. Protobuf needs a registry with format=serialized."
+        ) from None
+
+
+def _index_bytes(value: bytes) -> bytes:
+    """The count of indexes and the indexes, as they are written. Empty if they are broken."""
+    varint = _VARINT.match(value)
+    if not varint or not 0 <= (count := _number(varint[0])) <= _MAX_INDEXES:
+        return b""
+    for _ in range(count):
+        if not (varint := _VARINT.match(value, varint.end())):
+            return b""
+    return value[: varint.end()]
+
+
+def _number(varint: bytes) -> int:
+    zigzag = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
+    return (zigzag >> 1) ^ -(zigzag & 1)
