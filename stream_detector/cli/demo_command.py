@@ -55,9 +55,8 @@ def demo(
     for name, value in [*plot.SETTINGS.items(), *options.overrides()]:
         assign(tree, name, value)
     stage, story = Stage(tree, "settings"), plot.Plot()
-    print(
-        f"{len(story.fleet.hosts)} hosts report {', '.join(stage.settings.input.features)} every 10 s, sped up."
-    )
+    features = ", ".join(stage.settings.input.features)
+    print(f"{len(story.fleet.hosts)} hosts report {features} every 10 s, sped up.")
     alerts = _watch(stage, story.cues(_FLEET_SECONDS if seconds is None else seconds))
     print(f"\n{stage.sent:,} events went through Kafka.", *story.verdict(alerts), sep="\n")
 

@@ -130,6 +130,11 @@ class Keeper:
         checkpoint = Checkpoint(self._generation, pointer, head, self._previous)
         return Proposal(checkpoint, journal, [store.record(key, None) for key in sorted(garbage)])
 
+    def refused(self) -> None:
+        """The last proposal surely was not committed."""
+        if self._saving:
+            self._saving.offered = False
+
     def committed(self, proposal: Proposal) -> None:
         checkpoint = proposal.checkpoint
         if self._saving and not (

@@ -142,7 +142,7 @@ class Session:
         shards = [shard for shard in shards if shard.phase is not Phase.RESTORING]
         deadline = self._now() + _HANDOVER_SECONDS
         for _ in range(2):  # a snapshot that is under way is out of date already
-            self.commit()
+            self._commit_patiently()
             for shard in shards:
                 if shard.keeper.changed and not shard.keeper.saving:
                     shard.keeper.start_snapshot(shard.engine, shard.inbox.positions)
@@ -151,7 +151,7 @@ class Session:
             ):
                 self._monitor.beat()
                 self.context.runtime.sleep(0.005)
-        self.commit()
+        self._commit_patiently()
 
     def drop(self, shard_ids: Iterable[ShardId]) -> None:
         """Forget shards. Those that we still own are recovered from their last commit."""
@@ -172,6 +172,15 @@ class Session:
         self.membership.close()
         self.reader.close()
 
+    def _commit_patiently(self) -> None:
+        """When copies stop together, each one's leaving fails the others' commits for a moment."""
+        for pause in (0.1, 0.5):
+            try:
+                return self.commit()
+            except NotCommittedError:
+                self.context.runtime.sleep(pause)
+        return self.commit()
+
     def _publish(self, shards: list[Shard]) -> None:
         proposals = [shard.keeper.propose() for shard in shards]
         commit, topic = Commit([], [], []), self.context.topics.input
@@ -185,6 +194,10 @@ class Session:
         began = self._now()
         try:
             self._publisher.commit(commit, self.membership.consumer)
+        except NotCommittedError:
+            for shard in shards:
+                shard.keeper.refused()
+            raise
         except TryAgainError:
             self.drop_all()  # it may have gone through, and only the cluster can tell
             raise
