@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from stream_detector.config.conditions import Where
 from stream_detector.config.registry import RegistrySettings
@@ -12,6 +12,12 @@ RECORD_KEY = "@key"
 MAX_FEATURES = 256
 MAX_GRACE_WINDOWS = 60
 
+DateOrder = Literal["day-first", "month-first"]
+TimeUnit = Literal[
+    "seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet", "yyyymmdd"
+]
+DecimalMark = Literal[".", ","]
+
 
 class InputSettings(Section):
     topic: TopicName | None = None
@@ -20,11 +26,23 @@ class InputSettings(Section):
     where: Where = ()
     key: Names = ()
     time: str | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
+    time_unit: TimeUnit | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    encoding: str = "utf-8"
     features: Names = Field(min_length=1, max_length=MAX_FEATURES)
     window: Duration | None = Field(default=None, ge=0.001)
     grace: Duration | None = None
     sharding: Literal["topic", "partition"] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f'"{name}" is not an encoding such as "cp1252" or "utf-16"') from None
+        return name
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,5 +1,6 @@
 """Settings from a file, the environment and the command line, in rising order of precedence."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,14 @@ from stream_detector.errors import UserError, did_you_mean
 
 DEFAULT_FILE = Path("detector.toml")
 ENVIRONMENT_PREFIX = "STREAM_DETECTOR__"
+MAX_CHARACTERS = 1 << 20
+_SLIPS = {
+    "[\u00a0\u2009\u200b\u202f\u3000]": "That line has a no-break or invisible space: retype it.",
+    "[\u201c\u201d\u2018\u2019]": 'That line has curly quotes: use straight ones, ".',
+    "^```": "Remove the lines of backticks.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"=\s*\[?\s*([A-Za-z@]|\d+[smhdw])": 'Text and durations go in quotes, as in "10m".',
+}
 _EPSILONS = ("epsilon", "log10_epsilon")
 
 Tree = dict[str, Any]
@@ -92,16 +101,27 @@ def assign(tree: Tree, name: str, value: object) -> None:
 
 def _read(path: Path) -> Tree:
     try:
-        tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        if len(text) > MAX_CHARACTERS:
+            raise UserError(f"{path} is larger than a settings file may be, 1 MiB.")
+        tree = tomllib.loads(text)
     except OSError as error:
         raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from None
+        raise UserError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
     if isinstance(tree.get("feature"), dict):
         tree["feature"] = _join_dotted_features(tree["feature"])
     return tree
+
+
+def _hint(text: str, error: Exception) -> str:
+    """Names what a paste or a hurried edit leaves. The line is not shown: it may hold a secret."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    return next((f" {hint}" for pattern, hint in _SLIPS.items() if re.search(pattern, line)), "")
 
 
 def _join_dotted_features(tables: Tree, prefix: str = "") -> Tree:

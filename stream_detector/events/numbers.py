@@ -2,6 +2,7 @@
 
 import math
 import struct
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from stream_detector.arrays import Floats
 from stream_detector.events.table import Column
 
 _MISSING_WORDS = ("", "-", "na", "n/a", "#n/a", "null", "none", "\\n")
-_WORDS = dict.fromkeys(_MISSING_WORDS, math.nan) | {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_WORDS = dict.fromkeys(_MISSING_WORDS, math.nan) | _BOOLEANS
 
 
 def to_numbers(column: Column) -> tuple[Floats, list[int]]:
@@ -19,24 +21,32 @@ def to_numbers(column: Column) -> tuple[Floats, list[int]]:
     """
     if isinstance(column, np.ndarray):
         return column, []
-    pack = struct.Struct(f"{len(column)}d").pack
-    try:
-        return np.frombuffer(pack(*column)), []
-    except (struct.error, OverflowError):
-        numbers = [value if type(value) is float else to_number(value) for value in column]
-    bad = [position for position, number in enumerate(numbers) if number is None]
-    for position in bad:
-        numbers[position] = math.nan
-    return np.frombuffer(pack(*numbers)), bad
+    with suppress(struct.error, OverflowError):
+        return np.frombuffer(struct.pack(f"{len(column)}d", *column)), []
+    # Text and None are slower to take, and only the values that fail go through `to_number`.
+    numbers: list[float] = []
+    bad = []
+    unread = iter([math.nan if value is None else value for value in column])
+    while len(numbers) < len(column):
+        try:
+            numbers.extend(map(float, unread))  # keeps what came before a failure
+        except (TypeError, ValueError, OverflowError):
+            number = to_number(column[len(numbers)])
+            if number is None:
+                bad.append(len(numbers))
+            numbers.append(math.nan if number is None else number)
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)), bad
 
 
 def to_number(value: object) -> float | None:
     """NaN for a missing value, and None for one that is not a number."""
     if value is None:
         return math.nan
+    if isinstance(value, str) and (word := value.strip().lower()) in _WORDS:
+        return _WORDS[word]
     try:
         return float(value)  # type: ignore[arg-type]
     except OverflowError:
         return math.inf
     except (TypeError, ValueError):
-        return _WORDS.get(value.strip().lower()) if isinstance(value, str) else None
+        return None

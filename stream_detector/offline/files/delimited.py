@@ -1,50 +1,144 @@
-"""CSV."""
+"""CSV and TSV."""
 
 import csv
+import re
+import unicodedata
 from collections.abc import Iterator
-from io import BufferedReader
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, cast
 
 import orjson
 import pyarrow as pa
 import pyarrow.csv
 
-from stream_detector.errors import UserError
-from stream_detector.events.diagnosis import absent_field_message
-from stream_detector.events.table import Column, Fault
+from stream_detector.events.table import MAX_EVENT_BYTES, Column, Fault, Reason
+from stream_detector.offline.files import arrow
+from stream_detector.offline.files.decimals import Decimals
+from stream_detector.offline.files.doubts import Doubt, once_clear
+from stream_detector.offline.files.header import Header, check_named, find_columns, find_header
 from stream_detector.offline.files.records import Piece, Wanted
+from stream_detector.offline.files.rows import Rows, find_rows
+from stream_detector.offline.files.streams import FileError
+from stream_detector.offline.files.text import wrong_encoding
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,18})(\.\d+)?([eE][-+]?\d\d?)?", re.ASCII)
+_TOTALS = re.compile(rb"\W*((grand |sub)?totals?|sum|average)\b[\s:\"]*[,;\t|]", re.IGNORECASE)
+
+
+def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
+    """`blocks` hold whole lines."""
+    start = next(blocks)
+    header = find_header(start, wanted.fields)
+    if not header.names:
+        raise FileError("it has no header. Add a first line that names the columns.")
+    if not wanted.fields:
+        check_named(header.names)
+    layout = _Layout(header, wanted)
+    body = chain(start.split(b"\n", header.lines)[-1:], blocks)
+    found = find_rows(body, header.separator, len(header.names), header.lines + 1)
+    pieces = (
+        Piece(_Table(layout, rows), list(layout.columns), partial(_place, rows)) for rows in found
+    )
+    return once_clear(pieces, layout.decimals, layout.learn)
+
+
+def _place(rows: Rows, position: int) -> str:
+    return f"line {rows.lines[position]}"
+
+
+class _Layout:
+    """What the rows of one file have in common."""
+
+    def __init__(self, header: Header, wanted: Wanted) -> None:
+        self.wanted, self.separator = wanted, header.separator
+        self.columns = find_columns(header.names, wanted)
+        spellings = {index: field for field, index in self.columns.items()}
+        self.names = [spellings.get(index, name) for index, name in enumerate(header.names)]
+        # Where semicolons separate, the comma is often the decimal mark.
+        semicolons = header.separator == ";" and len(header.names) > 1
+        self.decimals = Decimals(wanted.input.decimal, point_is_usual=not semicolons)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
+
+    def learn(self, piece: Piece) -> Doubt | None:
+        fields = [field for field in self.columns if field in self.wanted.numbers]
+        return self.decimals.learn(cast(_Table, piece.table).texts, fields)
+
+    def parse(self, text: bytes) -> dict[str, arrow.Array]:
+        labels = list(map(str, range(len(self.names))))
+        chosen = [labels[index] for index in set(self.columns.values())]
+        try:
+            table = pa.csv.read_csv(
+                pa.py_buffer(b"\n" + text),  # or a first row that begins with U+FEFF would lose it
+                pa.csv.ReadOptions(
+                    use_threads=False, block_size=len(text) + 2, skip_rows=1, column_names=labels
+                ),
+                pa.csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                pa.csv.ConvertOptions(
+                    column_types=dict.fromkeys(chosen, pa.string()),
+                    include_columns=chosen,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:  # the rows are sound, so it is their bytes
+            raise wrong_encoding(self.wanted.input.encoding) from None
+        table = table.combine_chunks()
+        return {field: table[labels[index]].chunk(0) for field, index in self.columns.items()}
 
 
 class _Table:
-    def __init__(self, batch: Any) -> None:
-        self._batch = batch
-        self.faults: dict[int, Fault] = {}
-        self.empty = ()
+    empty = ()
+
+    def __init__(self, layout: _Layout, rows: Rows) -> None:
+        self._layout, self._rows = layout, rows
+        self._columns: dict[str, Column] = {}
+        self.texts = layout.parse(rows.text)
+        self.faults = rows.faults
+        if rows.last and self._ends_with_totals():
+            self.faults[len(self) - 1] = Fault(Reason.MALFORMED, "the row holds totals")
+
+    def _ends_with_totals(self) -> bool:
+        label = _TOTALS.match(self._rows.row(len(self) - 1))
+        return bool(label and len(self) > 1 and self._rows.text.count(label[1]) == 1)
 
     def __len__(self) -> int:
-        return len(self._batch)
+        return len(self._rows.lines)
 
     def column(self, field: str) -> Column:
-        return list(self._batch[field].to_pylist())
+        if field not in self._columns:
+            self._columns[field] = self._convert(field)
+        return self._columns[field]
+
+    def _convert(self, field: str) -> Column:
+        texts, wanted, decimals = self.texts[field], self._layout.wanted, self._layout.decimals
+        if wanted.is_text(field):
+            values, which = arrow.distinct(texts)
+            return arrow.repeat([text and _tidy(text) for text in values], which)
+        plain = decimals.quickly_plain(texts)
+        if plain is not None and (floats := arrow.parse_floats(plain)) is not None:
+            return arrow.exact(floats, plain) if field == wanted.input.time else floats
+        if field == wanted.input.time and re.search(rb"[:/]|\d-\d", texts.buffers()[2]):
+            return list(texts.to_pylist())
+        values, which = arrow.distinct(texts)
+        return arrow.repeat([text and decimals.plain(text.strip()) for text in values], which)
 
     def event(self, position: int) -> bytes:
-        return orjson.dumps(self._batch.slice(position, 1).to_pylist()[0])
+        row = self._rows.row(position).decode(errors="replace")
+        cells = next(csv.reader([row], delimiter=self._layout.separator))
+        named = zip(self._layout.names, map(_tidy, cells), strict=False)
+        return orjson.dumps({name: self._value(name, text) for name, text in named if name})
+
+    def _value(self, field: str, text: str) -> Any:
+        if field in self._layout.wanted.texts:
+            return text or None
+        decimals = self._layout.decimals
+        respell = decimals.mark == "," or field in self._layout.wanted.numbers
+        plain = decimals.plain(text) if respell else text
+        return orjson.Fragment(plain) if _JSON_NUMBER.fullmatch(plain) else text or None
 
 
-def read_delimited(file: BufferedReader, wanted: Wanted) -> Iterator[Piece]:
-    header = file.readline().decode("utf-8-sig")
-    separator = max(",;\t|", key=header.count)
-    names = next(csv.reader([header], delimiter=separator))
-    for field, setting in wanted.settings.items():
-        if field not in names:
-            raise UserError(f"{file.name}: {absent_field_message(setting, field, names)}")
-    first = 2
-    while lines := file.readlines(1 << 20):
-        batch = pa.csv.read_csv(
-            pa.py_buffer(b"".join(lines)),
-            pa.csv.ReadOptions(column_names=names, use_threads=False),
-            pa.csv.ParseOptions(delimiter=separator),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-        yield Piece(_Table(batch), lambda at, first=first: f"line {first + at}")  # type: ignore[misc]
-        first += len(lines)
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())

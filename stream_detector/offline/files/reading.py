@@ -1,21 +1,29 @@
-"""Reads files one after another, a batch at a time."""
+"""Reads files one after another, a batch at a time. A file's content tells its format."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import numpy as np
 
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
-from stream_detector.offline.files.records import FileRecords, Wanted
+from stream_detector.offline.files.json_text import is_json, read_json
+from stream_detector.offline.files.records import FileRecords, Piece, Wanted
+from stream_detector.offline.files.streams import STANDARD_INPUT, FileError, Progress, open_bytes
+from stream_detector.offline.files.text import read_blocks, whole_lines
+from stream_detector.offline.files.time_spelling import with_clear_times
 from stream_detector.pipeline import FileSource
 
-Progress = Callable[[int], None]  # is told how many more bytes have been read
+
+def name_of(path: Path) -> str:
+    """Bytes of a name that are not UTF-8 become escapes, since alerts must be."""
+    return "stdin" if path == STANDARD_INPUT else bytes(path).decode(errors="backslashreplace")
 
 
 def source_of(paths: Sequence[Path]) -> FileSource:
     """The names that alerts give these files."""
-    return FileSource([str(path) for path in paths])
+    return FileSource(list(map(name_of, paths)))
 
 
 def read_files(
@@ -25,25 +33,47 @@ def read_files(
     progress: Progress | None = None,
 ) -> Iterator[FileRecords]:
     """A record's partition is its file's index, and its offset is its data row, from 0."""
-    from stream_detector.offline.files.delimited import read_delimited
-    from stream_detector.offline.files.json_lines import read_json_lines
+    for path in paths:
+        if path != STANDARD_INPUT and not path.exists():
+            raise UserError(f"{name_of(path)}: there is no such file.")
+    return _read_files(paths, Wanted.by(settings, extra_fields), progress)
 
-    wanted = Wanted.by(settings, extra_fields)
+
+def _read_files(
+    paths: Sequence[Path], wanted: Wanted, progress: Progress | None
+) -> Iterator[FileRecords]:
     for index, path in enumerate(paths):
-        try:
-            file = path.open("rb")
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-        with file:
-            read = read_json_lines if file.peek().lstrip()[:1] == b"{" else read_delimited
-            row = told = 0
-            for piece in read(file, wanted):
-                size = len(piece.table)
-                offsets = np.arange(row, row + size)
-                yield FileRecords(
-                    piece.table, np.full(size, index), offsets, name=str(path), piece=piece
-                )
-                row += size
-                if progress and file.seekable():
-                    progress(file.tell() - told)
-                    told = file.tell()
+        row = 0
+        for piece in read_pieces(path, wanted, progress):
+            size = len(piece.table)
+            partitions, offsets = np.full(size, index), np.arange(row, row + size)
+            yield FileRecords(piece.table, partitions, offsets, name=name_of(path), piece=piece)
+            row += size
+
+
+def read_pieces(path: Path, wanted: Wanted, progress: Progress | None = None) -> Iterator[Piece]:
+    try:
+        pieces = _in_any_format(path, wanted, progress or (lambda size: None))
+        yield from with_clear_times(pieces, wanted.input) if wanted.fields else pieces
+    except FileError as error:
+        raise UserError(f"{name_of(path)}: {error}") from None
+
+
+def _in_any_format(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Piece]:
+    # Each format's parts of Arrow take a while to import.
+    with open_bytes(path, progress) as file:
+        if file.peek().startswith(b"PAR1"):
+            from stream_detector.offline.files.parquet import read_parquet
+
+            yield from read_parquet(file, wanted)
+            return
+        blocks = read_blocks(file, wanted.input.encoding)
+        start = next(dropwhile(bytes.isspace, blocks), None)
+        if start is None:
+            raise FileError("it is empty.")
+        if is_json(start):
+            yield from read_json(start, blocks, wanted)
+        else:
+            from stream_detector.offline.files.delimited import read_delimited
+
+            yield from read_delimited(whole_lines(chain([start], blocks)), wanted)

@@ -1,32 +1,55 @@
 """What the reader of each format is asked for, and what it gives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stream_detector.config import Settings
+from stream_detector.config.input import InputSettings
 from stream_detector.events.extract import wanted_fields
 from stream_detector.events.table import Records, Table
 
+# Fields past this many are not looked at when every field is wanted.
+MAX_DISCOVERED_FIELDS = 1024
+_VALUES_IN_A_BATCH = 1 << 18
+
 
 class Wanted(NamedTuple):
-    """The fields to read."""
+    """What to read from a file."""
 
-    settings: dict[str, str]  # for each field, the setting or option that names it
-    texts: frozenset[str]  # those whose spelling matters, as it does in a key
+    input: InputSettings
+    fields: dict[str, str]  # for each, the setting that names it; none: every field, as it is
+    numbers: frozenset[str] = frozenset()
+    texts: frozenset[str] = frozenset()  # those whose spelling matters, as it does in a key
+    events: bool = False  # whether alerts will quote whole events
 
     @classmethod
     def by(cls, settings: Settings, extra_fields: Iterable[str] = ()) -> "Wanted":
-        conditions = [*settings.input.where, *(c for m in settings.measures for c in m.where)]
-        texts = {*settings.input.key, *(condition.field for condition in conditions)}
-        named = dict.fromkeys(extra_fields, "The command") | wanted_fields(settings)
-        return cls(named, frozenset(texts))
+        source, measures = settings.input, settings.measures
+        numbers = {m.field for m in measures if m.field and m.aggregate != "count"}
+        numbers |= {source.time} if source.time else set()
+        texts = set(source.key)
+        for name, comparisons in [*source.where, *(c for m in measures for c in m.where)]:
+            for comparison in comparisons:
+                (texts if comparison.operator in ("==", "!=") else numbers).add(name)
+        fields = dict.fromkeys(extra_fields, "the command") | wanted_fields(settings)
+        events = settings.alerts.include_event and not source.window
+        return cls(source, fields, frozenset(numbers), frozenset(texts), events)
+
+    def is_text(self, field: str) -> bool:
+        return not self.fields or (field in self.texts and field not in self.numbers)
+
+
+def batch_rows(width: int) -> int:
+    """How many records of this many fields make a batch."""
+    return max(256, min(16_384, _VALUES_IN_A_BATCH // max(1, width)))
 
 
 class Piece(NamedTuple):
     """Some records of a file."""
 
     table: Table
+    fields: Sequence[str]
     place: Callable[[int], str]  # where the record at a position is, such as "line 7"
 
 

@@ -1,0 +1,59 @@
+"""Arrow arrays as columns. Arrow's own `to_numpy` is avoided, as it imports pandas."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Floats
+from stream_detector.events.table import Column
+
+Array = Any  # pyarrow has no type annotations
+
+_TRIAL = 32  # a cast that fails is slow, so a few values go first
+
+
+def to_numpy(array: Array, dtype: type[np.generic]) -> NDArray[Any]:
+    """Nulls have any value."""
+    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[
+        array.offset :
+    ]
+
+
+def nulls(array: Array) -> NDArray[np.bool_]:
+    return to_numpy(array.is_null().cast(pa.uint8()), np.bool_)
+
+
+def to_floats(array: Array) -> Floats:
+    floats = to_numpy(array.cast(pa.float64(), safe=False), np.float64)
+    return np.where(nulls(array), np.nan, floats) if array.null_count else floats
+
+
+def parse_floats(texts: Array) -> Floats | None:
+    """Correctly rounded. None unless every text is a plain number."""
+    with suppress(pa.ArrowInvalid):
+        texts[:_TRIAL].cast(pa.float64())
+        return to_floats(texts)
+    return None
+
+
+def exact(floats: Floats, array: Array) -> Column:
+    """`floats`, unless they have lost digits of `array`, as they do of epoch nanoseconds."""
+    lossy = np.fmax.reduce(np.abs(floats), initial=0) >= 2**53
+    return list(array.to_pylist()) if lossy else floats
+
+
+def distinct(array: Array) -> tuple[list[Any], NDArray[np.int32]]:
+    """The different values, ending with None, and for each entry the index of its own."""
+    encoded = array.dictionary_encode()
+    values, indices = encoded.dictionary.to_pylist(), encoded.indices.cast(pa.int32())
+    which = to_numpy(indices, np.int32)
+    return [*values, None], np.where(nulls(indices), -1, which) if indices.null_count else which
+
+
+def repeat(values: list[Any], which: NDArray[np.int32]) -> list[Any]:
+    """Undoes `distinct`. Equal keys are then one object, whose hash is computed once."""
+    column: list[Any] = np.fromiter(values, object, len(values))[which].tolist()
+    return column
