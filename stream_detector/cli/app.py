@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
-from stream_detector.cli import history_commands, live_commands
+from stream_detector.cli import history_commands, live_commands, tuning_commands
 from stream_detector.errors import ServiceError, UserError
 
 app = App(
@@ -16,6 +16,7 @@ app = App(
 )
 live_commands.register(app)
 history_commands.register(app)
+tuning_commands.register(app)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

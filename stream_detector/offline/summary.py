@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_detector.config import Threshold
 from stream_detector.engine.outcome import Kind
 from stream_detector.engine.scores import Status
 from stream_detector.events.table import Reason, Records
@@ -101,10 +102,7 @@ class Summary:
             yield f"Nothing was scored: a key warms up for {count(needed, unit)} (model.warmup)."
 
     def _finding_lines(self) -> Iterator[str]:
-        threshold = self._pipeline.engine.threshold
-        epsilon = (
-            f"{threshold.epsilon:g}" if threshold.epsilon else f"1e{threshold.log10_epsilon:g}"
-        )
+        epsilon = show_epsilon(self._pipeline.engine.threshold)
         unit = "window" if self._pipeline.settings.input.window else "event"
         found = f"At ε = {epsilon}: {count(self.flagged, f'flagged {unit}')}"
         found += f" in {count(self.incidents, 'incident')}"
@@ -125,6 +123,11 @@ class Summary:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def show_epsilon(threshold: Threshold) -> str:
+    exponent = threshold.log10_epsilon
+    return f"{threshold.epsilon:.12g}" if abs(exponent) < 300 else f"1e{exponent:.12g}"
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,1 @@
+"""One pass over history, and from it the best ε."""
