@@ -1,5 +1,6 @@
 """The stages that an event goes through, in order. All their state is in one key table."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -124,6 +125,22 @@ class Engine:
         scores, flagged = self._judge(rows, times, clocks, derived, Learning.NEVER, notify=False)
         result.fill(known, self._scored(keys, times, derived, scores, flagged, flagged & False))
         return result
+
+    def expect(self, keys: Sequence[str], times: Floats, shown: Floats) -> Floats:
+        """The bands of events that are in users' units, as `Scored.values` is. Changes nothing."""
+        banded = copy.copy(self)
+        banded.bands = True
+        bands = np.full((len(keys), 3, self.width), np.nan)
+        rows = self.table.find(keys)
+        known = np.flatnonzero(rows >= 0)
+        rows, times = rows[known], times[known]
+        with self.features.unchanged(rows):
+            derived = self.features.from_shown(rows, shown[known])
+        clocks = self._key_clocks.read(rows)
+        scores, _ = banded._judge(rows, times, clocks, derived, Learning.NEVER, notify=False)
+        why = scores.explanations
+        bands[known[why.positions]] = np.stack([why.expected, why.low, why.high], axis=1)
+        return bands
 
     def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> Outcome:
         this = _Pass(self.learning, notify)

@@ -50,6 +50,9 @@ class Features:
                 previous = self._table["features.previous"]
                 _take_changes(previous, rows, times, shown, self._changes, self._first_rate)
             shown[np.isinf(shown)] = np.nan
+        return self.from_shown(rows, shown)
+
+    def from_shown(self, rows: Ints, shown: Floats) -> Derived:
         if not self._logs and not self._asinhs:
             return Derived(shown, shown)
         modelled = shown.copy()

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints
 from stream_detector.config.alerts import AlertSettings
+from stream_detector.engine import spells
 from stream_detector.engine.kernel import kernel
 from stream_detector.engine.keys import KeyTable
 from stream_detector.engine.scores import Scores, Status
@@ -48,6 +49,7 @@ class Incidents:
         )
         self._table = table
         table.declare("incidents", 8)
+        table.declare("incidents.spells", spells.WIDTH)
 
     def follow(
         self,
@@ -62,6 +64,7 @@ class Incidents:
         steps = Steps(np.zeros(len(rows), np.int8), np.empty((len(rows), _DESCRIBED)))
         _follow(
             self._table["incidents"],
+            self._table["incidents.spells"],
             self._rules,
             *(rows, times, clocks, partitions, offsets),
             *(scores.status, scores.score, scores.rebaselined, flagged),
@@ -71,6 +74,15 @@ class Incidents:
 
     def open_rows(self) -> Ints:
         return np.flatnonzero(self._table["incidents"][:, _EVENTS])
+
+    def are_open(self, rows: Ints) -> Flags:
+        """A negative row has no incident."""
+        found = rows >= 0
+        found[found] = self._table["incidents"][rows[found], _EVENTS] > 0
+        return found
+
+    def spells(self, rows: Ints) -> spells.Spells:
+        return spells.describe(self._table["incidents.spells"], rows, self.are_open(rows))
 
     def of(self, row: int) -> Incident | None:
         """The key's open incident."""
@@ -84,6 +96,7 @@ class Incidents:
 @kernel
 def _follow(
     state: Floats,
+    spell_state: Floats,
     rules: Floats,
     rows: Ints,
     times: Floats,
@@ -109,6 +122,7 @@ def _follow(
             did[i] = OPENS
             state[row, _PARTITION], state[row, _OFFSET] = partitions[i], offsets[i]
             state[row, _OPENED], state[row, _PEAK] = times[i], 0
+        spells.follow(spell_state, row, did[i] == OPENS, flagged[i], clocks[i])
         if rebaselined[i]:  # with no incident, nobody was told of the change that has now settled
             did[i] |= REBASELINES
         if flagged[i]:

@@ -83,6 +83,11 @@ class Scored:
             np.full((size, 3 * bands, features), np.nan),
         )
 
+    def take(self, positions: Ints) -> Self:
+        """A copy of the entries at these positions."""
+        arrays: list[Any] = [getattr(self, name)[positions] for name in _ARRAYS]
+        return type(self)(list(map(self.keys.__getitem__, positions.tolist())), *arrays)
+
     def fill(self, positions: Ints, part: Self) -> None:
         """Put the results in `part` at these positions."""
         for name in _ARRAYS:

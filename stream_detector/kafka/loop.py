@@ -131,6 +131,7 @@ class Loop:
         context = Context(
             *(self._settings, self._cluster, self._runtime, self._topics, start),
             *(self._decoder, self._diagnosis, topic.partitions, state.partitions if state else 1),
+            self._monitor.followed,
         )
         self.session = Session(context, self._monitor, self._name)
 

@@ -41,6 +41,7 @@ class Context:
     diagnosis: Diagnosis
     partitions: int
     state_partitions: int
+    followed: set[str]  # the monitor's
 
     @property
     def shards(self) -> int:
@@ -96,7 +97,7 @@ class Shard:
         self.outputs: list[Outgoing] = []
         self.output_bytes = 0
         self.uncommitted = False
-        self.tally = Tally()
+        self.tally = Tally(self.name, context.followed)
         self._starts = plan.starts
         self._steps = deque(plan.steps)
         self._silent_mode = Mode.QUIET if plan.snapshot else Mode.TRAIN
@@ -142,7 +143,8 @@ class Shard:
 
     def mark_committed(self) -> None:
         self.committed = self.inbox.positions
-        self.outputs, self.output_bytes, self.uncommitted, self.tally = [], 0, False, Tally()
+        self.outputs, self.output_bytes, self.uncommitted = [], 0, False
+        self.tally = Tally(self.name, self._context.followed)
         if self.phase is Phase.SAVING:
             self._go_live()
 

@@ -1,120 +1,158 @@
-"""Turns what the loop reports into Prometheus metrics."""
+"""Keeps what the loop reports, in a form that another thread can read without a lock."""
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric
-from prometheus_client.core import HistogramMetricFamily
-from prometheus_client.utils import floatToGoString
 
 from stream_detector.config import Settings
 from stream_detector.engine.outcome import Kind
 from stream_detector.events.table import Reason
-from stream_detector.metrics.tally import SCORE_BUCKETS, Tally
+from stream_detector.metrics.anomalies import Anomalies
+from stream_detector.metrics.catalogue import (
+    SCORE_BUCKETS,
+    SECONDS_BUCKETS,
+    Labels,
+    Metric,
+    Sample,
+)
+from stream_detector.metrics.histogram import Histogram
+from stream_detector.metrics.notable import Notable
+from stream_detector.metrics.readings import Readings
+from stream_detector.metrics.tally import WINDOWED, Tally
 from stream_detector.metrics.view import Activity, View
-
-PREFIX = "stream_detector_"
-STUCK_SECONDS = 120.0
 
 
 class Monitor:
-    def __init__(self, settings: Settings, registry: CollectorRegistry | None = None) -> None:
-        self.registry = registry = registry or CollectorRegistry()
+    """Only the loop's thread writes. It adds no counter later, and replaces the gauges whole."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] | None = None) -> None:
+        """`clock` gives epoch seconds, in a simulation."""
+        self.settings = settings
         self.activity, self.restored = Activity.STARTING, 0.0
-        self._beat = time.monotonic()
-        self._scores, self._score_sum = np.zeros(len(SCORE_BUCKETS), np.int64), 0.0
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(PREFIX + name, text, labels, registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(PREFIX + name, text, labels, registry=registry)
-
-        self._events = counter("events_total", "Records read, by outcome.", "status")
-        self._windows = counter("windows_total", "Windows closed, by outcome.", "status")
-        self._rejected = counter("rejected_total", "Records sent to the dead letters.", "reason")
-        self._alerts = counter("alerts_total", "Alerts published.", "kind")
-        self._incidents = counter("incidents_total", "Incidents opened.")
-        self._late = counter("late_events_total", "Events that came out of time order.")
-        self._evicted = counter("evicted_keys_total", "Keys dropped at model.max_keys.")
-        self._lost = counter("lost_records_total", "Records that retention removed unscored.")
-        self._failures = counter("failures_total", "Failed attempts to read or to commit.")
-        self._open = gauge("open_incidents", "Incidents that are open.")
-        self._keys = gauge("keys", "Keys with a model.", "state")
-        self._epsilon = gauge("threshold_log10_epsilon", "The ε in force.")
-        self._lag = gauge("consumer_lag_records", "Records not yet scored.", "partition")
-        self._last_event = gauge("last_event_timestamp_seconds", "The time of the last event.")
-        self._state = gauge("state", "1 for what this copy is doing.", "state")
-        self._progress = gauge("restore_progress_ratio", "How much of its state is back.")
-        self._delay = Histogram(
-            PREFIX + "alert_delay_seconds", "From an event's time to its alert.", registry=registry
-        )
-        for reason in Reason:
-            self._rejected.labels(reason)
-        for kind in Kind:
-            self._alerts.labels(kind)
-        registry.register(self)
+        self._wall, self._steady = clock or time.time, clock or time.monotonic
+        self._started, self._beat = self._wall(), self._steady()
+        self._counts = dict.fromkeys(_counters(bool(settings.input.window)), 0)
+        self._gauges: list[Sample] = []
+        self.histograms = {
+            Metric.SCORE: Histogram(SCORE_BUCKETS),
+            Metric.ALERT_DELAY_SECONDS: Histogram(SECONDS_BUCKETS),
+            Metric.COMMIT_DURATION_SECONDS: Histogram(SECONDS_BUCKETS),
+        }
+        self._last_event_time = math.nan
+        self._anomalies, self._readings = Anomalies(settings), Readings(settings)
+        self._notable = Notable(settings)
+        self.followed = self._readings.followed  # for each Tally
 
     @property
     def stuck(self) -> bool:
-        return time.monotonic() - self._beat > STUCK_SECONDS
+        return self._steady() - self._beat > self.settings.metrics.stuck_after
 
     def beat(self) -> None:
         """The loop is alive."""
-        self._beat = time.monotonic()
+        self._beat = self._steady()
 
     def failed(self) -> None:
-        self._failures.inc()
+        self._counts[Metric.FAILURES_TOTAL, ()] += 1
 
     def lost(self, records: int) -> None:
-        self._lost.inc(records)
+        self._counts[Metric.LOST_RECORDS_TOTAL, ()] += records
 
     def committed(self, tallies: Iterable[Tally], seconds: float) -> None:
-        now = time.time()
+        self.histograms[Metric.COMMIT_DURATION_SECONDS].observe(np.array([seconds], float))
         for tally in tallies:
-            for counter, counts in (
-                (self._events, tally.events),
-                (self._windows, tally.windows),
-                (self._rejected, tally.rejected),
-            ):
-                for label, count in counts.items():
-                    counter.labels(label).inc(count)
-            for alert in tally.alerts:
-                self._alerts.labels(alert.notice.kind).inc()
-                if not math.isnan(alert.notice.time):
-                    self._delay.observe(max(0.0, now - alert.notice.time))
-            self._incidents.inc(tally.incidents)
-            self._late.inc(tally.late)
-            self._evicted.inc(tally.evicted)
-            self._scores += tally.scores
-            self._score_sum += tally.score_sum
+            self._count(tally)
+            self._time_alerts(tally)
+            self.histograms[Metric.SCORE].merge(tally.scores)
+            self._anomalies.take(tally)
+            self._readings.take(tally)
+            self._notable.take(tally, self._steady())
             if not math.isnan(tally.last_event_time):
-                self._last_event.set(tally.last_event_time)
+                self._last_event_time = tally.last_event_time
 
     def show(self, view: View) -> None:
-        engines = [shard.engine for shard in view.shards if shard.running]
-        warm = sum(int(np.count_nonzero(engine.table["warm"])) for engine in engines)
-        self._keys.labels("warm").set(warm)
-        self._keys.labels("warming").set(sum(len(engine.table) for engine in engines) - warm)
-        self._open.set(sum(len(engine.incidents.open_rows()) for engine in engines))
-        self._epsilon.set(view.threshold.log10_epsilon)
-        self._lag.clear()
-        for partition, lag in view.lags.items():
-            self._lag.labels(partition).set(lag)
+        now = self._steady()
+        engines = {shard.name: shard.engine for shard in view.shards if shard.running}
+        self._counts[Metric.OMITTED_ANOMALIES_TOTAL, ()] += self._anomalies.review(engines, now)
+        self._readings.review(engines, self._anomalies.shown, now)
+        self._notable.review(now)
+        if not engines:
+            self._last_event_time = math.nan
         total = sum(shard.to_restore for shard in view.shards)
         left = sum(shard.unrestored for shard in view.shards)
         self.activity = view.activity
         self.restored = 1 - left / total if total else float(view.activity is Activity.RUNNING)
-        self._progress.set(self.restored)
-        for activity in Activity:
-            self._state.labels(activity).set(activity is view.activity)
+        self._gauges = [
+            *self._describe(view),
+            *self._anomalies.samples(),
+            *self._readings.samples(self._anomalies.shown),
+        ]
 
-    def collect(self) -> Iterator[Metric]:
-        buckets = list(
-            zip(map(floatToGoString, SCORE_BUCKETS), self._scores.cumsum().tolist(), strict=True)
-        )
-        yield HistogramMetricFamily(
-            PREFIX + "score", "Scores, as −log10 p.", buckets, self._score_sum
-        )
+    def samples(self) -> Iterator[Sample]:
+        """The counters and gauges. Any thread may ask."""
+        for (metric, labels), count in self._counts.copy().items():
+            yield metric, labels, count
+        yield from self._gauges
+        doing = self.activity
+        for activity in Activity:
+            yield Metric.STATE, (activity,), activity is doing
+        yield Metric.RESTORE_PROGRESS_RATIO, (), self.restored
+        yield Metric.HEARTBEAT_TIMESTAMP_SECONDS, (), self._wall() - (self._steady() - self._beat)
+
+    def _count(self, tally: Tally) -> None:
+        counts = self._counts
+        for metric, by_label in (
+            (Metric.EVENTS_TOTAL, tally.events),
+            (Metric.WINDOWS_TOTAL, tally.windows),
+            (Metric.REJECTED_TOTAL, tally.rejected),
+            (Metric.ALERTS_TOTAL, Counter(alert.notice.kind for alert in tally.alerts)),
+        ):
+            for label, count in by_label.items():
+                if count:
+                    counts[metric, (label,)] += count
+        counts[Metric.INCIDENTS_TOTAL, ()] += tally.incidents
+        counts[Metric.LATE_EVENTS_TOTAL, ()] += tally.late
+        counts[Metric.EVICTED_KEYS_TOTAL, ()] += tally.evicted
+
+    def _time_alerts(self, tally: Tally) -> None:
+        if not tally.alerts:
+            return
+        window = self.settings.input.window or 0
+        notices = (alert.notice for alert in tally.alerts)
+        due = np.array([n.time + (n.kind is not Kind.SILENCE) * window for n in notices], float)
+        # The age of an old topic says nothing about how fast the detector is.
+        delays = np.maximum(0.0, self._wall() - due[due >= self._started])
+        self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)
+
+    def _describe(self, view: View) -> Iterator[Sample]:
+        engines = [shard.engine for shard in view.shards if shard.running]
+        warm = sum(int(np.count_nonzero(engine.table["warm"])) for engine in engines)
+        yield Metric.SHARDS, (), len(engines)
+        yield Metric.KEYS, ("warm",), warm
+        yield Metric.KEYS, ("warming",), sum(len(engine.table) for engine in engines) - warm
+        yield Metric.OPEN_INCIDENTS, (), sum(len(e.incidents.open_rows()) for e in engines)
+        if view.shards:  # a standby does not follow the control topic
+            yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
+            yield Metric.THRESHOLD_VERSION, (), view.threshold.version
+        for partition, lag in view.lags.items():
+            yield Metric.CONSUMER_LAG_RECORDS, (str(partition),), lag
+        if not math.isnan(self._last_event_time):
+            yield Metric.LAST_EVENT_TIMESTAMP_SECONDS, (), self._last_event_time
+
+
+def _counters(windowed: bool) -> Iterator[tuple[Metric, Labels]]:
+    """Each exists from the start, at 0, or Prometheus would miss its first increase."""
+    outcomes = ["scored", "warming", "skipped"]
+    values: dict[Metric, Iterable[str]] = {
+        Metric.EVENTS_TOTAL: [*([WINDOWED, "skipped"] if windowed else outcomes), "rejected"],
+        Metric.WINDOWS_TOTAL: outcomes if windowed else [],
+        Metric.REJECTED_TOTAL: Reason,
+        Metric.ALERTS_TOTAL: Kind,
+    }
+    for metric in Metric:
+        if metric in values:
+            yield from ((metric, (value,)) for value in values[metric])
+        elif metric.value.type == "counter":
+            yield metric, ()

@@ -1,5 +1,7 @@
 """/metrics, /healthz and /readyz."""
 
+import logging
+import socket
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +12,20 @@ from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_detector.errors import UserError
+from stream_detector.metrics.exposition import registry_of
 from stream_detector.metrics.monitor import Monitor
 from stream_detector.metrics.view import Activity
+
+log = logging.getLogger(__name__)
+
+
+class _Server(ThreadingWSGIServer):
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        log.debug("A request for metrics failed.", exc_info=True)  # a client that went away
+
+
+class _IPv6Server(_Server):
+    address_family = socket.AF_INET6
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -38,7 +52,7 @@ def serve(monitor: Monitor, listen: str) -> Iterator[None]:
     if not listen:
         yield
         return
-    metrics = make_wsgi_app(monitor.registry)
+    metrics = make_wsgi_app(registry_of(monitor))
 
     def application(environ: dict[str, Any], respond: Any) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/metrics":
@@ -48,8 +62,9 @@ def serve(monitor: Monitor, listen: str) -> Iterator[None]:
         return [f"{text}\n".encode()]
 
     host, _, port = listen.rpartition(":")
+    kind = _IPv6Server if ":" in host else _Server
     try:
-        server = make_server(host, int(port), application, ThreadingWSGIServer, _QuietHandler)
+        server = make_server(host.strip("[]"), int(port), application, kind, _QuietHandler)
     except OSError as error:
         advice = 'Give each copy on a machine its own metrics.listen, or "" for none.'
         raise UserError(f"Cannot serve metrics at {listen}: {error.strerror}. {advice}") from None

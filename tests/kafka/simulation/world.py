@@ -29,6 +29,8 @@ class Crash(BaseException):
 
 
 class NoMonitor:
+    followed = frozenset()
+
     def __getattr__(self, name):
         return lambda *_, **__: None
 

@@ -1,0 +1,96 @@
+"""Every metric, once. The server and the table in docs/monitoring.md are both made from this."""
+
+import math
+from enum import Enum
+from typing import Literal, NamedTuple
+
+PREFIX = "stream_detector_"
+KEY = "key"  # among a metric's labels, it also stands for a label for each of the key's fields
+
+SCORE_BUCKETS = (0.5, 1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50, 100, math.inf)
+SECONDS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600, math.inf)
+
+
+class Entry(NamedTuple):
+    type: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...]
+
+
+def _counter(text: str, *labels: str) -> Entry:
+    return Entry("counter", text, labels)
+
+
+def _gauge(text: str, *labels: str) -> Entry:
+    return Entry("gauge", text, labels)
+
+
+def _histogram(text: str) -> Entry:
+    return Entry("histogram", text, ())
+
+
+class Metric(Enum):
+    """A member's name, in lower case and after the prefix, is the metric's name."""
+
+    INFO = _gauge("Always 1.", "detector", "topic", "model", "version")
+    STATE = _gauge("1 for the one of starting, restoring, running, standby and blocked.", "state")
+    RESTORE_PROGRESS_RATIO = _gauge("How much of its state this copy has back, from 0 to 1.")
+    HEARTBEAT_TIMESTAMP_SECONDS = _gauge("When the loop last came round.")
+    SHARDS = _gauge("Shards that this copy is running.")
+    CONSUMER_LAG_RECORDS = _gauge("Records in the input that are not yet scored.", "partition")
+    LAST_EVENT_TIMESTAMP_SECONDS = _gauge("The event time of the last event used.")
+    COMMIT_DURATION_SECONDS = _histogram("The time that a commit takes.")
+    FAILURES_TOTAL = _counter("Failed attempts to read or to commit. Each is tried again.")
+
+    EVENTS_TOTAL = _counter(
+        "Records committed: scored, warming, skipped, rejected or, with a window, windowed.",
+        "status",
+    )
+    WINDOWS_TOTAL = _counter("Windows closed: scored, warming or skipped.", "status")
+    REJECTED_TOTAL = _counter("Records sent to the dead letters.", "reason")
+    LATE_EVENTS_TOTAL = _counter("Events out of time order; with a window, past its grace.")
+    LOST_RECORDS_TOTAL = _counter("Records that retention removed before they were scored.")
+
+    KEYS = _gauge("Keys with a model, warm or warming.", "state")
+    EVICTED_KEYS_TOTAL = _counter("Keys dropped at model.max_keys.")
+    SCORE = _histogram("Scores, as -log10 p.")
+    THRESHOLD_LOG10_EPSILON = _gauge("The logarithm of the epsilon in force.")
+    THRESHOLD_VERSION = _gauge("Its version on the control topic; 0 is the settings' own.")
+
+    ALERTS_TOTAL = _counter("Alerts published.", "kind")
+    ALERT_DELAY_SECONDS = _histogram(
+        "From an event's time, or a window's end, to the commit of its alert. "
+        "Events from before this copy started are left out."
+    )
+    INCIDENTS_TOTAL = _counter("Incidents opened.")
+    OPEN_INCIDENTS = _gauge("Incidents that are open, even if their key has stopped sending.")
+    OMITTED_ANOMALIES_TOTAL = _counter("Times that a flagged key found metrics.max_keys reached.")
+
+    ANOMALY_SCORE = _gauge("An anomalous key's worst recent score.", KEY, "feature")
+    ANOMALY_VALUE = _gauge("The value, in that event, of the feature to blame.", KEY, "feature")
+    ANOMALY_EXPECTED_LOW = _gauge("The least that was expected of it.", KEY, "feature")
+    ANOMALY_EXPECTED_HIGH = _gauge("The most that was expected of it.", KEY, "feature")
+    SPELL_DURATION_SECONDS = _gauge("The length of the key's spell in event time, or 0.", KEY)
+    SPELL_FLAGGED_EVENTS = _gauge("The flagged events in that spell.", KEY)
+
+    KEY_VALUE = _gauge("The latest value of a listed or anomalous key.", KEY, "feature")
+    KEY_EXPECTED = _gauge("What its model expects, given the other features.", KEY, "feature")
+    KEY_EXPECTED_LOW = _gauge("The low end of the expected range.", KEY, "feature")
+    KEY_EXPECTED_HIGH = _gauge("The high end of the expected range.", KEY, "feature")
+
+    @property
+    def full_name(self) -> str:
+        return PREFIX + self.name.lower()
+
+
+Labels = tuple[str, ...]
+Sample = tuple[Metric, Labels, float]
+
+
+def markdown_table() -> str:
+    rows = ["| Metric | Type | Labels | Meaning |", "|---|---|---|---|"]
+    for metric in Metric:
+        kind, text, labels = metric.value
+        shown = ", ".join(f"`{label}`" for label in labels)
+        rows.append(f"| `{metric.name.lower()}` | {kind} | {shown} | {text} |")
+    return "\n".join(rows)
