@@ -1,16 +1,25 @@
 """The commands, and how failures become messages and exit statuses."""
 
+import logging
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from cyclopts import App, CycloptsError
 
 from stream_detector.cli import history_commands, live_commands, tuning_commands
+from stream_detector.cli.logs import report_failure, start_logging
 from stream_detector.errors import ServiceError, UserError
 
 app = App(
     name="stream-detector",
-    help="Explained anomaly alerts from a Kafka topic or a file.",
+    help="""Explained anomaly alerts from a Kafka topic or a file.
+
+    Examples:
+      stream-detector demo
+      stream-detector replay history.csv --key host --features latency_ms,cpu
+      stream-detector run --topic checkout --key host --features latency_ms,cpu
+    """,
     help_format="plaintext",
     result_action="return_value",
 )
@@ -19,8 +28,20 @@ history_commands.register(app)
 tuning_commands.register(app)
 
 
+@app.command
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that completes commands and options in a shell.
+
+    Examples:
+      source <(stream-detector completion bash)
+      stream-detector completion fish > ~/.config/fish/completions/stream-detector.fish
+    """
+    print(app.generate_completion(shell=shell))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 2 for a mistake in settings or input, or 1."""
+    start_logging(logging.WARNING)
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (UserError, CycloptsError) as error:
@@ -36,5 +57,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(error: Exception, status: int) -> int:
-    print(f"error: {error}", file=sys.stderr)
+    report_failure(error)
     return status

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from stream_detector.cli.demo_command import demo
-from stream_detector.cli.logs import start_logging
+from stream_detector.cli.logs import DEFAULT_LOGS, LogOptions
 from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
 from stream_detector.cli.process import on_termination, tune_for_streaming
 
@@ -19,6 +19,7 @@ def run(
     *,
     until_end: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
     options: SettingsOptions = NO_OPTIONS,
+    logs: LogOptions = DEFAULT_LOGS,
 ) -> None:
     """Watch a topic and publish alerts.
 
@@ -30,13 +31,13 @@ def run(
     until_end
         Exit once all that the topic held at the start has been committed.
     """
+    logs.start()
     settings = options.load()
 
     from stream_detector.kafka.cluster import Cluster
     from stream_detector.kafka.loop import Loop
     from stream_detector.metrics import Monitor, serve
 
-    start_logging()
     monitor = Monitor(settings)
     loop = Loop(settings, Cluster(settings.kafka, settings.group), monitor, until_end=until_end)
     with serve(monitor, settings.metrics.listen), on_termination(loop), tune_for_streaming():
