@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Times `replay` and `init` on each file format, beside a River loop over the same file.
+"""Times `replay` on each file format, beside a River loop over the same file.
 
     scripts/benchmark_files.py [--quick] [--events N] [--features N] [--keys N]
 
-Each figure is for a whole process, start-up included. Rates are by CPU time over all threads.
+Each figure is for a whole process, start-up included. `replay` reads on a second thread, so
+its ratio to River is given both by the clock and by CPU time.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -91,15 +93,15 @@ def river_loop(path, names):
 
 
 def measure(*command):
-    """CPU seconds, and the peak of resident memory in MB."""
+    """Seconds by the clock, CPU seconds, and the peak of resident memory in MB."""
+    start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"failed: {command}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (
-        1 << (20 if sys.platform == "darwin" else 10)
-    )
+    megabytes = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
 
 
 def compare(folder, events, features):
@@ -110,20 +112,20 @@ def compare(folder, events, features):
         return measure("-m", "stream_detector", "replay", folder / name, *options, *more)
 
     def show(title, figures, count=events, river=None):
-        seconds, memory = figures
-        ratio = f"{river / seconds:.1f}" if river else ""
-        print(
-            f"{title:<34}{seconds:>8.2f}{count / seconds:>12,.0f}{memory:>9.0f}{ratio:>9}",
-            flush=True,
-        )
+        clock, cpu, memory = figures
+        ratios = (f"{river[0] / clock:.1f}", f"{river[1] / cpu:.1f}") if river else ("", "")
+        line(title, f"{clock:.2f}", f"{cpu:.2f}", f"{count / clock:,.0f}", memory, *ratios)
+
+    def line(title, *cells):
+        print(f"{title:<32}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
 
     for format in FORMATS:  # fills Numba's cache
         replay(f"small.{format}")
-    print(f"{'':<34}{'CPU s':>8}{'events/s':>12}{'peak MB':>9}{'× River':>9}")
+    line("", "seconds", "CPU s", "events/s", "peak MB", "× River", "× by CPU")
     river = {}
     for format in ("csv", "jsonl", "parquet"):
         figures = measure(__file__, "--river", folder / f"large.{format}", "--features", features)
-        river[format] = figures[0]
+        river[format] = figures
         show(f"River, {format}", figures)
     for format in FORMATS:
         show(f"replay, {format}", replay(f"large.{format}"), river=river.get(format))

@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from itertools import chain
 from typing import Any, cast
@@ -40,7 +41,9 @@ def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
     pieces = (
         Piece(_Table(layout, rows), list(layout.columns), partial(_place, rows)) for rows in found
     )
-    return once_clear(pieces, layout.decimals, layout.learn)
+    for piece in once_clear(pieces, layout.decimals, layout.learn):
+        cast(_Table, piece.table).convert(copy(layout.decimals))
+        yield piece
 
 
 def _place(rows: Rows, position: int) -> str:
@@ -95,6 +98,7 @@ class _Table:
     def __init__(self, layout: _Layout, rows: Rows) -> None:
         self._layout, self._rows = layout, rows
         self._columns: dict[str, Column] = {}
+        self._decimals = layout.decimals
         self.texts = layout.parse(rows.text)
         self.faults = rows.faults
         if rows.last and self._ends_with_totals():
@@ -108,12 +112,15 @@ class _Table:
         return len(self._rows.lines)
 
     def column(self, field: str) -> Column:
-        if field not in self._columns:
-            self._columns[field] = self._convert(field)
         return self._columns[field]
 
+    def convert(self, decimals: Decimals) -> None:
+        """Makes the columns, by what is now known of the decimal mark."""
+        self._decimals = decimals
+        self._columns = {field: self._convert(field) for field in self.texts}
+
     def _convert(self, field: str) -> Column:
-        texts, wanted, decimals = self.texts[field], self._layout.wanted, self._layout.decimals
+        texts, wanted, decimals = self.texts[field], self._layout.wanted, self._decimals
         if wanted.is_text(field):
             values, which = arrow.distinct(texts)
             return arrow.repeat([text and _tidy(text) for text in values], which)
@@ -134,7 +141,7 @@ class _Table:
     def _value(self, field: str, text: str) -> Any:
         if field in self._layout.wanted.texts:
             return text or None
-        decimals = self._layout.decimals
+        decimals = self._decimals
         respell = decimals.mark == "," or field in self._layout.wanted.numbers
         plain = decimals.plain(text) if respell else text
         return orjson.Fragment(plain) if _JSON_NUMBER.fullmatch(plain) else text or None

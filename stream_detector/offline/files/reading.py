@@ -1,7 +1,8 @@
 """Reads files one after another, a batch at a time. A file's content tells its format."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, dropwhile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,18 @@ def read_files(
     for path in paths:
         if path != STANDARD_INPUT and not path.exists():
             raise UserError(f"{name_of(path)}: there is no such file.")
-    return _read_files(paths, Wanted.by(settings, extra_fields), progress)
+    batches = _read_files(paths, Wanted.by(settings, extra_fields), progress)
+    # A thread that waits on a pipe would keep the process from ending.
+    return _one_ahead(batches) if all(map(Path.is_file, paths)) else batches
+
+
+def _one_ahead(batches: Iterator[FileRecords]) -> Iterator[FileRecords]:
+    """Reads the next batch on another core while this one is scored."""
+    with ThreadPoolExecutor(1) as reader:
+        upcoming = reader.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _read_files(
@@ -68,9 +80,9 @@ def _in_any_format(path: Path, wanted: Wanted, progress: Progress) -> Iterator[P
             yield from read_parquet(file, wanted)
             return
         blocks = read_blocks(file, wanted.input.encoding)
-        start = next(dropwhile(bytes.isspace, blocks), None)
-        if start is None:
-            raise FileError("it is empty.")
+        start = next(blocks, b"")
+        if not start.strip():
+            raise FileError("it is empty, or begins with nothing but blank lines.")
         if is_json(start):
             yield from read_json(start, blocks, wanted)
         else:

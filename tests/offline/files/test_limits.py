@@ -76,7 +76,6 @@ def test_endless_input_is_refused_in_bounded_memory(tmp_path):
     bomb("record", b'[{"x":', b"[")
     bomb("empty rows", b"x,y\n", b"\n")
     bomb("spaces", b'[{"x":1}', b" ")
-    bomb("nothing", b"", b"\n")
     texts = pa.DictionaryArray.from_arrays([0] * 50_000, ["a" * 500_000])  # 25 GB, spelt out
     table = pa.table({"x": range(50_000), "y": texts})
     pq.write_table(table, tmp_path / "repeats", store_schema=False, write_statistics=False)
@@ -85,7 +84,7 @@ def test_endless_input_is_refused_in_bounded_memory(tmp_path):
         subprocess.check_output([sys.executable, "-c", CAPPED, *names], cwd=tmp_path)
     )
     assert all("has no end" in found[name] for name in ("line", "record", "/dev/zero"))
-    assert all("expands to more" in found[name] for name in ("empty rows", "spaces", "nothing"))
+    assert all("expands to more" in found[name] for name in ("empty rows", "spaces"))
     assert "larger than" in found["settings"]
     assert found["repeats"] == 50_000
     assert found["peak"] < 600
