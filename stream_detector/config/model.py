@@ -1,23 +1,31 @@
 """The [model] table: what each key learns."""
 
-from typing import Literal
+from typing import Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from stream_detector.config.values import Section, Span, SpanSetting
 from stream_detector.errors import did_you_mean
 
+_GAUSSIANS = ("multivariate", "independent")
+_KINDS_FOR = {"smooth": _GAUSSIANS, "clip": _GAUSSIANS, "shrinkage": ("multivariate",)}
+
 
 class ModelSettings(Section):
-    kind: Literal["multivariate", "independent"] = "multivariate"
+    kind: Literal["multivariate", "independent", "mixture", "one-class"] = "multivariate"
     memory: SpanSetting = Span(3000, 3600)
-    warmup: int | None = Field(None, ge=2)
+    warmup: int | None = Field(default=None, ge=2)
     robust: bool = True
     hold: SpanSetting = Span(100, 600)
     learn: bool = True
+    season: Literal["1d", "1w"] | None = None
     timezone: str = "UTC"
-    max_keys: int = Field(1_000_000, ge=1)
+    smooth: float | None = Field(default=None, gt=1, allow_inf_nan=False)
+    scaling: Literal["none", "robust"] = "none"
+    shrinkage: float = Field(default=0.0, ge=0, lt=1)
+    clip: float = Field(default=0.001, ge=0.001, le=0.5)
+    max_keys: int = Field(default=1_000_000, ge=1)
 
     @field_validator("timezone")
     @classmethod
@@ -28,6 +36,25 @@ class ModelSettings(Section):
             hint = did_you_mean(name, available_timezones())
             raise ValueError(f'"{name}" is not a time zone such as "Europe/Paris".{hint}') from None
         return name
+
+    @model_validator(mode="after")
+    def _allowed_together(self) -> Self:
+        fields = type(self).model_fields
+        changed = {name for name, value in self if value != fields[name].default}
+        for name, kinds in _KINDS_FOR.items():
+            if name in changed and self.kind not in kinds:
+                allowed = " or ".join(f'"{kind}"' for kind in kinds)
+                raise ValueError(
+                    f'{name} does not go with kind = "{self.kind}"; remove it, or use {allowed}'
+                )
+        if "clip" in changed and not self.robust:
+            raise ValueError("clip does not go with robust = false, which never clips; remove one")
+        return self
+
+    @property
+    def has_density(self) -> bool:
+        """Whether ε can be compared with a density: `threshold.on = "density"`."""
+        return self.kind in _GAUSSIANS
 
     def warmup_events(self, features: int) -> int:
         return self.warmup or max(100, 10 * features)

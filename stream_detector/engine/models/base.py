@@ -1,12 +1,14 @@
 """What a model is, and the arrays that its kernel fills."""
 
 import math
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.arrays import Codes, Flags, Floats, Ints
+from stream_detector.engine.models.compiled import hot_step
+from stream_detector.engine.models.tails import TO_SCORE
 from stream_detector.engine.scores import Explain, Explanations, Learning, Scores, Status
 
 # Plain numbers, for kernels.
@@ -28,6 +30,34 @@ class Model(Protocol):
         """Score each event, and then learn it. See `Scorer.update`."""
 
 
+class Batch(NamedTuple):
+    """What a kernel is given."""
+
+    rows: Ints
+    clocks: Floats
+    values: Floats
+    learning: int
+    score_above: float
+    log_density_below: float
+    log_outside: float  # of the probability outside an explanation's range
+
+
+class Results(NamedTuple):
+    """What a kernel fills. The last two have an entry for each explained event."""
+
+    status: Codes
+    score: Floats
+    log_density: Floats
+    rebaselined: Flags
+    positions: Ints
+    explained: Floats
+
+
+@hot_step
+def bounded(value: float) -> float:
+    return value if abs(value) < LARGEST else math.copysign(LARGEST, value)
+
+
 def as_record(**fields: float) -> NDArray[Any]:
     """Named numbers in an array of one record, which is quick to pass to a kernel."""
     return np.array([tuple(fields.values())], [(name, type(v)) for name, v in fields.items()])
@@ -35,26 +65,44 @@ def as_record(**fields: float) -> NDArray[Any]:
 
 def run(
     kernel: Any,
-    state: tuple[NDArray[Any], ...],
+    state: tuple[object, ...],
     rows: Ints,
     clocks: Floats,
     values: Floats,
     learning: Learning,
     explain: Explain,
 ) -> Scores:
-    """Call a model's loop, which returns how many events it explained."""
+    """Call `kernel(*state, batch, results)`, which returns how many events it explained."""
     events, features = values.shape
-    explains = explain.score_above < math.inf or explain.log_density_below > -math.inf
-    room = events if explains else 0  # pages that are never written cost nothing
+    above, below = float(explain.score_above), float(explain.log_density_below)
+    room = events if above < math.inf or below > -math.inf else 0  # unwritten pages cost nothing
     status, rebaselined = np.empty(events, np.int8), np.zeros(events, np.bool_)
     score, log_density = np.empty(events), np.empty(events)
     positions, explained = np.empty(room, np.int64), np.empty((room, 5, features))
-    count = kernel(
-        *state,
-        *(rows, clocks, values, int(learning)),
-        *(float(explain.score_above), float(explain.log_density_below), math.log(explain.tail)),
-        *(status, score, log_density, rebaselined, positions, explained),
-    )
+    # Plain tuples pass into Numba several times faster than named ones.
+    batch = rows, clocks, values, int(learning), above, below, math.log(explain.tail)
+    count = kernel(*state, batch, (status, score, log_density, rebaselined, positions, explained))
     parts = explained[:count].swapaxes(0, 1).copy()
     explanations = Explanations(positions[:count], parts[0], parts[1], parts[2], parts[3], parts[4])
     return Scores(status, score, log_density, rebaselined, explanations)
+
+
+@hot_step
+def leave_unscored(results: Results, i: int, status: int) -> None:
+    results.status[i], results.score[i], results.log_density[i] = status, math.nan, math.nan
+
+
+@hot_step
+def report(batch: Batch, results: Results, i: int, log_p: float, log_density: float) -> bool:
+    """Record a scored event. True if it is to be explained."""
+    score = TO_SCORE * log_p if log_p < 0 else 0.0
+    results.status[i], results.score[i], results.log_density[i] = SCORED, score, log_density
+    return score > batch.score_above or log_density < batch.log_density_below
+
+
+def overlay(under: Explanations, over: Explanations, wanted: Flags) -> Explanations:
+    """Explanations of the wanted events: from `over` where it has one, otherwise from `under`."""
+    positions, first = np.unique(np.append(over.positions, under.positions), return_index=True)
+    chosen = first[wanted[positions]]
+    parts = (np.concatenate([getattr(over, f), getattr(under, f)]) for f in Explanations.__slots__)
+    return Explanations(*(part[chosen] for part in parts))

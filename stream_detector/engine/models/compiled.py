@@ -15,7 +15,12 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"contract"},
+}
 
 
 def loop(function: Function) -> Function:

@@ -20,9 +20,15 @@ def scaled_erfc(square: float) -> float:
     return (1 - (0.5 - 0.75 / square) / square) / math.sqrt(math.pi * square)
 
 
-@hot_step
+@step
 def log_tail(stretch: float, k: int, m: float) -> float:
-    """log P(F(k, m) is beyond this stretch).
+    """log P(F(k, m) is beyond this stretch)."""
+    return log_beta_tail(stretch, -math.expm1(-stretch), k, m)
+
+
+@hot_step
+def log_beta_tail(stretch: float, y: float, k: int, m: float) -> float:
+    """`log_tail`, for a caller that already has y = 1 − exp(−stretch).
 
     This is the incomplete beta function, raised to k by its recurrence (DLMF 8.17.21). An even
     k is exact. An odd k starts from an expansion of Student's tail in 1/m, which is within
@@ -30,7 +36,7 @@ def log_tail(stretch: float, k: int, m: float) -> float:
     """
     if stretch < 1e-30:
         return 0.0
-    a, y = m / 2, -math.expm1(-stretch)
+    a = m / 2
     total, term, b, log_scale = 0.0, 1.0, 0.0, -a * stretch
     if k % 2:
         rate = a - 0.25
@@ -39,7 +45,7 @@ def log_tail(stretch: float, k: int, m: float) -> float:
         term, b = 2 * math.sqrt(y * rate / math.pi) * (1 + 1 / (64 * rate * rate)), 0.5
     for _ in range(k // 2):
         total += term
-        term *= y * (a + b) / (b + 1)
+        term *= y * ((a + b) / (b + 1))
         b += 1
         if term > _LARGE:
             total, term, log_scale = total / _LARGE, term / _LARGE, log_scale + math.log(_LARGE)

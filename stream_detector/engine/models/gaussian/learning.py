@@ -3,10 +3,11 @@
 import math
 
 from stream_detector.arrays import Floats
-from stream_detector.engine.models.base import LARGEST
+from stream_detector.engine.models.base import LARGEST, bounded
 from stream_detector.engine.models.compiled import Record, hot_step, step
 from stream_detector.engine.models.factor import (
     add_outer,
+    add_variance,
     drop,
     fill,
     multiply,
@@ -19,7 +20,9 @@ from stream_detector.engine.models.gaussian.state import Gaussian, Work
 from stream_detector.engine.models.pace import end_episode
 from stream_detector.engine.models.tails import stretch_at
 
-_IMPUTED_IN_A_ROW = 2  # more, and guesses would outweigh a rare feature's own values
+# Of the events in a row that lack a feature:
+_GUESSED = 50  # in this many it is guessed from the others, and then it is left as it is
+_GUESSES_WEIGHED = 1  # this many add to its weight; more would outweigh a rare feature's values
 _ROUNDING = 1e-13  # a relative change under this is no change
 _MOST, _LEAST = 1e38, 1e-37  # what a float32 holds
 
@@ -34,45 +37,63 @@ def clipping(log_p: float, test: Test, stretch: float) -> float:
 @hot_step
 def learn(rules: Record, model: Gaussian, x: Floats, clip: float, kept: float, work: Work) -> None:
     """Learn `x`, after `prepare`. Judged features are pulled in by `clip`, the rest by range."""
-    d, lacking = len(x), False
+    d, lacking, clipped = len(x), False, False
     for j in range(d):
-        feature = model.features[j]
-        if math.isnan(x[j]):
+        feature, value = model.features[j], x[j]
+        if math.isnan(value):
             work.lesson[j] = math.nan
-            feature.absent = min(feature.absent + 1, _IMPUTED_IN_A_ROW + 1)
+            feature.absent = min(feature.absent + 1, _GUESSED + 1)
             lacking = True
             continue
-        value = min(max(x[j], -LARGEST), LARGEST)
         if work.root[j]:
-            work.lesson[j] = min(max(clip * work.deviation[j], -LARGEST), LARGEST)
+            work.lesson[j], clipped = bounded(clip * work.deviation[j]), True
         else:
-            work.lesson[j] = young_lesson(rules, feature, value)
+            work.lesson[j] = young_lesson(rules, feature, bounded(value))
         note_value(feature, value, kept)
     guesses = impute(rules, model, work) if lacking else 0
+    weight = gain = spread = 0.0
     for j in range(d):
         feature, lesson = model.features[j], work.lesson[j]
         model.factor[j] *= kept
-        work.vector[j] = 0.0
-        if math.isnan(lesson):
-            rescale(model.factor, d, j, 1 / math.sqrt(kept))  # only its own values age a feature
+        if math.isnan(lesson):  # only lessons age a feature
+            rescale(model.factor, d, j, 1 / math.sqrt(kept))
+            work.vector[j] = 0.0
+            continue
+        if feature.absent > _GUESSES_WEIGHED:
+            rescale(model.factor, d, j, math.sqrt((1 - 1 / feature.weight) / kept))
         else:
             feature.weight = kept * feature.weight + 1
-            gain = 1 / feature.weight
-            feature.mean = feature.mean + gain * lesson
-            work.vector[j] = lesson * math.sqrt(1 - gain)
-    rank_one_update(model.factor, work.vector, 1.0)
+        if feature.weight != weight:  # usually they are all the same
+            weight, gain = feature.weight, 1 / feature.weight
+            spread = math.sqrt(1 - gain)
+        feature.mean = feature.mean + gain * lesson
+        work.vector[j] = lesson * spread
+    boost = rules.clip_boost if clipped else 1.0
+    if rules.shrinkage:
+        shrink(rules.shrinkage * boost, model, kept, work)
+    rank_one_update(model.factor, work.vector, (1 - rules.shrinkage) * boost)
     for guess in range(guesses):
         add_outer(model.factor, work.matrix[guess], 1.0)
     model.key.weight = kept * model.key.weight + 1
     model.key.squared_weight = kept * kept * model.key.squared_weight + 1
 
 
+@step
+def shrink(share: float, model: Gaussian, kept: float, work: Work) -> None:
+    """Give `share` of a lesson to the diagonal alone: owed at once, paid one feature at a time."""
+    for j in range(len(model.debts)):
+        model.debts[j] = kept * model.debts[j] + share * work.vector[j] ** 2
+    turn = model.key.turn = (model.key.turn + 1) % len(model.debts)
+    add_variance(model.factor, turn, model.debts[turn], work.spare)
+    model.debts[turn] = 0.0
+
+
 @hot_step
 def note_value(feature: Record, value: float, kept: float) -> None:
     """Follow how often, and by how little, a feature changes. Its floor comes from these."""
     change = abs(value - feature.last)
-    changed = feature.count > 0 and change > _ROUNDING * abs(value)
-    if changed and (change < feature.step or feature.step == 0):
+    changed = (feature.count > 0) & (change > _ROUNDING * abs(value))
+    if changed & ((change < feature.step) | (feature.step == 0)):
         feature.step = min(max(change, _LEAST), _MOST)
     feature.changing += (changed - feature.changing) / (kept * feature.weight + 1)
     feature.last, feature.absent = value, 0
@@ -109,7 +130,7 @@ def impute(rules: Record, model: Gaussian, work: Work) -> int:
     for j in range(d):
         feature = model.features[j]
         judged += work.root[j] > 0
-        if 0 < feature.absent <= _IMPUTED_IN_A_ROW and feature.count >= rules.settled:
+        if 0 < feature.absent <= _GUESSED and feature.count >= rules.settled:
             work.root[j] = math.sqrt(feature.weight)
             work.floor[j] = least_variance(rules, feature) * feature.weight
             guessed += 1
@@ -149,6 +170,7 @@ def restart(model: Gaussian) -> None:
     model.key.weight = model.key.squared_weight = 0.0
     model.key.restarted = True
     fill(model.factor, 0.0)
+    fill(model.debts, 0.0)
     for j in range(len(model.features)):
         feature = model.features[j]
         feature.mean = feature.weight = feature.step = feature.changing = feature.reach = 0.0

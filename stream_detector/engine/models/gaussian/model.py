@@ -1,15 +1,24 @@
 """The `multivariate` and `independent` models."""
 
-import math
 from typing import Any
 
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats, Ints
+from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.engine.keys import KeyTable
-from stream_detector.engine.models.base import ALWAYS, NEVER, SCORED, SKIPPED, WARMING, run
-from stream_detector.engine.models.compiled import hot_step, loop
+from stream_detector.engine.models.base import (
+    ALWAYS,
+    NEVER,
+    SCORED,
+    SKIPPED,
+    Batch,
+    Results,
+    leave_unscored,
+    report,
+    run,
+)
+from stream_detector.engine.models.compiled import loop
 from stream_detector.engine.models.factor import factor_size
 from stream_detector.engine.models.gaussian.learning import clipping, learn, restart
 from stream_detector.engine.models.gaussian.scoring import (
@@ -17,20 +26,20 @@ from stream_detector.engine.models.gaussian.scoring import (
     log_density_at,
     measure,
     prepare,
+    standing,
 )
 from stream_detector.engine.models.gaussian.state import (
     FEATURE,
     KEY,
+    OUTLIER,
+    OUTLIERS_LEARNED,
     Gaussian,
     divide_scratch,
     gaussian_rules,
     scratch,
 )
 from stream_detector.engine.models.pace import follow_episode, retention
-from stream_detector.engine.models.tails import TO_SCORE, log_tail
 from stream_detector.engine.scores import Explain, Learning, Scores
-
-_OUTLIERS_LEARNED = 3  # in one episode
 
 
 class GaussianModel:
@@ -46,24 +55,17 @@ class GaussianModel:
         table.declare("gaussian.key", dtype=KEY)
         table.declare("gaussian.features", features, dtype=FEATURE)
         table.declare("gaussian.factor", factor_size(features, full))
+        table.declare("gaussian.debts", features if settings.shrinkage else 0)
 
     def update(
         self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
     ) -> Scores:
+        return run(_update, self._state(), rows, clocks, values, learning, explain)
+
+    def _state(self) -> tuple[NDArray[Any], ...]:
         table = self._table
         arrays = table["gaussian.key"], table["gaussian.features"], table["gaussian.factor"]
-        state = self._rules, self._scratch, *arrays
-        return run(_update, state, rows, clocks, values, learning, explain)
-
-
-@hot_step
-def _most_seen(model: Gaussian, x: Floats) -> int:
-    """The count of the best known feature in `x`, or -1 when all are missing."""
-    most = -1
-    for j in range(len(x)):
-        if not math.isnan(x[j]):
-            most = max(most, model.features[j].count)
-    return most
+        return self._rules, self._scratch, *arrays, table["gaussian.debts"]
 
 
 @loop
@@ -73,52 +75,37 @@ def _update(
     keys: NDArray[Any],
     features: NDArray[Any],
     factors: Floats,
-    rows: Ints,
-    clocks: Floats,
-    values: Floats,
-    learning: int,
-    score_above: float,
-    log_density_below: float,
-    log_outside: float,
-    status: Codes,
-    score: Floats,
-    log_density: Floats,
-    rebaselined: Flags,
-    positions: Ints,
-    explained: Floats,
+    debts: Floats,
+    given: Any,
+    to_fill: Any,
 ) -> int:
+    batch, results = Batch(*given), Results(*to_fill)
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
-    for i in range(len(rows)):
-        model, x = Gaussian(keys[rows[i]], features[rows[i]], factors[rows[i]]), values[i]
-        seen, needed = _most_seen(model, x), rules.settled if model.key.restarted else rules.warmup
-        warm = seen >= needed
-        status[i] = SCORED if warm else WARMING if seen >= 0 else SKIPPED
-        score[i] = log_density[i] = math.nan
-        if seen < 0:
-            continue
-        test = prepare(rules, model, x, needed if warm else rules.settled, work)
-        distance = stretch = log_p = 0.0
-        if test.k:
-            distance, stretch = measure(test, work.deviation, work)
-            log_p = log_tail(stretch, test.k, test.m)
-        if warm:
-            score[i] = TO_SCORE * log_p + 0.0
-            log_density[i] = log_density_at(test, model, distance, work)
-            if score[i] > score_above or log_density[i] < log_density_below:
-                explain_event(test, model, work.deviation, log_outside, work, explained[count])
-                positions[count] = i
-                count += 1
+    for i in range(len(batch.rows)):
+        row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
+        model = Gaussian(keys[row], features[row], factors[row], debts[row])
+        status = standing(rules, model, x)
+        warm = status == SCORED
+        test = prepare(rules, model, x, warm, work)
+        distance, stretch, log_p = measure(test, work.deviation, work)
+        if not warm:
+            leave_unscored(results, i, status)
+        elif report(batch, results, i, log_p, log_density_at(test, model, distance, work)):
+            out = results.explained[count]
+            explain_event(test, model, work.deviation, batch.log_outside, work, out)
+            results.positions[count] = i
+            count += 1
 
-        if learning == NEVER or (warm and learning != ALWAYS):
+        if batch.learning == NEVER or status == SKIPPED or (warm and batch.learning != ALWAYS):
             continue
-        outlier, clip = log_p < rules.log_clip, 1.0
-        if warm and follow_episode(rules, model.key, outlier, clocks[i]):
+        outlier, clip = log_p < OUTLIER, 1.0
+        if warm and follow_episode(rules, model.key, outlier, clock):
             restart(model)
-            rebaselined[i] = True
+            results.rebaselined[i] = True
             continue
-        if outlier and rules.robust:
-            if model.key.episode_outliers > _OUTLIERS_LEARNED:
+        if rules.robust and log_p < rules.log_clip:
+            if outlier and model.key.episode_outliers > OUTLIERS_LEARNED:
                 continue
             clip = clipping(rules.log_clip, test, stretch)
-        learn(rules, model, x, clip, retention(rules, model.key, clocks[i]), work)
+        learn(rules, model, x, clip, retention(rules, model.key, clock), work)
     return count

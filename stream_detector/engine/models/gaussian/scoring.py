@@ -4,7 +4,18 @@ import math
 from typing import NamedTuple
 
 from stream_detector.arrays import Floats
-from stream_detector.engine.models.base import ALONE, EXPECTED, FINITE, HIGH, LOW, SHARE, SMALLEST
+from stream_detector.engine.models.base import (
+    ALONE,
+    EXPECTED,
+    FINITE,
+    HIGH,
+    LOW,
+    SCORED,
+    SHARE,
+    SKIPPED,
+    SMALLEST,
+    WARMING,
+)
 from stream_detector.engine.models.compiled import Record, hot_step, step
 from stream_detector.engine.models.factor import (
     add_variance,
@@ -16,7 +27,7 @@ from stream_detector.engine.models.factor import (
     variance,
 )
 from stream_detector.engine.models.gaussian.state import Gaussian, Work
-from stream_detector.engine.models.tails import TO_SCORE, log_tail, stretch_at
+from stream_detector.engine.models.tails import TO_SCORE, log_beta_tail, log_tail, stretch_at
 
 _CONSTANT_SPREAD = 1e-3  # the standard deviation of a constant feature, relative to its value
 _LOG_2PI = math.log(2 * math.pi)
@@ -39,21 +50,42 @@ def least_variance(rules: Record, feature: Record) -> float:
         least = rules.step_variance * feature.step * feature.step
     else:
         least = (_CONSTANT_SPREAD * feature.mean) ** 2
-    return float(max(least, SMALLEST**2))
+    return float(least + SMALLEST**2)
 
 
 @hot_step
-def prepare(rules: Record, model: Gaussian, x: Floats, least_count: int, work: Work) -> Test:
-    """Set up the test of those features of `x` that have been seen `least_count` times."""
+def standing(rules: Record, model: Gaussian, x: Floats) -> int:
+    """SCORED if `x` has a feature that is warm, WARMING if it has another, and else SKIPPED."""
+    status = SKIPPED
+    for j in range(len(x)):
+        if not math.isnan(x[j]):
+            if model.features[j].count >= warm_count(rules, model.key):
+                return SCORED
+            status = WARMING
+    return status
+
+
+@hot_step
+def warm_count(rules: Record, key: Record) -> int:
+    return int(rules.settled if key.restarted else rules.warmup)
+
+
+@hot_step
+def prepare(rules: Record, model: Gaussian, x: Floats, warm: bool, work: Work) -> Test:
+    """Set up the test of the warm features of `x`; while there are none, of the settled ones."""
     key, k, floored = model.key, 0, False
-    weight, count = math.inf, 2**31
+    least_count = warm_count(rules, key) if warm else rules.settled
+    weight, count, latest, root = math.inf, 2**31, 0.0, 0.0
     for j in range(len(x)):
         feature = model.features[j]
         work.root[j] = work.deviation[j] = 0.0
         if not math.isnan(x[j]) and feature.count >= least_count:
             k += 1
-            weight, count = min(weight, feature.weight), min(count, feature.count)
-            work.root[j], work.deviation[j] = math.sqrt(feature.weight), x[j] - feature.mean
+            if feature.weight != latest:  # usually they are all the same
+                latest, root = feature.weight, math.sqrt(feature.weight)
+                weight = min(weight, latest)
+            count = min(count, feature.count)
+            work.root[j], work.deviation[j] = root, x[j] - feature.mean
             work.floor[j] = least_variance(rules, feature) * feature.weight
             floored |= model.factor[j] < work.floor[j]
     factor = model.factor
@@ -88,15 +120,25 @@ def degrees_of_freedom(full: bool, k: int, events: float) -> tuple[float, float]
 
 
 @hot_step
-def measure(test: Test, deviation: Floats, work: Work) -> tuple[float, float]:
-    """The squared Mahalanobis distance under the 1/m covariance, and its stretch (see `tails`)."""
+def measure(test: Test, deviation: Floats, work: Work) -> tuple[float, float, float]:
+    """The squared distance under the 1/m covariance, its stretch (see `tails`), and log p."""
+    if test.k == 0:
+        return 0.0, 0.0, 0.0
     for j in range(len(deviation)):
         work.vector[j] = deviation[j] * work.root[j]
     distance = mahalanobis(test.factor, work.vector)
     if distance < FINITE:
-        return distance, math.log(1 + test.scale * distance)
+        ratio = test.scale * distance
+        stretch, y = math.log(1 + ratio), ratio / (1 + ratio)
+    else:
+        distance, stretch, y = FINITE, huge_stretch(test, deviation, work), 1.0
+    return distance, stretch, log_beta_tail(stretch, y, test.k, test.m)
+
+
+@step
+def huge_stretch(test: Test, deviation: Floats, work: Work) -> float:
     unit = in_own_unit(deviation, work.root, work.vector)
-    return FINITE, math.log(test.scale * mahalanobis(test.factor, work.vector)) + 2 * math.log(unit)
+    return math.log(test.scale * mahalanobis(test.factor, work.vector)) + 2 * math.log(unit)
 
 
 @step

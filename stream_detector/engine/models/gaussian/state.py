@@ -12,7 +12,12 @@ from stream_detector.engine.models.base import as_record
 from stream_detector.engine.models.compiled import Record, hot_step
 from stream_detector.engine.models.pace import PACE_FIELDS, pace_rules
 
-KEY = np.dtype([("weight", np.float64), ("squared_weight", np.float64), *PACE_FIELDS], align=True)
+OUTLIER = math.log(1e-3)  # the log p under which an event is part of an episode
+OUTLIERS_LEARNED = 3  # in one episode
+
+KEY = np.dtype(
+    [("weight", np.float64), ("squared_weight", np.float64), *PACE_FIELDS, ("turn", np.int32)]
+)
 FEATURE = np.dtype(
     [
         ("mean", np.float64),
@@ -33,6 +38,7 @@ class Gaussian(NamedTuple):
     key: Record
     features: NDArray[Any]
     factor: Floats
+    debts: Floats  # to the diagonal; empty without shrinkage
 
 
 class Work(NamedTuple):
@@ -69,10 +75,21 @@ def gaussian_rules(settings: ModelSettings, features: int) -> NDArray[Any]:
         unlearned=unlearned,  # a feature's first values only show how far it strays
         settled=min(warmup, 2 * features + 20),  # from here its covariance can judge an event
         warmup=warmup,
-        log_clip=math.log(1e-3),
+        log_clip=math.log(settings.clip),
+        clip_boost=_clip_boost(settings.clip, features) if robust else 1.0,
+        shrinkage=float(settings.shrinkage),
         # Rounding to steps of q adds a variance of q²/12. The textbook only avoids dividing by 0.
         step_variance=1 / 12 if robust else 1e-12,
         least_changes=2.5 if robust else 0.0,
         least_changing=0.006 if robust else 0.0,
         **pace_rules(settings, features, least_memory=features + 2),
     )
+
+
+def _clip_boost(tail: float, d: int) -> float:
+    """d / E[min(χ², c²)], which makes up for the variance that clipping at this tail removes."""
+    squares = np.linspace(0, math.sqrt(d) + 7, 2001)[1:] ** 2
+    log_mass = (d - 1) / 2 * np.log(squares) - squares / 2  # of χ, on an even grid
+    mass = np.exp(log_mass - log_mass.max())
+    limit = squares[np.searchsorted(np.cumsum(mass), (1 - tail) * mass.sum())]
+    return float(mass @ squares / (mass @ np.minimum(squares, limit)))

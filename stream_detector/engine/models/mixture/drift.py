@@ -1,0 +1,67 @@
+"""A feature's drift: its mean over the latest events, less its mean over many more."""
+
+import numpy as np
+
+from stream_detector.engine.models.compiled import Record, hot_step, step
+from stream_detector.engine.models.mixture.channel import (
+    add,
+    bandwidth,
+    collect,
+    log_share,
+    nearest,
+    usual_range,
+)
+from stream_detector.engine.models.mixture.surprises import is_glimpse
+
+_RECENT, _LONG = 64, 512  # events
+_STRIDE = 4  # it moves slowly, so it is judged once in this many events
+_SAMPLE = 8
+
+DRIFT = np.dtype(
+    [(name, np.float64) for name in ("recent", "long", "width", "log_p")] + [("count", np.int64)]
+)
+
+
+@hot_step
+def follow_drift(
+    drift: Record, channel: Record, values: Record, value: float, learns: bool, kept: float
+) -> None:
+    """Take a value that the channel `values` has learned. `log_p` stands until the next one."""
+    drift.count += 1
+    drift.recent += (value - drift.recent) / min(drift.count, _RECENT)
+    drift.long += (value - drift.long) / min(drift.count, _LONG)
+    if drift.count % _STRIDE == 0 and drift.count > _RECENT:
+        _judge(drift, channel, values, learns, kept)
+
+
+@step
+def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: float) -> None:
+    shift, warm = drift.recent - drift.long, drift.count > _LONG
+    if channel.count < _SAMPLE:
+        collect(channel, shift, _SAMPLE)
+        return
+    # With few distinct values, the drift jumps at each change; one jump must not be a surprise.
+    jump = bandwidth(values, (values.high - values.low) / values.size) / _RECENT
+    noise = values.step / 40  # a quarter of the drift that noise alone would make
+    drift.width = bandwidth(channel, max(channel.step / 2, jump, noise))
+    closest = nearest(channel, shift)
+    drift.log_p = log_share(channel, shift, closest, drift.width) if warm else 0.0
+    if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p, _STRIDE):
+        add(channel, shift, closest, drift.width, kept**_STRIDE, 1.0)
+
+
+@step
+def reset_drift(drift: Record) -> None:
+    """Start the means again, at a new normal. How far they usually part is still known."""
+    drift.count, drift.recent, drift.long, drift.log_p = 0, 0.0, 0.0, 0.0
+
+
+@step
+def drift_range(
+    drift: Record, channel: Record, value: float, outside: float
+) -> tuple[float, float, float]:
+    """Where `value` would be without the drift, and how far a usual drift would take it."""
+    shift = drift.recent - drift.long
+    _, low, high = usual_range(channel, shift, drift.width, outside)
+    expected = value - shift
+    return expected, expected + min(low, 0.0), expected + max(high, 0.0)
