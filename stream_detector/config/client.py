@@ -6,18 +6,27 @@ from typing import Any
 
 from pydantic import ConfigDict, RootModel, SecretStr, model_validator
 
-# The detector's guarantees rest on its own values for these.
-_RESERVED = {
-    "acks",
-    "auto.offset.reset",
-    "enable.auto.commit",
-    "enable.idempotence",
-    "enable.partition.eof",
-    "group.id",
-    "isolation.level",
-    "request.required.acks",
-    "transactional.id",
+# What the delivery guarantee rests on, with the ways to write the value that it needs.
+_FIXED = {
+    "acks": ("all", "-1"),
+    "auto.commit.enable": ("false",),
+    "auto.offset.reset": (),
+    "enable.auto.commit": ("false",),
+    "enable.auto.offset.store": ("false",),
+    "enable.idempotence": ("true",),
+    "enable.partition.eof": ("true",),
+    "isolation.level": ("read_committed",),
+    "partition.assignment.strategy": ("cooperative-sticky",),
+    "request.required.acks": ("all", "-1"),
+    "test.mock.num.brokers": (),
+    "transactional.id": (),
 }
+_ELSEWHERE = {
+    "bootstrap.servers": "kafka.brokers",
+    "group.id": "kafka.group",
+    "metadata.broker.list": "kafka.brokers",
+}
+TOKEN_FUNCTION = "oauth_cb"
 
 
 def _from_environment(reference: re.Match[str]) -> str:
@@ -43,6 +52,20 @@ def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+def _bare(name: str) -> str:
+    """librdkafka also takes a topic's settings with these prefixes."""
+    return name.removeprefix("default.topic.config.").removeprefix("topic.")
+
+
+def _check(name: str, value: str) -> None:
+    if name in _ELSEWHERE:
+        raise ValueError(f'write "{name}" as {_ELSEWHERE[name]} instead')
+    if value.lower() not in _FIXED.get(_bare(name), [value.lower()]):
+        raise ValueError(f'"{name}" cannot be changed: the delivery guarantee needs it')
+    if (name.endswith("_cb") and name != TOKEN_FUNCTION) or name in ("logger", "on_delivery"):
+        raise ValueError(f'"{name}" is for programs, and cannot be set here')
+
+
 class ClientSettings(RootModel[dict[str, SecretStr]]):
     """The [kafka.client] table, for librdkafka."""
 
@@ -55,9 +78,14 @@ class ClientSettings(RootModel[dict[str, SecretStr]]):
         if not isinstance(table, dict):
             return table
         flat = flatten(table)
-        if reserved := sorted(_RESERVED & flat.keys()):
-            raise ValueError(f'"{reserved[0]}" cannot be changed: the delivery guarantee needs it')
-        return flat
+        for name, value in flat.items():
+            _check(name, value)
+        if "security.protocol" not in flat and (
+            unused := next((name for name in flat if name.startswith(("sasl.", "ssl."))), None)
+        ):
+            protocol = "SASL_SSL" if any(name.startswith("sasl.") for name in flat) else "SSL"
+            raise ValueError(f'"{unused}" does nothing without "security.protocol" = "{protocol}"')
+        return {name: value for name, value in flat.items() if _bare(name) not in _FIXED}
 
     def reveal(self) -> dict[str, str]:
         """The values, with the environment read now: offline commands never need it."""

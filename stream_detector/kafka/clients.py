@@ -1,15 +1,20 @@
 """librdkafka's settings for each of the clients that we make."""
 
 import logging
+import math
+import pkgutil
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from stream_detector.config.client import TOKEN_FUNCTION
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import UserError
-from stream_detector.kafka.failures import error_of
+from stream_detector.kafka.failures import error_of, refusal
+from stream_detector.kafka.redaction import keep_secret, redact
 
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")
@@ -42,6 +47,7 @@ _PRODUCER = {
     "message.timeout.ms": 10_000,
 }
 _TRANSACTION_TIMEOUT_MS = 5000  # a crashed copy holds up readers for this long
+_REMINDER_SECONDS = 60.0
 
 
 class Clients:
@@ -49,10 +55,19 @@ class Clients:
         self.group = group
         self.last_error: KafkaError | None = None
         self._brokers = settings.brokers
+        self._warn_at = math.inf
         try:
-            self._given = settings.client.reveal()
+            given = settings.client.reveal()
         except ValueError as error:
             raise UserError(f"kafka.client: {error}.") from None
+        keep_secret(given)
+        self._given: dict[str, Any] = dict(given)
+        if TOKEN_FUNCTION in given:
+            self._given[TOKEN_FUNCTION] = _token_function(given[TOKEN_FUNCTION])
+
+    def connected(self) -> None:
+        """From now on a refused login only makes requests time out, so its cause is logged."""
+        self._warn_at = -math.inf
 
     def admin(self) -> AdminClient:
         return self._make(AdminClient, {})
@@ -66,8 +81,9 @@ class Clients:
     def member(self, client_id: str) -> Consumer:
         """A consumer that holds our place in the group, and reads nothing."""
         classic = self._given.get("group.protocol", "classic") == "classic"
-        own = {"group.id": self.group, "enable.auto.commit": False, "client.id": client_id}
-        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}))
+        own = {"group.id": self.group, "enable.auto.commit": False}
+        # The other copies read from its id which detector this is.
+        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}), client_id)
 
     def producer(self, transactional_id: str | None = None) -> Producer:
         if transactional_id is None:
@@ -80,14 +96,32 @@ class Clients:
         }
         return self._make(Producer, _PRODUCER | own)
 
-    def _make(self, kind: Callable[[dict[str, Any]], Client], own: dict[str, Any]) -> Client:
+    def _make(
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        own: dict[str, Any],
+        client_id: str | None = None,
+    ) -> Client:
         base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._note}
         try:
-            return kind(base | own | self._given)
+            return kind(base | own | self._given | ({"client.id": client_id} if client_id else {}))
         except KafkaException as exception:
-            raise UserError(f"kafka.client: {error_of(exception).str()}.") from None
+            raise UserError(f"kafka.client: {redact(error_of(exception).str())}.") from None
 
     def _note(self, error: KafkaError) -> None:
-        log.debug("Kafka: %s", error.str())
+        log.debug("Kafka: %s", redact(error.str()))
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
             self.last_error = error
+        if time.monotonic() >= self._warn_at and (cause := refusal(error)):
+            self._warn_at = time.monotonic() + _REMINDER_SECONDS
+            log.error("%s", cause)
+
+
+def _token_function(name: str) -> Callable[[str], Any]:
+    """The user's "module:function", which fetches an OAuth token."""
+    try:
+        function: Callable[[str], Any] = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        advice = f'"{TOKEN_FUNCTION}" must name a function on PYTHONPATH, as "module:function"'
+        raise UserError(f"kafka.client: {advice} ({error}).") from None
+    return function

@@ -16,9 +16,9 @@ from confluent_kafka import (
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec
 
 from stream_detector.config.kafka import KafkaSettings
-from stream_detector.errors import ServiceError, TryAgainError, UserError, did_you_mean
+from stream_detector.errors import TryAgainError, UserError, did_you_mean
 from stream_detector.kafka.clients import Clients
-from stream_detector.kafka.failures import attempt, error_of, failure
+from stream_detector.kafka.failures import attempt, error_of, failure, refusal, unreachable
 from stream_detector.kafka.outbox import Outgoing, send
 
 Offsets = dict[int, int]  # by partition
@@ -46,15 +46,16 @@ class Cluster:
         deadline = time.monotonic() + TIMEOUT
         while True:
             try:
-                return list(self._admin.list_topics(timeout=1).topics)
+                names = list(self._admin.list_topics(timeout=1).topics)
+                self.clients.connected()
+                return names
             except KafkaException as exception:
                 self._admin.poll(0)
                 error = self.clients.last_error or error_of(exception)
-            if error.code() == KafkaError._AUTHENTICATION:
-                raise UserError(f"Kafka refused the login in kafka.client: {error.str()}")
+            if cause := refusal(error):
+                raise UserError(cause)
             if time.monotonic() > deadline:
-                advice = "Check kafka.brokers, and kafka.client if the cluster is secured."
-                raise ServiceError(f"Cannot reach Kafka at {self.brokers}: {error.str()}. {advice}")
+                raise unreachable(self.brokers, error)
 
     def require(self, topic: str) -> TopicInfo:
         """Connect, and describe a topic that the user named."""

@@ -5,13 +5,22 @@ from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException
 
-from stream_detector.errors import TryAgainError, UserError
+from stream_detector.errors import ServiceError, TryAgainError, UserError
+from stream_detector.kafka.redaction import redact
 
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "topic",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "group",
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "transactional id",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "cluster",
+}
+# The operation in an ACL, by how `doing` begins. The first that fits is taken; otherwise Read.
+_OPERATIONS = {
+    "describe the configuration": "DescribeConfigs",
+    "describe": "Describe",
+    "read the offsets": "Describe",
+    "start transactions": "Write",
+    "write": "Write",
 }
 _NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
 
@@ -23,14 +32,31 @@ def error_of(exception: KafkaException) -> KafkaError:
 
 def failure(doing: str, error: KafkaError) -> Exception:
     """`doing` completes "Could not …"."""
-    if error.code() in _DENIED:
+    if resource := _DENIED.get(error.code()):
+        needed = next(
+            (name for start, name in _OPERATIONS.items() if doing.startswith(start)), "Read"
+        )
         return UserError(
-            f"Could not {doing}: this user lacks a right on the {_DENIED[error.code()]}."
+            f"Could not {doing}: this user lacks the right {needed} on the {resource}. "
+            "docs/security.md lists the ACLs."
         )
     if error.code() in _NO_TRANSACTIONS and "transaction" in doing:
         advice = 'For a broker without transactions, set kafka.guarantee = "at-least-once".'
-        return UserError(f"Could not {doing}: {error.str()}. {advice}")
-    return TryAgainError(f"Could not {doing}: {error.str()}.")
+        return UserError(f"Could not {doing}: {redact(error.str())}. {advice}")
+    return TryAgainError(f"Could not {doing}: {redact(error.str())}.")
+
+
+def refusal(error: KafkaError) -> str | None:
+    """What to tell the user, if a connection failed in a way that waiting will not mend."""
+    text = redact(error.str())
+    if error.code() == KafkaError._AUTHENTICATION:
+        return f"Kafka refused the login in kafka.client: {text}."
+    return None
+
+
+def unreachable(brokers: str, error: KafkaError) -> ServiceError:
+    advice = "Check kafka.brokers, and kafka.client if the cluster is secured."
+    return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(error.str())}. {advice}")
 
 
 @contextmanager
