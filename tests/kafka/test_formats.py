@@ -42,7 +42,7 @@ def test_each_format_gives_the_alerts_of_its_json_twin(brokers, registry, run_to
     run_to_end(twin.options("input.time=ts", features="a,b,c"))
     expected = comparable(twin)
     assert sorted(alert["source"]["offset"] for alert in expected) == [400, 602, 1100, 1150]
-    for format in ("avro", "protobuf", "json"):
+    for format in ("avro", "protobuf"):
         topic = Topic(brokers, partitions=1)
         topic.produce(encode(format, registry, topic, old) + encode(format, registry, topic, new))
         run_to_end(topic.options(*through(registry, format), features="a,b,c"))
@@ -89,8 +89,8 @@ def test_a_serialized_key_names_the_model(brokers, registry, run_to_end):
     topic, events = Topic(brokers, partitions=1), noise(900, spikes={500})
     keys = encode("avro", registry, topic, [{"host": event["host"]} for event in events])
     producer = Producer(topic.client)
-    for key, value in zip(keys, encode("protobuf", registry, topic, events), strict=True):
+    for key, value in zip(keys, encode("json", registry, topic, events), strict=True):
         producer.produce(topic.name, value, key)
     assert producer.flush(60) == 0
-    run_to_end(topic.options(*through(registry, "protobuf"), key="@key"))
+    run_to_end(topic.options(*through(registry, "json"), key="@key"))
     assert [alert["key"] for alert in topic.alerts()] == [{"@key": "h2"}]

@@ -12,34 +12,49 @@ from itertools import count
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
 from stream_detector.events.registry import values
 from stream_detector.events.registry.client import Definition
 from stream_detector.events.registry.objects import ObjectDecoder, RejectedError, follow
-from stream_detector.events.table import Fault, Reason
+from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason
 
 Convert = Callable[[Any], Any]
 
-# A record may have this many more array items than it has bytes.
+# Array items that are not plain values: a record may have this many more than it has bytes,
 _SPARE_ITEMS = 100
+# and in all no more than JSON of the largest size could hold.
+_MAX_ITEMS = MAX_EVENT_BYTES // len('{"a":0},')
 _SIZED = ("boolean", "int", "long", "float", "double", "bytes", "string")
-_TIMES: dict[tuple[str, str], Convert] = {
-    ("int", "date"): values.day,
-    ("long", "timestamp-millis"): lambda n: values.instant(n * 1000),
-    ("long", "timestamp-micros"): values.instant,
-    ("long", "timestamp-nanos"): lambda n: values.instant(n // 1000),
-    ("long", "local-timestamp-millis"): lambda n: values.instant(n * 1000, ""),
-    ("long", "local-timestamp-micros"): lambda n: values.instant(n, ""),
-    ("long", "local-timestamp-nanos"): lambda n: values.instant(n // 1000, ""),
-}
 _TOO_DEEP = Fault(Reason.TOO_DEEP, "the record is nested more deeply than Avro can be read")
-_TOO_MANY = Fault(Reason.TOO_LARGE, "the record declares more items than it has bytes")
+_TOO_MANY = Fault(Reason.TOO_LARGE, "the record's arrays have too many items")
 _NOT_AN_OBJECT = Fault(Reason.NOT_AN_OBJECT, "the record is Avro, but not a record or a map")
 _MISFIT = Fault(Reason.MALFORMED, "the record does not fit its Avro schema")
 
 _HOOK = "stream_detector"
+
+
+def _deferred(base: type, convert: Callable[[Sequence[Any]], Sequence[Any]]) -> type:
+    """A type that only marks a number, since converting a column at once is far quicker."""
+    return type("Deferred", (base,), {"__slots__": (), "convert": staticmethod(convert)})
+
+
+def _time(per_second: int, utc: bool) -> type:
+    return _deferred(
+        int, lambda ticks: values.instants([n * 10**6 // per_second for n in ticks], utc)
+    )
+
+
+_SINGLE = _deferred(float, values.singles)
+_TIMES: dict[tuple[str, str], Convert] = {
+    ("long", f"{prefix}timestamp-{unit}"): _time(per_second, utc=not prefix)
+    for prefix in ("", "local-")
+    for unit, per_second in (("millis", 10**3), ("micros", 10**6), ("nanos", 10**9))
+}
+_TIMES["int", "date"] = values.day
+_DEFERRED = {_SINGLE, *_TIMES.values()}
 
 
 def _call_hook(value: Any, writer_schema: Any, reader_schema: Any) -> Any:
@@ -70,7 +85,7 @@ class _AvroCodec:
 
     def parse(self, payload: bytes) -> Any:
         stream = BytesIO(payload)
-        self._items_left = len(payload) + _SPARE_ITEMS
+        self._items_left = min(len(payload) + _SPARE_ITEMS, _MAX_ITEMS)
         parsed = schemaless_reader(stream, self._schema, handle_unicode_errors="replace")
         if stream.read(1):
             raise RejectedError(_MISFIT)
@@ -84,10 +99,17 @@ class _AvroCodec:
         return _TOO_DEEP if isinstance(error, RecursionError) else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:
-        return follow(objects, path)
+        found = follow(objects, path)
+        kinds: set[Any] = set(map(type, found))
+        for kind in kinds & _DEFERRED:
+            if len(kinds) == 1:
+                return list(kind.convert(found))
+            converted = iter(kind.convert([value for value in found if type(value) is kind]))
+            found = [next(converted) if type(value) is kind else value for value in found]
+        return found
 
-    def plain(self, parsed: Any) -> Any:
-        return parsed
+    def json(self, parsed: Any) -> bytes:
+        return msgspec.json.encode(parsed, enc_hook=lambda marked: marked.convert([marked])[0])
 
     def _rewrite(self, schema: Any) -> Any:
         """Keeps only what reading needs: fastavro refuses defaults that registries accept."""
@@ -105,7 +127,9 @@ class _AvroCodec:
             return names | {"type": "record", "fields": fields}
         if kind == "array":
             items = self._rewrite(schema["items"])
-            sized = isinstance(schema["items"], list) or schema["items"] in _SIZED
+            given = schema["items"]
+            branches = [b for b in given if b != "null"] if isinstance(given, list) else [given]
+            sized = all(branch in _SIZED for branch in branches)
             return {"type": kind, "items": items if sized else self._wrap(items, self._count)}
         if kind == "map":
             return {"type": kind, "values": self._rewrite(schema["values"])}
@@ -117,7 +141,7 @@ class _AvroCodec:
 
     def _leaf(self, schema: dict[str, Any]) -> Any:
         kind, logical = schema["type"], schema.get("logicalType", "")
-        convert = values.single if kind == "float" else _TIMES.get((kind, logical))
+        convert = _SINGLE if kind == "float" else _TIMES.get((kind, logical))
         if kind in ("bytes", "fixed"):
             convert = values.base64
             if logical == "decimal":

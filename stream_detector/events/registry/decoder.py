@@ -17,7 +17,8 @@ from stream_detector.events.texts import MAX_KEY_CHARACTERS
 
 _HEADER = 5
 _OVERSIZED = b"longer than a header"
-_REMEMBERED_KEYS = 1 << 16
+_REMEMBERED_KEY_BYTES = 32 << 20
+_BYTES_PER_ENTRY = 200
 _UNFRAMED = Fault(Reason.MALFORMED, "the record does not begin with a zero byte and a schema id")
 
 
@@ -33,6 +34,7 @@ class RegistryDecoder:
         self._schemas = Schemas(registry, fields)
         self._key_schemas = Schemas(registry, [], for_keys=True) if reads_keys else None
         self._keys: dict[bytes | None, Any] = {}
+        self._key_bytes = 0
 
     def decode(self, values: Sequence[bytes]) -> Table:
         headers = _headers(values)
@@ -51,8 +53,8 @@ class RegistryDecoder:
         """A key that no schema can read stays as it is: plain keys may begin with a zero too."""
         if self._key_schemas is None:
             return keys
-        if len(self._keys) > _REMEMBERED_KEYS:
-            self._keys = {}
+        if self._key_bytes > _REMEMBERED_KEY_BYTES:
+            self._keys, self._key_bytes = {}, 0
         new = [
             key
             for key in set(keys).difference(self._keys)
@@ -60,6 +62,7 @@ class RegistryDecoder:
         ]
         if new:
             self._keys |= _read_keys(self._key_schemas, new)
+            self._key_bytes += sum(_BYTES_PER_ENTRY + 2 * len(key) for key in new)
         return list(map(self._keys.get, keys, keys)) if self._keys else keys
 
     def commonest_format(self, values: Sequence[bytes]) -> str:

@@ -22,10 +22,14 @@ _CONTAINERS = {f"google.protobuf.{name}Value": "value" for name in _WRAPPED} | {
     "google.protobuf.ListValue": "values",
 }
 _ANY_VALUE = "google.protobuf.Value"
-_SCALARS: dict[str, Callable[[Any], Any]] = {
-    "google.protobuf.Timestamp": lambda m: values.instant(m.seconds * 10**6 + m.nanos // 1000),
-    "google.protobuf.Duration": lambda m: (m.seconds * 10**9 + m.nanos) / 10**9,
-    "confluent.type.Decimal": lambda m: values.decimal(m.value, m.scale),
+_SCALARS: dict[str, Callable[[Messages], Sequence[Any]]] = {
+    "google.protobuf.Timestamp": lambda times: values.instants(
+        [time.seconds * 10**6 + time.nanos // 1000 for time in times]
+    ),
+    "google.protobuf.Duration": lambda spans: [
+        (s.seconds * 10**9 + s.nanos) / 10**9 for s in spans
+    ],
+    "confluent.type.Decimal": lambda numbers: [values.decimal(n.value, n.scale) for n in numbers],
 }
 _SPECIAL = {*_CONTAINERS, *_SCALARS, _ANY_VALUE}
 
@@ -130,8 +134,8 @@ def _convert(field: Any, found: Sequence[Any]) -> Sequence[Any]:
 
 
 def _convert_messages(kind: Any, messages: Messages) -> Sequence[Any]:
-    if scalar := _SCALARS.get(kind.full_name):
-        return list(map(scalar, messages))
+    if convert := _SCALARS.get(kind.full_name):
+        return convert(messages)
     if name := _CONTAINERS.get(kind.full_name):
         return _read(kind.fields_by_name[name], messages)
     whole = objects(kind, messages)

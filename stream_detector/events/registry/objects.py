@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, Protocol
 
-import msgspec
 import numpy as np
 
 from stream_detector.events.table import Column, Fault
@@ -30,7 +29,7 @@ class Codec(Protocol):
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]: ...
 
-    def plain(self, parsed: Any) -> Any: ...
+    def json(self, parsed: Any) -> bytes: ...
 
 
 @dataclass(slots=True)
@@ -48,7 +47,7 @@ class ObjectTable:
         return self.columns[field]
 
     def event(self, position: int) -> bytes:
-        return msgspec.json.encode(self.codec.plain(self.codec.parse(self.payloads[position])))
+        return self.codec.json(self.codec.parse(self.payloads[position]))
 
 
 class ObjectDecoder:

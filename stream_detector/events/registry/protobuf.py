@@ -5,6 +5,7 @@ from base64 import b64decode
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
@@ -89,8 +90,8 @@ class _MessageCodec:
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:
         return messages.column(self._kind, objects, path)
 
-    def plain(self, parsed: Any) -> Any:
-        return messages.objects(self._kind, [parsed])[0]
+    def json(self, parsed: Any) -> bytes:
+        return msgspec.json.encode(messages.objects(self._kind, [parsed])[0])
 
 
 def _descriptor(text: str) -> FileDescriptorProto:

@@ -1,24 +1,26 @@
 """Values of types that JSON lacks, as a JSON writer would give them."""
 
-import math
 from base64 import b64encode
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date
 
 import numpy as np
 import orjson
 
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = date(1970, 1, 1)
+_MICROSECONDS = range(-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)  # the years 1 to 9999
 _MAX_DECIMAL_BYTES = 128
 _MAX_SCALE = 400
 
 
-def instant(microseconds: int, zone: str = "Z") -> str | int:
+def instants(microseconds: Sequence[int], utc: bool = True) -> list[str | int]:
     """ISO 8601. Outside the years 1 to 9999, where "never" is often put, the number stays."""
-    try:
-        return (_EPOCH + timedelta(0, 0, microseconds)).isoformat() + zone
-    except OverflowError:
-        return microseconds
+    if microseconds and not (
+        min(microseconds) in _MICROSECONDS and max(microseconds) in _MICROSECONDS
+    ):
+        return [instants([n], utc)[0] if n in _MICROSECONDS else n for n in microseconds]
+    times = np.array(microseconds, np.int64).view("datetime64[us]")
+    return list(np.datetime_as_string(times, timezone="UTC" if utc else "naive").tolist())
 
 
 def day(days: int) -> str | int:
@@ -40,14 +42,7 @@ def decimal(digits: bytes, scale: int) -> float | int | None:
 def singles(numbers: Sequence[float]) -> list[float | None]:
     """32-bit floats as they are written in text: 0.1, not 0.10000000149."""
     text = orjson.dumps(np.array(numbers, np.float32), option=orjson.OPT_SERIALIZE_NUMPY)
-    shortest: list[float | None] = orjson.loads(text)
-    return shortest
-
-
-def single(number: float) -> float | None:
-    if not math.isfinite(number):
-        return None
-    return float(orjson.dumps(np.float32(number), option=orjson.OPT_SERIALIZE_NUMPY))
+    return list(orjson.loads(text))
 
 
 def base64(data: bytes) -> str:

@@ -49,8 +49,14 @@ def array(items):
         (logical("long", "timestamp-millis"), MOMENT, "2026-11-03T09:14:07.120000Z"),
         (["null", logical("long", "timestamp-micros")], MOMENT, "2026-11-03T09:14:07.120000Z"),
         (logical("long", "timestamp-nanos"), 1_500_000_000, "1970-01-01T00:00:01.500000Z"),
-        (logical("long", "local-timestamp-millis"), 1000, "1970-01-01T00:00:01"),
+        (logical("long", "local-timestamp-millis"), 1000, "1970-01-01T00:00:01.000000"),
         (logical("long", "timestamp-micros"), 2**63 - 1, 2**63 - 1),
+        (
+            logical("long", "timestamp-micros"),
+            -62_135_596_800 * 10**6,
+            "0001-01-01T00:00:00.000000Z",
+        ),
+        (logical("long", "timestamp-millis"), 253_402_300_799_999, "9999-12-31T23:59:59.999000Z"),
         (logical("int", "date"), date(2026, 11, 3), "2026-11-03"),
         (logical("int", "time-millis"), 1500, 1500),
         (logical("string", "uuid"), UUID(int=0), "00000000-0000-0000-0000-000000000000"),
@@ -80,6 +86,14 @@ def test_paths_go_through_records_unions_and_maps(registry):
     table = decoder_for(registry, "avro", paths).decode(list(map(write, events)))
     assert table.column("tags.k8s.pod") == ["a", 7, None]
     assert_same_as_json(table, events, paths)
+
+
+def test_a_column_may_mix_types(registry):
+    start = avro_header(registry, record(x=["null", "float", logical("long", "timestamp-micros")]))
+    data = [b"\0", b"\2" + struct.pack("<f", 0.1), b"\4\0", b"\4" + varint(2**63)]
+    table = decoder_for(registry, "avro").decode([start + each for each in data])
+    twins = [{"x": x} for x in (None, 0.1, "1970-01-01T00:00:00.000000Z", 2**62)]
+    assert_same_as_json(table, twins, ["x"])
 
 
 def test_each_record_is_read_with_its_own_schema(registry):
@@ -145,6 +159,11 @@ def test_nesting_is_read_up_to_the_limit(registry):
         (array("null"), varint(2**62), Reason.MALFORMED),
         (array("null"), varint(2**24), Reason.TOO_LARGE),
         (array(record("Empty")), varint(2**24), Reason.TOO_LARGE),
+        (
+            array(["null", record("Item", a="int")]),
+            varint(2**19) + bytes(2**18 + 1),
+            Reason.TOO_LARGE,
+        ),
         (NODE, b"\2" * 1_000_000, Reason.TOO_DEEP),
         (record("Loop", again="Loop"), b"", Reason.TOO_DEEP),
         (record("Tree", kids=array("Tree")), b"\2" * 1_000_000, Reason.TOO_DEEP),

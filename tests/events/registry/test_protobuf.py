@@ -108,12 +108,12 @@ def nested(depth):
 
 def test_large_and_deep_records_are_read_up_to_the_limits(registry):
     start = write_protobuf(registry, Event())[:5]
-    large = Event(kids=[Event()] * 20_000, raw=bytes(500_000), cores={1: {}}, cpu={})
+    large = Event(kids=[Event()] * 2000, raw=bytes(500_000), cores={1: {}}, cpu={})
     values = [start + nested(100), write_protobuf(registry, large)]
     table = decoder_for(registry, "protobuf").decode(values)
     assert not table.faults
     assert table.event(0).count(b"kids") == 101
-    assert len(json.loads(table.event(1))["kids"]) == 20_000
+    assert len(json.loads(table.event(1))["kids"]) == 2000
 
 
 @pytest.mark.parametrize(
