@@ -44,16 +44,25 @@ def load_tree(
     """The settings as written, not yet checked, and what to call their source in a message."""
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
-    tree = _read(path) if path else {}
-    changes = [
+    tree = read_tree(path) if path else {}
+    changes = [*environment_overrides(environment or {}), *overrides]
+    source = f"{path}{' with its overrides' if changes else ''}" if path else "settings"
+    return apply_overrides(tree, changes), source
+
+
+def environment_overrides(environment: Mapping[str, str]) -> list[tuple[str, object]]:
+    return [
         parse_override(f"{name.removeprefix(ENVIRONMENT_PREFIX).lower().replace('__', '.')}={text}")
-        for name, text in sorted((environment or {}).items())
+        for name, text in sorted(environment.items())
         if name.startswith(ENVIRONMENT_PREFIX)
     ]
-    changes += overrides
-    for name, value in changes:
+
+
+def apply_overrides(tree: Tree, overrides: Iterable[tuple[str, object]]) -> Tree:
+    """Changes `tree`, and returns it."""
+    for name, value in overrides:
         assign(tree, name, value)
-    return tree, f"{path}{' with its overrides' if changes else ''}" if path else "settings"
+    return tree
 
 
 def build_settings(tree: Tree, source: str = "settings") -> Settings:
@@ -99,7 +108,7 @@ def assign(tree: Tree, name: str, value: object) -> None:
     tree[last] = value
 
 
-def _read(path: Path) -> Tree:
+def read_tree(path: Path) -> Tree:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)

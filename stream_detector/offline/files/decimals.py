@@ -57,6 +57,8 @@ class Decimals:
             if not re.search(rb"[.,]", texts.buffers()[2] or b""):
                 continue
             point, comma = (_matching(texts, pattern) for pattern in _NUMBERS.values())
+            if 2 * (point | comma).sum() < len(texts) - texts.null_count:
+                continue  # such as IP addresses, of which a few look like numbers
             for mark, proof in zip(_NUMBERS, (point & ~comma, comma & ~point), strict=True):
                 if proof.sum() >= max(min(3, len(texts)), len(texts) / 100):  # not a stray cell
                     proven.add(mark)

@@ -64,7 +64,7 @@ class _Layout:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
 
     def learn(self, piece: Piece) -> Doubt | None:
-        fields = [field for field in self.columns if field in self.wanted.numbers]
+        fields = [f for f in self.columns if f in self.wanted.numbers or not self.wanted.fields]
         return self.decimals.learn(cast(_Table, piece.table).texts, fields)
 
     def parse(self, text: bytes) -> dict[str, arrow.Array]:
@@ -126,8 +126,8 @@ class _Table:
             return arrow.repeat([text and _tidy(text) for text in values], which)
         plain = decimals.quickly_plain(texts)
         if plain is not None and (floats := arrow.parse_floats(plain)) is not None:
-            return arrow.exact(floats, plain) if field == wanted.input.time else floats
-        if field == wanted.input.time and re.search(rb"[:/]|\d-\d", texts.buffers()[2]):
+            return arrow.exact(floats, plain) if wanted.may_be_time(field) else floats
+        if wanted.may_be_time(field) and re.search(rb"[:/]|\d-\d", texts.buffers()[2]):
             return list(texts.to_pylist())
         values, which = arrow.distinct(texts)
         return arrow.repeat([text and decimals.plain(text.strip()) for text in values], which)

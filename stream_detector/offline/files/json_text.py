@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Ints
 from stream_detector.engine.kernel import kernel
 from stream_detector.events.json_table import JsonDecoder
-from stream_detector.events.table import Table
 from stream_detector.offline.files.records import MAX_DISCOVERED_FIELDS, Piece, Wanted, batch_rows
 from stream_detector.offline.files.streams import FileError
 from stream_detector.offline.files.text import MAX_RUN_ON_BYTES, endless, whole_lines
@@ -23,6 +22,7 @@ _ARRAY_OR_INDENTED = re.compile(rb"\s*(\[\s*(\{|\[|\]\s*\Z|\Z)|\{ *\n\s*\")")
 _NEWLINE, _SPACE, _QUOTE, _BACKSLASH, _COMMA = b'\n "\\,'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _RECORDS_FOR_FIELDS = 2000
+_UNADDRESSABLE = re.compile(r'[\\"\x00-\x1f]')  # the decoder cannot be asked for such a name
 
 
 class _Values(NamedTuple):
@@ -44,7 +44,7 @@ def read_json(start: bytes, blocks: Iterable[bytes], wanted: Wanted) -> Iterator
     decoder, fields = None, list(wanted.fields)
     for values, lines in split(chain([start], blocks)):
         if decoder is None:
-            fields = fields or fields_in(JsonDecoder([]).decode(values[:_RECORDS_FOR_FIELDS]))
+            fields = fields or fields_in(values)
             decoder = JsonDecoder(fields)
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
@@ -56,8 +56,11 @@ def _place(lines: Sequence[int], position: int) -> str:
     return f"line {lines[position]}"
 
 
-def fields_in(table: Table) -> list[str]:
-    """The dotted path of each single value in the records."""
+def fields_in(records: Sequence[bytes]) -> list[str]:
+    """The dotted path of each single value, in a few of the records."""
+    # At random, since a fixed stride could meet only one of several kinds that take turns.
+    picks = np.random.default_rng(0).permutation(len(records))[:_RECORDS_FOR_FIELDS]
+    table = JsonDecoder([]).decode([records[position] for position in sorted(picks)])
     found: dict[str, None] = {}
 
     def walk(value: object, path: str, depth: int) -> None:
@@ -70,7 +73,7 @@ def fields_in(table: Table) -> list[str]:
     for position in sorted(set(range(len(table))) - {*table.faults, *table.empty}):
         with suppress(orjson.JSONDecodeError):
             walk(orjson.loads(table.event(position)), "", 0)
-    return list(found)
+    return [path for path in found if not _UNADDRESSABLE.search(path)]
 
 
 def _split_lines(blocks: Iterable[bytes]) -> Iterator[_Values]:

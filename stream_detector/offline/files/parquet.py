@@ -124,7 +124,7 @@ class _Table:
         number = types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
         if number and not self._wanted.is_text(field):
             floats = arrow.to_floats(array)
-            return arrow.exact(floats, array) if field == self._wanted.input.time else floats
+            return arrow.exact(floats, array) if self._wanted.may_be_time(field) else floats
         if types.is_nested(kind) or types.is_floating(kind) or types.is_null(kind):
             return list(array.to_pylist())
         if isinstance(kind, pa.BaseExtensionType):

@@ -37,7 +37,10 @@ class Wanted(NamedTuple):
         return cls(source, fields, frozenset(numbers), frozenset(texts), events)
 
     def is_text(self, field: str) -> bool:
-        return not self.fields or (field in self.texts and field not in self.numbers)
+        return field in self.texts and field not in self.numbers
+
+    def may_be_time(self, field: str) -> bool:
+        return field == self.input.time or not self.fields
 
 
 def batch_rows(width: int) -> int:

@@ -17,7 +17,7 @@ from stream_detector.offline.files.streams import FileError
 
 _VALUES_JUDGED = 100
 _SPREADSHEET_DAYS = 32_874, 54_789  # 1990 to 2050
-_MEANINGS = {"spreadsheet": "a spreadsheet's count of days", "yyyymmdd": "a date in digits"}
+MEANINGS = {"spreadsheet": "a spreadsheet's count of days", "yyyymmdd": "a date in digits"}
 _SET_ORDER = 'Set input.date_order to "day-first" or "month-first".'
 
 
@@ -105,7 +105,7 @@ def _refuse_disguised_dates(piece: Piece, field: str) -> None:
         position = int(np.isfinite(numbers).argmax())
         raise FileError(
             f'at {piece.place(position)}, "{field}" is {numbers[position]:.15g}, which looks like '
-            f'{_MEANINGS[unit]}. Set input.time_unit to "{unit}" if it is, or else to its unit, '
+            f'{MEANINGS[unit]}. Set input.time_unit to "{unit}" if it is, or else to its unit, '
             'such as "seconds".'
         )
 

@@ -1,0 +1,51 @@
+"""Raw requests, which mean little one at a time, become figures for each window."""
+
+import numpy as np
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.config.values import parse_duration
+from stream_detector.offline.init.draft import Draft
+from stream_detector.offline.init.fields import Field
+
+_WINDOWS = "10s", "1m", "5m", "15m", "1h"
+_REQUESTS_IN_A_WINDOW = 50
+_DURATIONS = "latency duration elapsed took time ms seconds"
+
+
+def http_status(fields: list[Field]) -> Field | None:
+    for field in fields:
+        if field.ends_in("status code response") and field.is_whole:
+            values = field.present
+            if ((values >= 100) & (values < 600)).mean() > 0.95 and 200 in values:
+                return field
+    return None
+
+
+def propose_windows(
+    status: Field, measured: list[Field], keys: Ints, times: Floats, draft: Draft
+) -> None:
+    span = float(np.subtract(*np.nanquantile(times, [0.99, 0.01])))
+    typical = float(np.median(np.bincount(keys)[keys]))
+    lengths = (w for w in _WINDOWS if typical * parse_duration(w) >= _REQUESTS_IN_A_WINDOW * span)
+    durations = [field.name for field in measured if {*field.words} & {*_DURATIONS.split()}]
+    features = ["requests", "error_rate", *(f"{name}_p95" for name in durations)]
+    draft.propose(("input", "features"), features)
+    if others := [field.name for field in measured if field.name not in durations]:
+        draft.notes.append(f"Not summed up for each window: {', '.join(others)}.")
+    reason = "These are raw requests, so each window's traffic, errors and slow tail are scored."
+    draft.propose(("input", "window"), next(lengths, _WINDOWS[-1]), reason)
+    tables: dict[str, dict[str, object]] = {
+        "requests": {"aggregate": "count"},
+        "error_rate": {
+            "aggregate": "count",
+            "where": {status.name: ">= 500"},
+            "divide_by": "requests",
+            "direction": "up",
+            "min_change": 0.05,
+        },
+    }
+    for name in durations:
+        tables[f"{name}_p95"] = {"field": name, "aggregate": "p95", "direction": "up"}
+    for feature, table in tables.items():
+        for setting, value in table.items():
+            draft.propose(("feature", feature, setting), value)

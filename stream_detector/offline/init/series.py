@@ -1,0 +1,85 @@
+"""The sample as the model would see it, and the shapes to be found in that."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.offline.init.fields import by_key, ranks
+
+_DAY = 86_400.0
+_KEYS_EXAMINED = 100
+_SKEWED = 2.0  # the upper tail is this many times as long as the lower
+_SEASONAL = 0.3  # the share of variance that the hour must predict
+
+
+class Series(NamedTuple):
+    keys: Ints
+    times: Floats
+    values: Floats  # a column for each feature
+
+    @property
+    def timed(self) -> bool:
+        return not np.isnan(self.times).all()
+
+    def busiest_keys(self) -> list[Ints]:
+        return sorted(by_key(self.keys), key=len, reverse=True)[:_KEYS_EXAMINED]
+
+
+def straightening_transform(series: Series, feature: int) -> str | None:
+    """For a feature with a long upper tail that logarithms would even out."""
+    values = series.values[:, feature]
+    present = values[~np.isnan(values)]
+    if not len(present) or present.min() < 0:
+        return None
+    name, function = ("log", np.log) if present.min() > 0 else ("asinh", np.arcsinh)
+    before, after = (_lopsidedness(series, v) for v in (values, function(values)))
+    return name if before > np.log(_SKEWED) and abs(after) < 0.6 * before else None
+
+
+def _lopsidedness(series: Series, values: Floats) -> float:
+    """For the middle key, the log of how much longer the upper tail is than the lower."""
+    found = []
+    for positions in series.busiest_keys():
+        own = values[positions][~np.isnan(values[positions])]
+        if len(own) >= 50:
+            low, middle, high = np.quantile(own, [0.02, 0.5, 0.98])
+            found.append(np.log((high - middle) / (middle - low)) if low < middle < high else 0.0)
+    return float(np.median(found)) if found else 0.0
+
+
+def season(series: Series) -> str | None:
+    """The value for model.season, if on most keys some feature follows the clock."""
+    daily, weekly = [], []
+    for positions in series.busiest_keys():
+        positions = positions[~np.isnan(series.times[positions])]
+        times = series.times[positions]
+        days = np.ptp(times) / _DAY if len(times) else 0
+        if days < 3 or len(times) < 12 * days:
+            continue
+        hours = (times // 3600 % 24).astype(np.int64)
+        weekends = (times // _DAY + 3) % 7 >= 5  # 1970 began on a Thursday
+        standings = [ranks(column) for column in series.values[positions].T]
+        daily.append(max(_predicted(s, hours, times // _DAY) for s in standings))
+        if days >= 14:
+            slots = hours + 24 * weekends
+            weekly.append(max(_predicted(s, slots, times // (7 * _DAY)) for s in standings))
+    by_day, by_week = (float(np.median(shares or [0])) for shares in (daily, weekly))
+    if by_week > max(_SEASONAL, by_day + 0.1):
+        return "1w"
+    return "1d" if by_day > _SEASONAL else None
+
+
+def _predicted(values: Floats, slots: Ints, cycles: Floats) -> float:
+    """The share of variance that each slot's mean in odd cycles explains in even ones, and back."""
+    present = ~np.isnan(values)
+    values, slots, odd = values[present], slots[present], cycles[present] % 2 == 1
+    if not len(values) or not np.ptp(values):
+        return 0.0
+    values = values - values.mean()
+    missed = 0.0
+    for fitted in (odd, ~odd):
+        counts = np.bincount(slots[fitted], minlength=48)
+        means = np.bincount(slots[fitted], values[fitted], 48) / np.maximum(counts, 1)
+        missed += float(((values[~fitted] - means[slots[~fitted]]) ** 2).sum())
+    return 1 - missed / float((values**2).sum())
