@@ -39,10 +39,15 @@ def parse_floats(texts: Array) -> Floats | None:
     return None
 
 
-def exact(floats: Floats, array: Array) -> Column:
-    """`floats`, unless they have lost digits of `array`, as they do of epoch nanoseconds."""
+def exact(numbers: Column, array: Array) -> Column:
+    """`numbers`, unless they have lost digits of `array`, as floats do of epoch nanoseconds."""
+    floats = (
+        numbers
+        if isinstance(numbers, np.ndarray)
+        else np.array([n for n in numbers if type(n) is float])
+    )
     lossy = np.fmax.reduce(np.abs(floats), initial=0) >= 2**53
-    return list(array.to_pylist()) if lossy else floats
+    return list(array.to_pylist()) if lossy else numbers
 
 
 def distinct(array: Array) -> tuple[list[Any], NDArray[np.int32]]:

@@ -8,10 +8,13 @@ import pyarrow.compute as pc
 
 from stream_detector.arrays import Flags
 from stream_detector.config.input import DecimalMark
+from stream_detector.events.numbers import to_number
+from stream_detector.events.table import Column
 from stream_detector.offline.files import arrow
 from stream_detector.offline.files.doubts import Doubt
 
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+_SIMPLE = r"^-?\d+(\.\d+)?([eE][-+]?\d\d?)?$"
 _GAPS = " '\u2019\u00a0\u202f"
 _BEFORE, _AFTER = "[-+\u2212(]?[$€£¥₹]?[ \u00a0]?-?", "[ \u00a0]?[$€£¥₹%]?\\)?"
 
@@ -79,16 +82,39 @@ class Decimals:
             return _plain(text, ",") or text
         return text if number is None else number
 
-    def quickly_plain(self, texts: arrow.Array) -> arrow.Array:
-        """Texts whose plain numbers mean what they say, or None if that needs `plain`."""
-        if self.mark == "," and not re.search(rb"\.", texts.buffers()[2] or b""):
-            return pc.replace_substring(texts, ",", ".")
-        return texts if self.mark != "," else None
+    def read(self, texts: arrow.Array, keep_words: bool) -> Column:
+        """Floats, or a list in which what is no number is still text.
+
+        With `keep_words`, so are words that stand for a number, such as "true".
+        """
+        simple = texts
+        if self.mark == ",":
+            if re.search(rb"\.", texts.buffers()[2] or b""):  # it groups thousands
+                simple = pc.replace_substring(simple, ".", "_")
+            simple = pc.replace_substring(simple, ",", ".")
+        if (numbers := arrow.parse_floats(simple)) is not None:
+            return numbers
+        is_simple = pc.match_substring_regex(simple, _SIMPLE)
+        numbers = np.full(len(texts), np.nan)
+        numbers[_flags(is_simple)] = arrow.to_floats(simple.filter(is_simple))
+        is_odd = pc.invert(is_simple)
+        distinct, which = arrow.distinct(texts.filter(is_odd))
+        plain = [text and self.plain(text.strip()) for text in distinct]
+        numbered = (None if keep_words and text else to_number(text) for text in plain)
+        values = [text if n is None else n for text, n in zip(plain, numbered, strict=True)]
+        column = numbers.astype(object) if str in map(type, values) else numbers
+        column[_flags(is_odd)] = arrow.repeat(values, which)
+        return column if column is numbers else list(column)
+
+
+def _flags(booleans: arrow.Array) -> Flags:
+    """False where null."""
+    flags: Flags = arrow.to_numpy(booleans.cast("uint8"), np.bool_)
+    return flags & ~arrow.nulls(booleans)
 
 
 def _matching(texts: arrow.Array, pattern: str) -> Flags:
-    found: Flags = arrow.to_numpy(pc.match_substring_regex(texts, pattern).cast("uint8"), np.bool_)
-    return found & ~arrow.nulls(texts)
+    return _flags(pc.match_substring_regex(texts, pattern))
 
 
 def _doubt(field: str, text: str, position: int) -> Doubt:

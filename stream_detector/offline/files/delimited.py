@@ -124,13 +124,11 @@ class _Table:
         if wanted.is_text(field):
             values, which = arrow.distinct(texts)
             return arrow.repeat([text and _tidy(text) for text in values], which)
-        plain = decimals.quickly_plain(texts)
-        if plain is not None and (floats := arrow.parse_floats(plain)) is not None:
-            return arrow.exact(floats, plain) if wanted.may_be_time(field) else floats
-        if wanted.may_be_time(field) and re.search(rb"[:/]|\d-\d", texts.buffers()[2]):
+        may_be_time = wanted.may_be_time(field)
+        if may_be_time and re.search(rb"[:/]|\d-\d", texts.buffers()[2] or b""):
             return list(texts.to_pylist())
-        values, which = arrow.distinct(texts)
-        return arrow.repeat([text and decimals.plain(text.strip()) for text in values], which)
+        numbers = decimals.read(texts, keep_words=field in wanted.texts or may_be_time)
+        return arrow.exact(numbers, texts) if may_be_time else numbers
 
     def event(self, position: int) -> bytes:
         row = self._rows.row(position).decode(errors="replace")

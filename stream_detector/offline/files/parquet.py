@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from stream_detector.offline.files.records import Piece, Wanted, batch_rows
 from stream_detector.offline.files.streams import FileError, check_expansion
 
 _BATCH_BYTES = 8 << 20
+_STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _Steps = tuple[str, ...]
 
@@ -40,35 +43,52 @@ def read_parquet(file: io.BufferedReader, wanted: Wanted) -> Iterator[Piece]:
 
 def _read(source: IO[bytes], wanted: Wanted) -> Iterator[Piece]:
     metadata = pq.read_metadata(source)
-    leaves = [metadata.schema.column(i) for i in range(metadata.num_columns)]
-    # As dictionaries, texts that repeat take their room once.
-    texts = [
-        c.path for c in leaves if c.physical_type == "BYTE_ARRAY" and not c.max_repetition_level
-    ]
-    file = pq.ParquetFile(
-        source, metadata=metadata, read_dictionary=texts, buffer_size=1 << 16, pre_buffer=False
-    )
-    known = dict(_paths(file.schema_arrow, (), wanted))
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    check_expansion(source.seek(0, io.SEEK_END), sum(group.total_byte_size for group in groups))
+    leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
+    lists = [index for index, leaf in enumerate(leaves) if leaf.max_repetition_level]
+    sizes = [_batch_size(group, lists) for group in groups]
+    known = dict(_paths(metadata.schema.to_arrow_schema(), (), wanted))
     steps = list(known.values())
     paths = {field: steps[index] for field, index in find_columns(list(known), wanted).items()}
     columns = None if wanted.events else sorted({path[0] for path in paths.values()})
+
+    def batches(dictionaries: list[str]) -> Iterator[Any]:
+        file = pq.ParquetFile(source, metadata=metadata, read_dictionary=dictionaries, **_STREAMING)
+        for index, size in enumerate(sizes):
+            yield from file.iter_batches(size, [index], columns, use_threads=False)
+
+    # As a dictionary, a text that repeats takes its room once; but unique texts would pile up.
+    texts = [
+        c.path for i, c in enumerate(leaves) if c.physical_type == "BYTE_ARRAY" and i not in lists
+    ]
+    unique = {path for batch in islice(batches(texts), 1) for path in _mostly_unique(batch)}
     first = 0
-    for group in range(metadata.num_row_groups):
-        size = _batch_size(metadata.row_group(group))
-        for batch in file.iter_batches(size, [group], columns, use_threads=False):
-            yield Piece(_Table(batch, paths, wanted), list(paths), partial(_place, first))
-            first += len(batch)
+    for batch in batches([path for path in texts if path not in unique]):
+        yield Piece(_Table(batch, paths, wanted), list(paths), partial(_place, first))
+        first += len(batch)
+
+
+def _mostly_unique(batch: Any) -> Iterator[str]:
+    table = pa.Table.from_batches([batch])
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    for path, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_dictionary(column.type) and column.num_chunks:
+            indices = column.chunk(0).indices.drop_null()
+            if 2 * len(indices.unique()) > len(indices):
+                yield path
 
 
 def _place(first: int, position: int) -> str:
     return f"row {first + position}"
 
 
-def _batch_size(group: Any) -> int:
-    chunks = [group.column(i) for i in range(group.num_columns)]
-    expanded = sum(chunk.total_uncompressed_size for chunk in chunks)
-    check_expansion(sum(chunk.total_compressed_size for chunk in chunks), expanded)
-    row_bytes = max(expanded, sum(chunk.num_values for chunk in chunks), 1) / max(1, group.num_rows)
+def _batch_size(group: Any, lists: list[int]) -> int:
+    """`lists` are the columns with many values to a row, which may be stored in very few bytes."""
+    # No other column's metadata is asked for: Arrow aborts the process where that is damaged.
+    listed = sum(group.column(index).num_values for index in lists)
+    row_bytes = max(group.total_byte_size, listed, 1) / max(1, group.num_rows)
     if row_bytes > MAX_EVENT_BYTES:
         raise FileError(f"its rows are larger than an event may be, {MAX_EVENT_BYTES:,} bytes.")
     return int(min(batch_rows(group.num_columns), _BATCH_BYTES / row_bytes))
@@ -91,9 +111,9 @@ class _Table:
     empty = ()
 
     def __init__(self, batch: Any, paths: dict[str, _Steps], wanted: Wanted) -> None:
-        self._batch, self._wanted = batch, wanted
+        self._batch = batch
         self.faults: dict[int, Fault] = {}
-        self._columns = {field: self._convert(field, steps) for field, steps in paths.items()}
+        self._columns = {f: _column(_follow(batch, steps), f, wanted) for f, steps in paths.items()}
 
     def __len__(self) -> int:
         return len(self._batch)
@@ -101,47 +121,39 @@ class _Table:
     def column(self, field: str) -> Column:
         return self._columns[field]
 
-    def _convert(self, field: str, steps: _Steps) -> Column:
-        array = self._batch[steps[0]]
-        for step in steps[1:]:
-            in_map = pa.types.is_map(array.type)
-            array = (
-                pc.map_lookup(array, step, "first") if in_map else pc.struct_field(array, [step])
-            )
-        kind, types = array.type, pa.types
-        if (
-            types.is_timestamp(kind)
-            and field == self._wanted.input.time
-            and not self._wanted.input.time_unit
-        ):
-            if kind.tz:
-                return _epoch_seconds(array)
-            return list(array.cast(pa.string()).to_pylist())
-        if types.is_duration(kind):
-            return arrow.to_floats(array.view(pa.int64())) / _PER_SECOND[kind.unit]
-        if types.is_temporal(kind) or types.is_decimal(kind):
-            array = array.cast(pa.string())  # a decimal is then rounded as its digits would be
-        number = types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
-        if number and not self._wanted.is_text(field):
-            floats = arrow.to_floats(array)
-            return arrow.exact(floats, array) if self._wanted.may_be_time(field) else floats
-        if types.is_nested(kind) or types.is_floating(kind) or types.is_null(kind):
-            return list(array.to_pylist())
-        if isinstance(kind, pa.BaseExtensionType):
-            return [value and str(value) for value in array.to_pylist()]
-        if types.is_dictionary(kind) and len(array.dictionary) > len(array):
-            used = array.indices.unique().drop_null()  # the dictionary is the whole row group's
-            array = pa.DictionaryArray.from_arrays(
-                pc.index_in(array.indices, used), array.dictionary.take(used)
-            )
-        return arrow.repeat(*arrow.distinct(array))
-
     def event(self, position: int) -> bytes:
         row = zip(self._batch.schema.names, self._batch.columns, strict=True)
         return orjson.dumps({name: _value(column[position]) for name, column in row}, default=_text)
 
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+def _follow(batch: Any, steps: _Steps) -> arrow.Array:
+    array = batch[steps[0]]
+    for step in steps[1:]:
+        in_map = pa.types.is_map(array.type)
+        array = pc.map_lookup(array, step, "first") if in_map else pc.struct_field(array, [step])
+    return array
+
+
+def _column(array: arrow.Array, field: str, wanted: Wanted) -> Column:
+    kind, types = array.type, pa.types
+    epoch_wanted = field == wanted.input.time and not wanted.input.time_unit
+    if types.is_timestamp(kind) and kind.tz and epoch_wanted:
+        return _epoch_seconds(array)
+    if types.is_duration(kind):
+        return arrow.to_floats(array.view(pa.int64())) / _PER_SECOND[kind.unit]
+    if types.is_temporal(kind) or types.is_decimal(kind):
+        array = array.cast(pa.string())  # a decimal is then rounded as its digits would be
+    number = types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
+    if number and not wanted.is_text(field):
+        floats = arrow.to_floats(array)
+        return arrow.exact(floats, array) if wanted.may_be_time(field) else floats
+    if isinstance(kind, pa.BaseExtensionType):
+        return [value and str(value) for value in array.to_pylist()]
+    if types.is_dictionary(kind):  # its dictionary may be the whole row group's
+        used = array.indices.dictionary_encode()
+        values = array.dictionary.take(used.dictionary)
+        return arrow.repeat(*arrow.distinct(pa.DictionaryArray.from_arrays(used.indices, values)))
+    return list(array.to_pylist())
 
 
 def _epoch_seconds(array: arrow.Array) -> Column:
@@ -159,6 +171,10 @@ def _value(scalar: Any) -> Any:
         return {str(pair[0].as_py()): _value(pair[1]) for pair in scalar.values}
     if pa.types.is_nested(scalar.type):
         return list(map(_value, scalar.values))
+    if pa.types.is_dictionary(scalar.type):
+        return _value(scalar.value)
+    if isinstance(scalar, pa.StringScalar | pa.LargeStringScalar):
+        return scalar.as_buffer().to_pybytes()  # which may not be UTF-8
     # Python's own types cannot hold nanoseconds.
     return (scalar.cast(pa.string()) if pa.types.is_temporal(scalar.type) else scalar).as_py()
 

@@ -14,7 +14,7 @@ from stream_detector.offline.files.records import batch_rows
 
 _Bytes = NDArray[np.uint8]
 _NEWLINE, _SPACE, _TAB, _QUOTE = b'\n \t"'
-_OPEN_QUOTE, _OVERSIZE = -1, -2  # in place of a number of cells
+_OPEN_QUOTE, _OVERSIZE, _UNFINISHED = -1, -2, -3  # in place of a number of cells
 _END, _LINE, _CELLS = range(3)
 
 
@@ -83,66 +83,66 @@ def _tidy(
     count = 0
     while at < len(data) and count < found.shape[1] - 1:
         start, begin = at, found[_END, count]
-        end = kept = begin
-        cells = filled = breaks = 0  # `filled` counts the cells up to the last that has anything
-        broken = False
-        while True:
-            while data[at] == _SPACE or (data[at] == _TAB and separator != _TAB):
-                at += 1
-            cell = end
-            if data[at] == _QUOTE:
-                closing, inside = _closing_quote(data, at + 1, start + MAX_EVENT_BYTES)
-                if closing == len(data) and not final:
-                    return count, start, line
-                breaks += inside
-                broken = closing == len(data) or data[closing] != _QUOTE
-                if broken:
-                    break
-                after = data[closing + 1]
-                broken = inside > 0 and after != separator and after != _NEWLINE and after != _SPACE
-                if closing > at + 1:
-                    for i in range(at, closing + 1):
-                        out[np.uint64(end + i - at)] = data[np.uint64(i)]
-                    end += closing + 1 - at
-                    at = closing + 1
-                else:
-                    at += 2 if after in (separator, _NEWLINE) else 0
-            byte = data[at]
-            while byte != separator and byte != _NEWLINE:
-                out[np.uint64(end)] = byte
-                at, end = at + 1, end + 1
-                byte = data[np.uint64(at)]
-            at += 1
-            cells += 1
-            filled = cells if end > cell else filled
-            kept = end if cells == width else kept
-            broken |= breaks > 0 and filled > width
-            if broken or byte == _NEWLINE:
-                break
-            out[end] = separator
-            end += 1
-        if broken or (breaks and cells < width):
+        at, end, cells, breaks = _copy_row(data, at, separator, width, out, begin)
+        if cells == _UNFINISHED and not final:
+            return count, start, line
+        if cells < 0:
             # A stray quote must not swallow the lines after it, so only this line is given up.
-            at, breaks, cells = start, 0, _OPEN_QUOTE
-            while data[at] != _NEWLINE:
+            at, breaks, cells = start + 1, 0, _OPEN_QUOTE
+            while data[at - 1] != _NEWLINE:
                 at += 1
-            at += 1
-        elif filled <= width <= cells:
-            cells = width
         cells = _OVERSIZE if at - start > MAX_EVENT_BYTES else cells
-        if filled or cells < 0:
+        if cells:
             if cells != width:
-                kept = begin + width - 1
-                out[begin:kept] = separator
-            out[kept] = _NEWLINE
-            found[_END, count + 1], found[_LINE, count], found[_CELLS, count] = (
-                kept + 1,
-                line,
-                cells,
-            )
+                end = begin + width - 1
+                out[begin:end] = separator
+            out[end] = _NEWLINE
+            found[_LINE, count], found[_CELLS, count] = line, cells
             count += 1
+            found[_END, count] = end + 1
         line += 1 + breaks
     return count, at, line
+
+
+@kernel
+def _copy_row(
+    data: _Bytes, at: int, separator: int, width: int, out: _Bytes, end: int
+) -> tuple[int, int, int, int]:
+    """Returns where the row ends in `data` and in `out`, its cells, and its inner line ends."""
+    limit, kept = at + MAX_EVENT_BYTES, end
+    cells = filled = breaks = 0  # `filled` counts the cells up to the last that has anything
+    while True:
+        while data[at] == _SPACE or (data[at] == _TAB and separator != _TAB):
+            at += 1
+        start = end
+        if data[at] == _QUOTE:
+            closing, inside = _closing_quote(data, at + 1, limit)
+            if closing == len(data):
+                return at, end, _UNFINISHED, 0
+            after = np.int64(data[closing + 1]) if data[closing] == _QUOTE else _QUOTE
+            if after == _QUOTE or (inside and after not in (separator, _NEWLINE, _SPACE)):
+                return at, end, _OPEN_QUOTE, 0
+            breaks += inside
+            if closing > at + 1 or after not in (separator, _NEWLINE):  # "" is an empty cell
+                for i in range(at, closing + 1):
+                    out[np.uint64(end + i - at)] = data[np.uint64(i)]
+                end += closing + 1 - at
+            at = closing + 1
+        byte = data[at]
+        while byte != separator and byte != _NEWLINE:
+            out[np.uint64(end)] = byte  # an unsigned index spares Numba's test for a negative one
+            at, end = at + 1, end + 1
+            byte = data[np.uint64(at)]
+        at, cells = at + 1, cells + 1
+        filled = cells if end > start else filled
+        kept = end if cells == width else kept
+        if breaks and (filled > width or (byte == _NEWLINE and cells < width)):
+            return at, end, _OPEN_QUOTE, 0
+        if byte == _NEWLINE:
+            cells = width if filled <= width <= cells else cells
+            return at, kept, cells if filled else 0, breaks
+        out[end] = separator
+        end += 1
 
 
 @kernel

@@ -61,6 +61,10 @@ class DateOrders:
         glance = column[:: 1 + len(column) // 16]
         if not self.seen and not any(YEAR_LAST.search(v) for v in glance if isinstance(v, str)):
             return None
+        if self.order:
+            dates = YEAR_LAST.findall("\n".join(v for v in column if isinstance(v, str)))
+            if {order_shown(*parts) for parts in set(dates)} <= {None, self.order}:
+                return None
         doubt = None
         for position, value in enumerate(column):
             if not (written := isinstance(value, str) and YEAR_LAST.search(value)):
@@ -71,7 +75,9 @@ class DateOrders:
                 where = f'at {piece.place(position)}, "{self._field}" is {value!r:.60}'
                 raise FileError(f"{where}, but earlier dates are {self.order}. {_SET_ORDER}")
             self.order = self.order or order
-            if not doubt and to_iso(value, "day-first") != to_iso(value, "month-first"):
+            if not (doubt or self.order) and to_iso(value, "day-first") != to_iso(
+                value, "month-first"
+            ):
                 what = f'"{self._field}" is {value!r:.60}, which could be read two ways.'
                 doubt = Doubt(position, f"{what} {_SET_ORDER}")
         return doubt

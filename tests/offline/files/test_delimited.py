@@ -169,3 +169,13 @@ def test_no_text_disturbs_the_rows_after_it(read, junk):
     found = read(f"key,x\n{junk}\n" + "last,42\n" * 3, key="key", decimal=".")
     assert found.values[-3:] == [42] * 3
     assert len(found.values) + len(found.faults) <= junk.count("\n") + 4
+
+
+def test_a_field_may_be_both_a_feature_and_a_filter(read):
+    assert read("x\nTRUE\nfalse\n", where={"x": True}).values == [1]
+    assert read("x;y\n0,5;1\n2,5;1\n", where={"x": "> 1"}).values == [2.5]
+
+
+def test_missing_and_odd_cells_leave_the_others_alone(read):
+    found = read("x,y\n0.1,1\n,1\nN/A,1\n+2,1\n3 ,1\nyes,1\n1e999,1\n", features="x,y")
+    assert found.values == [0.1, None, None, 2, 3, 1, None]
