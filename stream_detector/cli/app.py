@@ -7,7 +7,13 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError
 
-from stream_detector.cli import history_commands, init_command, live_commands, tuning_commands
+from stream_detector.cli import (
+    history_commands,
+    init_command,
+    live_commands,
+    threshold_commands,
+    tuning_commands,
+)
 from stream_detector.cli.logs import report_failure, start_logging
 from stream_detector.errors import ServiceError, UserError
 
@@ -27,6 +33,7 @@ app.command(init_command.init)
 live_commands.register(app)
 history_commands.register(app)
 tuning_commands.register(app)
+threshold_commands.register(app)
 
 
 @app.command

@@ -1,16 +1,21 @@
 """A stretch of a topic, read in the live loop's order. Joins no group and writes nothing."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError
 from stream_detector.events.decoders import make_decoder
-from stream_detector.events.table import Records
+from stream_detector.events.table import Decoder, Records
 from stream_detector.kafka.cluster import TIMEOUT, Cluster, Offsets
-from stream_detector.kafka.inbox import Inbox
+from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.journal import Step
 from stream_detector.kafka.reader import Reader
+
+_PATIENCE = 3 * TIMEOUT
 
 
 def read_records(
@@ -19,19 +24,66 @@ def read_records(
     starts: Offsets,
     ends: Offsets,
     extra_fields: Iterable[str] = (),
+    by_partition: bool = False,
 ) -> Iterator[Records]:
-    """The partitions of `starts`, merged by timestamp, up to `ends`."""
-    decoder, inbox = make_decoder(settings, extra_fields), Inbox(starts)
-    with closing(Reader(cluster, settings, on_gap=lambda *_: None)) as reader:
-        heard_at = time.monotonic()
-        while not inbox.reached(ends):
-            if batch_ends := inbox.next_ends(ends):
-                if chunk := inbox.batch(batch_ends):
-                    yield chunk.decode(decoder)
-                inbox.advance(batch_ends)
-            if reader.fetch([inbox], 0 if batch_ends else 0.005) or batch_ends:
-                heard_at = time.monotonic()
-            elif time.monotonic() > heard_at + 3 * TIMEOUT:
-                raise TryAgainError(
-                    f'Could not read "{settings.topic}": the broker does not answer.'
-                )
+    """The partitions of `starts` up to `ends`: merged by timestamp, or each batch from one."""
+    starts = {partition: start for partition, start in starts.items() if start < ends[partition]}
+    groups = [{p: start} for p, start in starts.items()] if by_partition else [starts]
+    unread = [Inbox(group) for group in groups if group]
+    with closing(_Fetcher(cluster, settings, extra_fields)) as fetcher:
+        while unread := [inbox for inbox in unread if not inbox.reached(ends)]:
+            moved = False
+            for inbox in unread:
+                if batch_ends := inbox.next_ends(ends):
+                    yield from fetcher.take(inbox, batch_ends)
+                    moved = True
+            fetcher.fetch(unread, moved)
+
+
+def read_journalled(
+    cluster: Cluster, settings: Settings, starts: Offsets, steps: Sequence[Step]
+) -> Iterator[Records | Step]:
+    """The batches that the live detector took, each followed by its step."""
+    inbox, untaken = Inbox(starts), deque(steps)
+    with closing(_Fetcher(cluster, settings, ())) as fetcher:
+        while untaken:
+            if moved := inbox.holds(untaken[0].ends):
+                yield from fetcher.take(inbox, untaken[0].ends)
+                yield untaken.popleft()
+            fetcher.fetch([inbox], moved)
+
+
+class _Fetcher:
+    def __init__(self, cluster: Cluster, settings: Settings, extra_fields: Iterable[str]) -> None:
+        self._topic, self._decode = (
+            settings.topic,
+            partial(_decode, make_decoder(settings, extra_fields)),
+        )
+        self._reader = Reader(cluster, settings, on_gap=lambda *_: None)
+        self._heard_at = time.monotonic()
+
+    def take(self, inbox: Inbox, ends: Offsets) -> Iterator[Records]:
+        if chunk := inbox.batch(ends):
+            yield self._decode(chunk)
+        inbox.advance(ends)
+
+    def fetch(self, inboxes: list[Inbox], busy: bool) -> None:
+        if self._reader.fetch(inboxes, 0 if busy else 0.005) or busy:
+            self._heard_at = time.monotonic()
+        elif time.monotonic() > self._heard_at + _PATIENCE:
+            raise TryAgainError(f'Could not read "{self._topic}": the broker does not answer.')
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def _decode(decoder: Decoder, chunk: Chunk) -> Records:
+    """A decoder asks to be called again while it is fetching schemas."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return chunk.decode(decoder)
+        except TryAgainError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)

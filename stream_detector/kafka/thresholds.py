@@ -20,6 +20,10 @@ class SettingsRecord(ControlRecord, tag="settings"):
     log10_epsilon: float
     on: Reading
 
+    @property
+    def threshold(self) -> Threshold:
+        return Threshold(self.log10_epsilon, self.on)
+
     def matches(self, settings: Settings) -> bool:
         own = settings.threshold.initial
         mine = settings.fingerprint, own.log10_epsilon, own.on
@@ -31,6 +35,13 @@ class ThresholdRecord(ControlRecord, tag="threshold"):
     log10_epsilon: float | None  # None for a rollback
     by: str  # the command that made it
     evidence: dict[str, Any] = {}
+    on: Reading | None = None
+    fingerprint: str | None = None  # of the settings that it was tuned with
+
+    def suits(self, settings: SettingsRecord | None) -> bool:
+        return settings is None or (
+            self.on in (None, settings.on) and self.fingerprint in (None, settings.fingerprint)
+        )
 
 
 class ThresholdHistory:
@@ -39,19 +50,21 @@ class ThresholdHistory:
         self.settings: SettingsRecord | None = None
         self.version = 0
         self.standing: list[ThresholdRecord] = []  # neither rolled back nor overruled; latest last
+        self.rolled_back: list[ThresholdRecord] = []
 
     def add(self, record: SettingsRecord | ThresholdRecord) -> None:
         if isinstance(record, SettingsRecord):
             if self.settings and _basis(self.settings) == _basis(record):
                 return
-            if self.settings:
-                self.standing.clear()
+            # What was decided before a detector's first start stands, if it fits that detector.
+            self.standing = [r for r in self.standing if not self.settings and r.suits(record)]
             self.settings = record
-        elif record.version != self.version + 1:
+        elif record.version != self.version + 1 or not record.suits(self.settings):
             return
         else:
             self.version = record.version
             if record.log10_epsilon is None:
+                self.rolled_back += self.standing[-1:]
                 del self.standing[-1:]
             else:
                 self.standing.append(record)

@@ -7,6 +7,7 @@ from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.table import Records
 from stream_detector.offline.order import OrderCheck
+from stream_detector.offline.shards import Shards
 from stream_detector.pipeline import Mode, Pipeline, Result
 
 # When this many records are rejected before one is used, the rest is not waited for.
@@ -24,12 +25,13 @@ class Sink(Protocol):
 
 
 def replay(
-    pipeline: Pipeline,
+    pipeline: Pipeline | Shards,
     batches: Iterable[Records],
     training: Iterable[Records] = (),
     *,
     mode: Mode = Mode.LIVE,
     warn: Callable[[str], None] = lambda message: None,
+    any_order: bool = False,
 ) -> Iterator[Step]:
     """Learn `training`, then score `batches`.
 
@@ -47,7 +49,8 @@ def replay(
                 _refuse_if_unused(diagnosis, in_training)
             if diagnosis.settled and not was_settled:
                 _warn_of_absent_fields(diagnosis, warn)
-            order.add(result)
+            if not any_order:
+                order.add(result)
             yield Step(records, result, in_training)
         _refuse_if_unused(diagnosis, in_training)
         if not diagnosis.settled:

@@ -1,8 +1,7 @@
 """What a replay found, in a few lines."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,30 +11,26 @@ from stream_detector.engine.scores import Status
 from stream_detector.events.table import Reason, Records
 from stream_detector.events.times import format_time
 from stream_detector.offline.files.records import FileRecords
-from stream_detector.pipeline import Alert, Pipeline, Result
+from stream_detector.offline.incident_log import IncidentLog
+from stream_detector.offline.shards import Shards
+from stream_detector.pipeline import Result
+from stream_detector.pipeline.wording import eviction_warning
 
-_WORST_SHOWN = 5
+_WORST_KEPT = 200
 _DAY = 86_400.0
-
-
-class _Peak(NamedTuple):
-    """The worst alert of an incident."""
-
-    severity: float
-    alert: Alert
 
 
 class Summary:
     """A sink that keeps counts and the worst few incidents, so its memory is bounded."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, shards: Shards, every_incident: bool = False) -> None:
+        self.shards = shards
+        self.log = IncidentLog(shards.settings, None if every_incident else _WORST_KEPT)
         self.records = self.used = self.late = self.evicted = self.flagged = self.incidents = 0
         self.statuses = np.zeros(len(Status), np.int64)
         self.rejected: Counter[Reason] = Counter()
         self.alerts: Counter[Kind] = Counter()
         self._examples: dict[Reason, str] = {}
-        self._worst: dict[str, _Peak] = {}
         self._earliest, self._latest = np.inf, -np.inf
 
     def add(self, records: Records | None, result: Result) -> None:
@@ -53,32 +48,26 @@ class Summary:
         for position, (reason, detail) in result.faults.items():
             self.rejected[reason] += 1
             if records and reason not in self._examples:
-                self._examples[reason] = f"{_place(records, position)}: {detail}"
+                self._examples[reason] = f"{place_of(records, position)}: {detail}"
         self.alerts.update(alert.notice.kind for alert in result.alerts)
-        self._keep_worst(result.alerts)
+        self.log.add(records, result)
 
-    def _keep_worst(self, alerts: list[Alert]) -> None:
-        by_density = self._pipeline.engine.threshold.on == "density"
-        worst = self._worst
-        for alert in alerts:
-            if alert.notice.kind is Kind.ANOMALY:
-                fields = alert.fields
-                severity = -fields["log_density"] if by_density else fields["score"]
-                incident = fields["incident"]["id"]
-                if incident not in worst or severity > worst[incident].severity:
-                    worst[incident] = _Peak(severity, alert)
-        ranked = sorted(worst.items(), key=lambda item: -item[1].severity)
-        self._worst = dict(ranked[:_WORST_SHOWN])
+    @property
+    def keys(self) -> int:
+        return sum(len(engine.table) for engine in self.shards.engines)
 
-    def text(self) -> str:
-        parts = (self._input_lines(), self._finding_lines(), self._worst_lines())
-        return "\n".join(printable(line) for part in parts for line in part)
+    def text(self, worst: int = 5) -> str:
+        lines = [line for entry in self.log.worst(worst) for line in entry.lines()]
+        title = ["", "Worst incidents, each at its worst alert:"] if lines else []
+        return "\n".join(
+            map(printable, [*self.input_facts(), *self._finding_lines(), *title, *lines])
+        )
 
-    def _input_lines(self) -> Iterator[str]:
-        settings = self._pipeline.settings
+    def input_facts(self) -> Iterator[str]:
+        settings = self.shards.settings
         read = f"Read {count(self.records, 'event')}"
         if settings.input.key:
-            read += f" with {count(len(self._pipeline.engine.table), 'key')}"
+            read += f" with {count(self.keys, 'key')}"
         if self._earliest <= self._latest:
             read += f", from {format_time(self._earliest)} to {format_time(self._latest)}"
         yield read + "."
@@ -94,16 +83,17 @@ class Summary:
             fate = "after their window closed, and left out" if settings.input.window else None
             yield f"Late: {count(self.late, 'event')}, {fate or 'scored in the order read'}."
         if self.evicted:
-            limit = settings.model.max_keys
-            yield f"Dropped: {count(self.evicted, 'idle key')}, past model.max_keys = {limit:,}."
+            yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings)}"
         if self.used and not self.statuses[Status.SCORED]:
             needed = settings.model.warmup_events(len(settings.input.features))
             unit = "window" if settings.input.window else "event"
             yield f"Nothing was scored: a key warms up for {count(needed, unit)} (model.warmup)."
 
     def _finding_lines(self) -> Iterator[str]:
-        epsilon = show_epsilon(self._pipeline.engine.threshold)
-        unit = "window" if self._pipeline.settings.input.window else "event"
+        threshold = self.shards.threshold
+        epsilon = show_epsilon(threshold)
+        epsilon += f" (live version {threshold.version})" if threshold.version else ""
+        unit = "window" if self.shards.settings.input.window else "event"
         found = f"At ε = {epsilon}: {count(self.flagged, f'flagged {unit}')}"
         found += f" in {count(self.incidents, 'incident')}"
         days = (self._latest - self._earliest) / _DAY
@@ -111,18 +101,14 @@ class Summary:
         if self.alerts:
             yield _tally("Alerts", {kind: self.alerts[kind] for kind in Kind})
 
-    def _worst_lines(self) -> Iterator[str]:
-        if self._worst:
-            yield from ("", "Worst incidents, each at its peak:")
-        for _, alert in self._worst.values():
-            fields = alert.fields
-            facts = [f"score {fields['score']:.4g}", fields["time"], alert.key, fields["id"]]
-            yield "  " + "  ".join(filter(None, facts))
-            yield f"    {fields['summary']}"
-
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def show_epsilon(threshold: Threshold) -> str:
@@ -140,7 +126,7 @@ def _tally(title: str, numbers: dict[str, int]) -> str:
     return f"{title}: {', '.join(parts) or 'none'}."
 
 
-def _place(records: Records, position: int) -> str:
+def place_of(records: Records, position: int) -> str:
     if isinstance(records, FileRecords):
         return records.place(position)
     return f"partition {records.partitions[position]}, offset {records.offsets[position]}"

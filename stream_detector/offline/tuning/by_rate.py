@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class RateTuning:
     fit: Period
     holdout: Period | None
     split_time: float
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     @property
     def trial(self) -> Period:
@@ -87,7 +87,9 @@ class RateTuning:
         }
 
 
-def tune_by_rate(trace: Trace, current: Threshold, rate: float, holdout: float) -> RateTuning:
+def tune_by_rate(
+    trace: Trace, current: Threshold, rate: float, holdout: float, notes: list[str]
+) -> RateTuning:
     """The loosest ε that keeps to `rate`, as does every stricter one."""
     start, end = _span(trace)
     cut = end - holdout * (end - start)
@@ -115,7 +117,7 @@ def tune_by_rate(trace: Trace, current: Threshold, rate: float, holdout: float) 
     top = float(np.min(steps, where=steps > bottom, initial=bottom + 2))
     trial = _period(trace, later, end - cut) if holdout else None
     chosen = Threshold(-middle(bottom, top), current.on)
-    return RateTuning(chosen, current, rate, fit, trial, cut if holdout else math.nan)
+    return RateTuning(chosen, current, rate, fit, trial, cut if holdout else math.nan, notes)
 
 
 def _period(trace: Trace, events: Flags, seconds: float) -> Period:

@@ -1,6 +1,7 @@
 """What people have said about alerts, and about stretches of time. The latest label wins."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,6 +42,7 @@ class Stretch(NamedTuple):
 class Labels:
     alerts: dict[str, AlertLabel] = field(default_factory=dict)  # by id
     windows: dict[Stretch, bool] = field(default_factory=dict)  # latest last
+    unreadable: int = 0
 
     def __len__(self) -> int:
         return len(self.alerts) + len(self.windows)
@@ -62,6 +64,14 @@ class Labels:
         self.alerts.pop(alert_id, None)
         if fault is not None:
             self.alerts[alert_id] = AlertLabel(fault, key, time)
+
+    def add_records(self, records: Iterable[tuple[str, object, str | None, float]]) -> None:
+        """Take ids with labels as they were written, and the alerts' keys and times."""
+        for alert_id, written, key, time in records:
+            if (label := parse_label(written)) is None:
+                self.unreadable += 1
+            else:
+                self.add_alert(alert_id, None if math.isnan(label) else bool(label), key, time)
 
     def add_window(self, stretch: Stretch, fault: bool) -> None:
         self.windows.pop(stretch, None)

@@ -7,7 +7,7 @@ from typing import Any
 from stream_detector.config import Threshold
 from stream_detector.events.times import format_time
 from stream_detector.offline.selection import Evidence
-from stream_detector.offline.summary import printable, show_epsilon
+from stream_detector.offline.summary import columns, count, printable, show_epsilon
 from stream_detector.offline.tuning.by_labels import LabelTuning, counts_at
 from stream_detector.offline.tuning.by_rate import Period
 from stream_detector.offline.tuning.tune import Tuning
@@ -20,13 +20,22 @@ def as_json(tuning: Tuning) -> dict[str, Any]:
 
 
 def as_text(tuning: Tuning) -> str:
-    rows = table(tuning)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in rows
-    ]
-    return "\n".join(map(printable, [verdict(tuning), "", *lines, "", *remarks(tuning)]))
+    lines = [verdict(tuning), "", *columns(table(tuning)), "", *remarks(tuning)]
+    return "\n".join(map(printable, lines))
+
+
+def evidence(tuning: Tuning) -> str:
+    """One line for the history of ε."""
+    part = "held-out " * bool(tuning.holdout)
+    if isinstance(tuning, LabelTuning):
+        old, new = (
+            counts_at(tuning.trial, t).f(tuning.beta) for t in (tuning.current, tuning.chosen)
+        )
+        faults = count(len(tuning.trial.faults), "fault")
+        return f"{part}F{tuning.beta:g} {old:.2f} → {new:.2f}, on {faults}"
+    days = tuning.trial.days
+    old, new = (tuning.trial.opened(t) / days for t in (tuning.current, tuning.chosen))
+    return f"{part}incidents a day {old:,.2f} → {new:,.2f}, over {days:.3g} days"
 
 
 def verdict(tuning: Tuning) -> str:

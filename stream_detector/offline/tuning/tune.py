@@ -50,20 +50,16 @@ def tune(
     if isinstance(aim, str):
         in_field = FieldMarker(settings, aim)
         trace = _record(steps, settings, in_field, notes)
-        truth = match_field(trace, goal.unlabelled == "normal")
-        labelled = trace.scored & (trace.marks != UNLABELLED)
         if not in_field.labelled + in_field.unreadable:
             raise UserError(f'--label names "{aim}", but no event has a value in such a field.')
+        truth = match_field(trace, goal.unlabelled == "normal")
+        labelled = trace.scored & (trace.marks != UNLABELLED)
         if unused := in_field.labelled - int(labelled.sum()):
             notes.append(f"{count(unused, 'label')} fell on events that were not scored.")
-        if in_field.unreadable:
-            notes.append(
-                f"{count(in_field.unreadable, 'label')} could not be read as true or false."
-            )
+        unreadable = in_field.unreadable
         on_alerts = bool(np.all(trace.levels.alerts > -current.log10_epsilon, where=labelled))
     elif isinstance(aim, Labels):
-        if aim.windows and not settings.input.key and any(s.key for s in aim.windows):
-            raise UserError("The labelled windows name keys, but input.key is not set.")
+        _check_labels(aim, settings, notes)
         by_id = IdMarker(settings, aim, source)
         trace = _record(steps, settings, by_id, notes)
         if aim.windows and np.isnan(trace.times).all():
@@ -71,13 +67,12 @@ def tune(
         normal = goal.unlabelled == "normal" if goal.unlabelled else any(aim.windows.values())
         truth = match_labels(trace, aim, by_id.matched, -current.log10_epsilon, normal)
         notes.append(_matched(aim, truth))
-        on_alerts = not aim.windows
+        unreadable, on_alerts = aim.unreadable, bool(aim.alerts)
     else:
-        by_rate = tune_by_rate(
-            _record(steps, settings, None, notes), current, aim, goal.holdout or 0
-        )
-        by_rate.notes = notes
-        return by_rate
+        trace = _record(steps, settings, None, notes)
+        return tune_by_rate(trace, current, aim, goal.holdout or 0, notes)
+    if unreadable:
+        notes.append(f"{count(unreadable, 'label')} could not be read as true or false.")
     if truth.unlabelled:
         fate = "counted as normal" if truth.unlabelled_are_normal else "left out"
         notes.append(f"Unlabelled events were {fate}: {truth.unlabelled:,}.")
@@ -88,6 +83,19 @@ def tune(
         alerts_only=on_alerts and bool(truth.unlabelled) and not truth.unlabelled_are_normal,
         notes=notes,
     )
+
+
+def _check_labels(labels: Labels, settings: Settings, notes: list[str]) -> None:
+    if not labels:
+        unreadable = " that can be read as true or false" * bool(labels.unreadable)
+        raise UserError(
+            f"No ε was chosen: there are no labels{unreadable}. Give them with `label`, --label "
+            "or --labels, or choose ε by how often it would alert, with --alert-rate 5/d."
+        )
+    if not settings.input.key and any(stretch.key for stretch in labels.windows):
+        raise UserError("The labelled windows name keys, but input.key is not set.")
+    if settings.input.key and (keyless := sum(not stretch.key for stretch in labels.windows)):
+        notes.append(f"{count(keyless, 'window')} named no key, and so covered every key.")
 
 
 def _record(

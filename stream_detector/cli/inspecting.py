@@ -1,0 +1,60 @@
+"""Brings `inspect` its history: files, a topic's past, or a live detector's state."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from stream_detector.cli.history import History
+from stream_detector.cli.options import SettingsOptions
+from stream_detector.config import Settings
+from stream_detector.errors import UserError
+from stream_detector.kafka.live_state import LiveShard, has_state
+from stream_detector.kafka.stretch import Stretch, parse_moment
+from stream_detector.offline.inspection import Inspector
+from stream_detector.offline.summary import count
+from stream_detector.pipeline import Mode
+
+
+def inspect_key(
+    settings: Settings,
+    options: SettingsOptions,
+    key: str,
+    files: Sequence[Path],
+    train: Sequence[Path],
+    at: str | None,
+) -> str:
+    moment = parse_moment(at) if at else None
+    if at and moment is None:
+        raise UserError(f'--at is a time (2026-11-03T09:00Z) or a duration before now, not "{at}".')
+    if at and files and not settings.input.time:
+        raise UserError("--at needs the events' times: set input.time.")
+    inspector = Inspector(settings, key, moment)
+    with History(settings, options, files, train) as history:
+        topic, remarks = history.topic, []
+        if topic and not (files or train or at):
+            if has_state(topic, settings):
+                return _inspect_live(topic, settings, inspector)
+            remarks = ["No detector has run with these settings, so this is from a replay."]
+        shards = history.shards(settings, history.threshold(settings), bands=True)
+        for part, mode in zip(history.read(settings), (Mode.TRAIN, Mode.QUIET), strict=True):
+            for records in part:
+                inspector.take(shards.pipeline_for(records), records, mode)
+            if mode is Mode.TRAIN:
+                shards.end_training()
+        inspector.add(None, shards.finish())
+    engine = max(shards.engines, key=lambda engine: (inspector.knows(engine), len(engine.table)))
+    return inspector.text(engine, remarks)
+
+
+def _inspect_live(topic: Stretch, settings: Settings, inspector: Inspector) -> str:
+    for partition in range(topic.partitions) if settings.input.by_partition else [None]:
+        shard = LiveShard(topic, settings, partition)
+        for records in shard.learned():
+            inspector.glance(records)
+        for step, mode in shard.since():
+            inspector.take(shard.pipeline, step, mode)
+        if inspector.knows(shard.pipeline.engine):
+            break
+    remarks = [] if topic.cluster.member_names() else ["No copy of the detector is running."]
+    if shard.lag:
+        remarks.append(f"This includes {count(shard.lag, 'record')} that it has not committed yet.")
+    return inspector.text(shard.pipeline.engine, remarks)

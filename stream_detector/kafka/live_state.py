@@ -1,0 +1,76 @@
+"""The live detector's state, rebuilt as a recovery would. Joins no group and writes nothing."""
+
+from collections.abc import Iterator
+
+from stream_detector.config import Settings
+from stream_detector.events.table import Records
+from stream_detector.kafka.cluster import Offsets
+from stream_detector.kafka.journal import Step
+from stream_detector.kafka.recovery import plan_recovery
+from stream_detector.kafka.replay import read_journalled
+from stream_detector.kafka.shard import WHOLE_TOPIC
+from stream_detector.kafka.snapshots import StateTopic
+from stream_detector.kafka.stretch import Stretch
+from stream_detector.kafka.topics import Topics
+from stream_detector.pipeline import Mode, Pipeline
+
+RECENT_RECORDS = 200_000
+
+
+def has_state(topic: Stretch, settings: Settings) -> bool:
+    """Whether a detector with this model has run."""
+    started = topic.start and topic.decisions.history.settings
+    return bool(started) and topic.decisions.shares_model(settings)
+
+
+class LiveShard:
+    def __init__(self, topic: Stretch, settings: Settings, partition: int | None) -> None:
+        assert topic.start
+        self._topic, self._settings = topic, settings
+        shards = 1 if partition is None else topic.partitions
+        cluster, state = topic.cluster, Topics.of(settings).state
+        place = (partition or 0) % cluster.require(state).partitions
+        store = StateTopic(
+            cluster, state, place, WHOLE_TOPIC if partition is None else str(partition)
+        )
+        partitions = list(range(topic.partitions)) if partition is None else [partition]
+        self._plan = plan = plan_recovery(
+            cluster, settings, topic.start, partitions, store, 1 / shards
+        )
+        self.lag = sum(max(0, topic.ends[p] - offset) for p, offset in plan.resume.items())
+        self.pipeline = Pipeline(
+            settings, topic.source, partition=partition, shards=shards, bands=True
+        )
+        self.pipeline.engine.threshold = topic.decisions.live
+        if plan.snapshot:
+            self.pipeline.engine.table.restore(plan.snapshot.state)
+            self.pipeline.engine.threshold = plan.snapshot.threshold
+
+    def learned(self) -> Iterator[Records]:
+        """The latest of the records that the state already includes."""
+        ends = self._plan.starts
+        each = RECENT_RECORDS // self._topic.partitions
+        return self._read(
+            {p: max(self._topic.firsts[p], end - each) for p, end in ends.items()}, ends
+        )
+
+    def since(self) -> Iterator[tuple[Records | float, Mode]]:
+        """What to give the pipeline, to bring it up to date: records, and seconds to let pass."""
+        plan, engine = self._plan, self.pipeline.engine
+        mode, positions = Mode.QUIET if plan.snapshot else Mode.TRAIN, dict(plan.starts)
+        for item in read_journalled(self._topic.cluster, self._settings, plan.starts, plan.steps):
+            if not isinstance(item, Step):
+                yield item, mode
+                continue
+            positions |= item.ends
+            engine.threshold = item.threshold or engine.threshold
+            if item.tick is not None:
+                yield item.tick, mode
+        yield from ((records, mode) for records in self._read(positions, plan.resume))
+        if mode is Mode.TRAIN:
+            self.pipeline.end_training()
+        engine.threshold = self._topic.decisions.live
+        yield from ((records, Mode.QUIET) for records in self._read(plan.resume, self._topic.ends))
+
+    def _read(self, starts: Offsets, ends: Offsets) -> Iterator[Records]:
+        return self._topic.read(self._settings, starts, ends, by_partition=False)

@@ -1,0 +1,61 @@
+"""One key's model over two of its features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from contourpy import LineType, contour_generator
+
+from stream_detector.config import Threshold
+from stream_detector.offline.probe import Probe
+from stream_detector.offline.report import axes
+from stream_detector.offline.report.chart import Chart
+from stream_detector.offline.report.over_time import HALF
+from stream_detector.offline.report.tracks import Track
+from stream_detector.offline.selection import levels_of
+
+_GRID = 110
+_OUTSIDE = (0.32, 0.05, 0.003)
+
+
+def contour_chart(
+    probe: Probe,
+    key: str,
+    track: Track,
+    pair: Sequence[int],
+    names: Sequence[str],
+    threshold: Threshold,
+) -> Chart | None:
+    """The other features count as missing. None if the model is warming up."""
+    older, recent = track.sample, track.recent
+    ranges = []
+    for j in pair:
+        low, high = axes.extent(
+            older.values[~older.flagged, j], recent.values[~recent.flagged, j], margin=0.4
+        )
+        # Alerts are shown, but one far out must not shrink the rest to a dot.
+        near = np.clip(older.then(recent).values[:, j], 1.5 * low - high / 2, 1.5 * high - low / 2)
+        ranges.append(axes.extent([low, high], near, margin=0.03))
+    xs, ys = (np.linspace(low, high, _GRID) for low, high in ranges)
+    grid = np.full((_GRID**2, len(names)), np.nan)
+    j, k = pair
+    grid[:, j], grid[:, k] = (part.ravel() for part in np.meshgrid(xs, ys))
+    scored = probe.score(key, float(recent.times[-1]), grid)
+    if np.isnan(scored.score).all():
+        return None
+    x, y = (axes.linear(*range_, 6, names[j][:40]) for range_, j in zip(ranges, pair, strict=True))
+    chart = Chart("Density contours", x, y, HALF, 400)
+    for rows, style in ((older, "older"), (recent, "recent")):
+        chart.dots(rows.values[~rows.flagged, j], rows.values[~rows.flagged, k], style)
+    curves = [(scored.score, -np.log10(p), "contour") for p in _OUTSIDE]
+    if threshold.on == "probability" or len(names) == 2:  # a density's ε is for all the features
+        levels = levels_of(scored.score, scored.log_density, threshold.on)
+        curves.append((levels, -threshold.log10_epsilon, "epsilon"))
+    for heights, level, style in curves:
+        tracer = contour_generator(
+            xs, ys, heights.reshape(_GRID, _GRID), line_type=LineType.Separate
+        )
+        for line in map(np.asarray, tracer.lines(level)):
+            chart.line(line[:, 0], line[:, 1], style)
+    both = older.then(recent)
+    chart.dots(both.values[both.flagged, j], both.values[both.flagged, k], "alert")
+    return chart
