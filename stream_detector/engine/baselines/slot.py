@@ -25,8 +25,7 @@ SLOT = np.dtype(
         ("cycle", np.int16),  # of the latest visit, modulo 2¹⁵
         ("visits", np.int8),  # up to 2
         ("strikes", np.int8),  # visits in a row, before the latest, that had a positive balance
-    ],
-    align=True,
+    ]
 )
 
 

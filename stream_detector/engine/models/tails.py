@@ -56,7 +56,7 @@ def log_beta_tail(stretch: float, y: float, k: int, m: float) -> float:
 def stretch_at(log_p: float, k: int, m: float) -> float:
     """The inverse of `log_tail`, by secants from a point beyond the answer."""
     far = (k + 2 * math.sqrt(-k * log_p) - 2 * log_p) / m
-    near, far_miss = 0.7 * far, log_tail(far, k, m) - log_p
+    near, far_miss = 0.99 * far, log_tail(far, k, m) - log_p
     for _ in range(30):
         miss = log_tail(near, k, m) - log_p
         if abs(miss) < 1e-6 or miss == far_miss:

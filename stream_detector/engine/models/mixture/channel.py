@@ -32,13 +32,12 @@ CHANNEL = np.dtype(
         ("waiting", np.int32),
         ("since_surprise", np.int32),
         ("since_greatest", np.int32),
-        ("repeats", np.bool_),
+        ("repeats", np.int64),
         ("greatest", np.float64),  # the log p of the greatest surprise lately
         ("held", np.float64, (HELD,)),
         ("centres", np.float64, (CENTRES + 1,)),
         ("weights", np.float64, (CENTRES + 1,)),
-    ],
-    align=True,
+    ]
 )
 
 
@@ -117,7 +116,10 @@ def add(
     else:
         insert(channel, closest + (miss > 0), value, weight)
     gain = weight / channel.total
-    channel.step += gain * (abs(value - channel.previous) / times - channel.step)
+    change = abs(value - channel.previous)
+    channel.step += max(channel.unit / channel.total, 1 / (channel.age + 1)) * (
+        change - channel.step
+    )
     channel.mean += gain * (value - channel.mean)
     channel.high = max(channel.high + (1 - kept) * (channel.mean - channel.high), value)
     channel.low = min(channel.low + (1 - kept) * (channel.mean - channel.low), value)

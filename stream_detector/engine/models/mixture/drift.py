@@ -16,6 +16,9 @@ from stream_detector.engine.models.mixture.surprises import is_glimpse
 _RECENT, _LONG = 64, 512  # events
 _STRIDE = 4  # it moves slowly, so it is judged once in this many events
 _SAMPLE = 8
+_WARY = (
+    2.0  # in log p. A drift creeps, so it is held back sooner, or it would be learned as it came
+)
 
 DRIFT = np.dtype(
     [(name, np.float64) for name in ("recent", "long", "width", "log_p")] + [("count", np.int64)]
@@ -46,7 +49,7 @@ def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: f
     drift.width = bandwidth(channel, max(channel.step / 2, jump, noise))
     closest = nearest(channel, shift)
     drift.log_p = log_share(channel, shift, closest, drift.width) if warm else 0.0
-    if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p, _STRIDE):
+    if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p - _WARY, _STRIDE):
         add(channel, shift, closest, drift.width, kept**_STRIDE, 1.0)
 
 

@@ -127,7 +127,8 @@ def _read(channel: Record, value: float, sample: int, warmup: int, reading: Reco
     reading.warm = channel.count >= warmup and not math.isnan(value)
     if channel.count >= sample and not math.isnan(value):
         youth = max(1 / channel.age, channel.unit / channel.total)
-        reading.width = bandwidth(channel, channel.step / 4) * (1 + _YOUTH * youth)
+        noise = min(channel.step / 4, (channel.high - channel.low) / 20)  # not a leap between peaks
+        reading.width = bandwidth(channel, noise) * (1 + _YOUTH * youth)
         reading.closest = nearest(channel, value)
         reading.log_p = log_share(channel, value, reading.closest, reading.width)
 

@@ -52,6 +52,7 @@ from stream_detector.engine.scores import Explain, Learning, Scores
 _REFIT = 32  # events between fits of the process to its points
 _WARM = POINTS + 100  # events that the process and the fit of its tail need
 _TAIL = 0.1  # the share of novelties that an exponential tail is fitted to
+_FAR = -200.0  # past this log p grows slowly, which leaves far outliers to the Gaussian
 _STRIDES = 40  # of an explanation's search along one feature
 
 _KEY = np.dtype(
@@ -100,7 +101,8 @@ class OneClassModel:
 
 @step
 def _log_tail(key: Record, value: float) -> float:
-    return float(min(math.log(_TAIL) - (value - key.knee) / key.excess, 0.0))
+    log_p: float = min(math.log(_TAIL) - (value - key.knee) / key.excess, 0.0)
+    return log_p if log_p > _FAR else _FAR * (1 + math.log(log_p / _FAR))
 
 
 @step

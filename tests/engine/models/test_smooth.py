@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from stream_detector.engine.scores import Explain
+from tests.engine.models.harness import Harness, noise
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_an_autoregression_raises_few_false_alarms(correlation):
+    values = lfilter([1], [1, -correlation], noise(200_000, 4), axis=0)
+    assert 0.3e-3 < (Harness(4, smooth=20)(values).score > 3).mean() < 2e-3
+
+
+def test_a_small_shift_is_flagged_and_shown_at_its_size():
+    values = 50 + noise(2090, 2)
+    values[2000:, 1] += 1.5
+    assert not (Harness(2)(values).score > 5).any()
+    scores = Harness(2, smooth=20)(values, explain=Explain(score_above=5))
+    why = scores.explanations
+    assert 2000 < why.positions[0] < 2040
+    assert why.positions[-1] == 2089
+    assert why.share[-1, 1] > 0.9
+    assert values[-1, 1] - why.expected[-1, 1] == pytest.approx(1.5, abs=0.4)
+    assert values[-1, 1] > why.high[-1, 1]
+
+
+def test_a_small_shift_becomes_normal_after_hold():
+    values = noise(5000)
+    values[2000:] += 1.5
+    scores = Harness(1, smooth=20)(values)
+    assert scores.rebaselined.sum() == 1
+    assert not (scores.score[2500:] > 5).any()
+
+
+def test_a_jump_stands_out_of_a_wander_much_wider_than_it():
+    values = lfilter([1], [1, -0.995], noise(3000))
+    values[-1] += 8
+    assert np.flatnonzero(Harness(1, smooth=20)(values).score > 6).tolist() == [2999]
