@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 from stream_detector.config.client import TOKEN_FUNCTION
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import UserError
-from stream_detector.kafka.failures import error_of, refusal
+from stream_detector.kafka.failures import bad_setting, error_of, refusal
 from stream_detector.kafka.redaction import keep_secret, redact
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Clients:
         keep_secret(given)
         self._given: dict[str, Any] = dict(given)
         if TOKEN_FUNCTION in given:
-            self._given[TOKEN_FUNCTION] = _token_function(given[TOKEN_FUNCTION])
+            self._given[TOKEN_FUNCTION] = _token_function(given)
 
     def connected(self) -> None:
         """From now on a refused login only makes requests time out, so its cause is logged."""
@@ -106,7 +106,7 @@ class Clients:
         try:
             return kind(base | own | self._given | ({"client.id": client_id} if client_id else {}))
         except KafkaException as exception:
-            raise UserError(f"kafka.client: {redact(error_of(exception).str())}.") from None
+            raise bad_setting(error_of(exception)) from None
 
     def _note(self, error: KafkaError) -> None:
         log.debug("Kafka: %s", redact(error.str()))
@@ -117,11 +117,17 @@ class Clients:
             log.error("%s", cause)
 
 
-def _token_function(name: str) -> Callable[[str], Any]:
+def _token_function(given: dict[str, str]) -> Callable[[str], Any]:
     """The user's "module:function", which fetches an OAuth token."""
     try:
-        function: Callable[[str], Any] = pkgutil.resolve_name(name)
+        function: Callable[[str], Any] = pkgutil.resolve_name(given[TOKEN_FUNCTION])
     except (ImportError, AttributeError, ValueError) as error:
         advice = f'"{TOKEN_FUNCTION}" must name a function on PYTHONPATH, as "module:function"'
         raise UserError(f"kafka.client: {advice} ({error}).") from None
+    try:
+        # Once now, because the client would report a failure only as a timeout.
+        function(given.get("sasl.oauthbearer.config", ""))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {redact(str(error))}"
+        raise UserError(f'kafka.client: "{TOKEN_FUNCTION}" got no token ({cause}).') from None
     return function

@@ -1,5 +1,6 @@
 """Kafka's errors, sorted into those that pass and those that someone has to fix."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,17 @@ _OPERATIONS = {
     "start transactions": "Write",
     "write": "Write",
 }
+_NO_CLIENT_CERTIFICATE = (
+    'Kafka wants a client certificate that it trusts. Check "ssl.certificate.location" and '
+    '"ssl.key.location" in kafka.client'
+)
+_TLS_REFUSALS = {  # by OpenSSL's words for them
+    "certificate verify failed": "The broker's certificate is not trusted, or is not for this "
+    'address. Check "ssl.ca.location" in kafka.client, and kafka.brokers',
+    "alert bad certificate": _NO_CLIENT_CERTIFICATE,
+    "alert certificate": _NO_CLIENT_CERTIFICATE,
+    "alert unknown ca": _NO_CLIENT_CERTIFICATE,
+}
 _NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
 
 
@@ -36,8 +48,9 @@ def failure(doing: str, error: KafkaError) -> Exception:
         needed = next(
             (name for start, name in _OPERATIONS.items() if doing.startswith(start)), "Read"
         )
+        implied = ", which comes with Read or Write" * (needed == "Describe")
         return UserError(
-            f"Could not {doing}: this user lacks the right {needed} on the {resource}. "
+            f"Could not {doing}: this user lacks the right {needed} on the {resource}{implied}. "
             "docs/security.md lists the ACLs."
         )
     if error.code() in _NO_TRANSACTIONS and "transaction" in doing:
@@ -51,11 +64,27 @@ def refusal(error: KafkaError) -> str | None:
     text = redact(error.str())
     if error.code() == KafkaError._AUTHENTICATION:
         return f"Kafka refused the login in kafka.client: {text}."
+    for sign, cause in _TLS_REFUSALS.items():
+        if sign in text:
+            return f"{cause} ({text})."
     return None
 
 
+def bad_setting(error: KafkaError) -> UserError:
+    """For a client that could not be made."""
+    text = redact(error.str())
+    if file := re.search(r"(ssl\.[\w.]+) failed", text):
+        password = ', and that "ssl.key.password" opens it' * (".key." in file[1])
+        advice = f"Check that it names a PEM file that this user may read{password}"
+        return UserError(f'kafka.client: "{file[1]}" cannot be used. {advice} ({text}).')
+    return UserError(f"kafka.client: {text}.")
+
+
 def unreachable(brokers: str, error: KafkaError) -> ServiceError:
-    advice = "Check kafka.brokers, and kafka.client if the cluster is secured."
+    advice = (
+        'Check kafka.brokers. A secured cluster also needs its "security.protocol", and a login, '
+        "in kafka.client."
+    )
     return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(error.str())}. {advice}")
 
 

@@ -1,0 +1,159 @@
+# Needs Prometheus 2.42 or later. Give each detector a job of its own; its copies share it.
+# docs/monitoring.md has a runbook entry for each rule.
+groups:
+  - name: stream-detector-anomalies
+    rules:
+      - alert: AnomalyDetected
+        # The series lasts five minutes. With two more, the alert outlasts Alertmanager's
+        # default group_interval, so it is sent even when it joins a group that was just sent.
+        expr: max without (instance) (stream_detector_anomaly_score)
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.key $labels.job }}: {{ $labels.feature }} is anomalous'
+          description: >-
+            {{ $of := printf "{job=%q,key=%q,feature=%q}" $labels.job $labels.key $labels.feature -}}
+            {{ $labels.feature }} was
+            {{ with print "stream_detector_anomaly_value" $of | query }}{{ first . | value | printf "%.5g" }}{{ end }};
+            {{ with print "stream_detector_anomaly_expected_low" $of | query }}{{ first . | value | printf "%.5g" }}{{ end }} to
+            {{ with print "stream_detector_anomaly_expected_high" $of | query }}{{ first . | value | printf "%.5g" }}{{ end }}
+            was expected. Its score is {{ printf "%.1f" $value }}.
+
+      - alert: AnomalySustained
+        # No feature label: the blame may move without making this a new page.
+        expr: |
+          max without (instance) (
+            stream_detector_spell_duration_seconds >= 300
+            and stream_detector_spell_flagged_events >= 5
+          )
+        for: 1m
+        keep_firing_for: 2m # bridges a hand-over between copies
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ or $labels.key $labels.job }} has been anomalous for {{ humanizeDuration $value }}'
+          description: >-
+            {{ with printf "stream_detector_anomaly_score{job=%q,key=%q}" $labels.job $labels.key | query -}}
+            {{ first . | label "feature" }} is most to blame. {{ end -}}
+            The page ends when the key is calm, stops sending, or has stayed changed for model.hold.
+
+      - alert: AlertStorm
+        expr: |
+          (
+            sum by (job) (increase(stream_detector_incidents_total[5m]))
+              > clamp_min(0.1 * sum by (job) (stream_detector_keys{state="warm"}), 20)
+          )
+          or sum by (job) (increase(stream_detector_omitted_anomalies_total[5m])) > 0
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: many keys are anomalous at once'
+          description: Look for one cause, such as a release or a change of units. The alerts topic has every key.
+
+      - alert: KeysFellSilent
+        expr: sum by (job) (increase(stream_detector_alerts_total{kind="silence"}[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: keys have stopped sending'
+          description: The alerts of kind "silence" in the alerts topic name them.
+
+  - name: stream-detector-health
+    rules:
+      - alert: DetectorDown
+        # The first part finds a detector that never started; the second, one whose targets are gone.
+        expr: |
+          max by (job) (up{job=~".*stream-detector.*"}) == 0
+          or (
+            max by (job) (last_over_time(stream_detector_info[1d]))
+            unless max by (job) (stream_detector_info)
+          )
+        for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }}: no copy is up'
+          description: Nothing is being scored. The last line of a copy's log says why it ended.
+
+      - alert: DetectorStuck
+        expr: |
+          timestamp(stream_detector_heartbeat_timestamp_seconds)
+            - stream_detector_heartbeat_timestamp_seconds > 120
+        for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }}: the loop of {{ $labels.instance }} is stuck'
+          description: Restart that copy. Another goes on from its last commit.
+
+      - alert: DetectorBlocked
+        expr: |
+          max by (job) (stream_detector_state{state="blocked"}) == 1
+          or max by (job) (stream_detector_state{state=~"running|restoring"}) == 0
+        for: 5m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }} is up but cannot work'
+          description: Its log names the broker, topic, right or registry that it is waiting for.
+
+      - alert: DetectorFallingBehind
+        # More than a minute's work is waiting, and it is not shrinking as a replay's would.
+        expr: |
+          sum by (job) (stream_detector_consumer_lag_records)
+            > clamp_min(60 * sum by (job) (rate(stream_detector_events_total[5m])), 100)
+          and sum by (job) (stream_detector_consumer_lag_records)
+            >= sum by (job) (stream_detector_consumer_lag_records offset 5m)
+        for: 10m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }} is {{ humanize $value }} records behind, and not catching up'
+          description: Alerts are late. Give it more CPU or, with partition shards, more copies.
+
+      - alert: InputStopped
+        # By arrival, not by event time, which may be years old in a replay.
+        expr: |
+          sum by (job) (increase(stream_detector_events_total[5m])) == 0
+          and max by (job) (stream_detector_state{state="running"}) == 1
+          unless sum by (job) (stream_detector_consumer_lag_records) > 100
+        for: 10m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }}: the input topic has stopped'
+          description: The detector is caught up and no record is coming. Check the producers.
+
+      - record: job:stream_detector_rejected:ratio_rate10m
+        expr: |
+          sum by (job) (rate(stream_detector_events_total{status="rejected"}[10m]))
+            / (sum by (job) (rate(stream_detector_events_total[10m])) > 0)
+
+      - alert: RejectsRising
+        # A small share that has long been there is not news.
+        expr: |
+          job:stream_detector_rejected:ratio_rate10m > 0.01
+          and sum by (job) (increase(stream_detector_rejected_total[10m])) >= 10
+          unless job:stream_detector_rejected:ratio_rate10m
+            < clamp_max(2 * avg_over_time(job:stream_detector_rejected:ratio_rate10m[6h] offset 10m), 0.2)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }} is rejecting {{ humanizePercentage $value }} of its input'
+          description: Each record in the dead letters has headers that say why.
+
+      - alert: RecordsLost
+        # The loss is mostly found as a copy starts, before any scrape has seen the counter at 0.
+        expr: |
+          sum by (job) (increase(stream_detector_lost_records_total[30m])) > 0
+          or sum by (job) (
+            stream_detector_lost_records_total unless stream_detector_lost_records_total offset 30m
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: retention removed records before they were scored'
+          description: The detector was away or behind for longer than the input topic keeps its records.
