@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `replay` on each file format, beside a River loop over the same file.
+"""Times `replay` and `init` on each file format, beside a River loop over the same file.
 
     scripts/benchmark_files.py [--quick] [--events N] [--features N] [--keys N]
 
@@ -134,6 +134,10 @@ def compare(folder, events, features):
         show(f"replay --scores, {format}", figures, river=river[format])
         show(f"replay, {format}, a quarter", replay(f"quarter.{format}"), events // 4)
         show(f"replay, {format}, {SMALL:,} events", replay(f"small.{format}"), SMALL)
+    init = "-m", "stream_detector", "init", "--output", os.devnull
+    measure(*init, folder / "small.csv")
+    clock, cpu, memory = measure(*init, folder / "large.csv")
+    line("init, csv", f"{clock:.2f}", f"{cpu:.2f}", "", memory)
 
 
 def main():
