@@ -48,6 +48,8 @@ class Settings(Section):
             divisor = self.feature.get(feature.divide_by or "")
             if divisor and divisor.divide_by:
                 raise ValueError(f"feature.{name}.divide_by names a feature that is itself a ratio")
+        if self.threshold.on == "density" and not self.model.has_density:
+            raise ValueError('threshold.on = "density" goes with the two Gaussian models only')
         self.metrics.listed_keys(self.input.key)
         if self.alerts.topic and self.alerts.topic == self.input.topic:
             raise ValueError("alerts.topic is the input topic; alerts would be read as events")

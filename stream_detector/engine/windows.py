@@ -18,7 +18,7 @@ NO_EVENT = -1  # in place of a row: only the clock moves
 
 _MEAN, _SUM, _MIN, _MAX, _PERCENTILE = range(5)
 _KINDS = {"mean": _MEAN, "count": _SUM, "sum": _SUM, "min": _MIN, "max": _MAX}
-_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED = range(5)
+_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED, _LANDED, _RETURNED = range(7)
 _ROWS_AT_ONCE = 16_384
 
 
@@ -68,7 +68,7 @@ class Windows:
         table.declare("windows.totals", slots, len(kinds), 2)
         table.declare("windows.digests", slots, len(ranked), digest.WIDTH)
         table.declare("windows.active", 3)
-        table.shared["windows.shard"] = np.array([-np.inf, NO_EVENT, 0, 0, 0])
+        table.shared["windows.shard"] = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf])
         table.shared["windows.slot_used"] = np.zeros(slots, np.bool_)
         table.shared["windows.held"] = np.zeros(len(kinds))
 
@@ -134,7 +134,7 @@ def _add_events(
         if rows[i] == NO_EVENT:
             continue
         window = np.floor(times[i] / layout.length)
-        if window < oldest:
+        if window < max(oldest, shard[_RETURNED]):
             shard[_LATE] += 1
         elif window < oldest + slots:
             _accumulate(layout, ring, rows[i], window, values, i)
@@ -188,12 +188,15 @@ def _close_up_to(layout: _Layout, ring: _Ring, oldest: float, step: int, out: Cl
         # Across a leap of the clock, either way, there is a gap in the data and not an outage.
         leaping = not 0 < oldest - shard[_OLDEST] <= layout.leap
         if leaping and not ring.slot_used.any():
+            # The windows where it lands have missed events: all of them, if it has come back.
+            shard[_LANDED] = oldest + slots - 1
+            shard[_RETURNED] = shard[_LANDED] if oldest < shard[_OLDEST] else -np.inf
             shard[_OLDEST] = oldest
             break
         if shard[_EMITTED] + len(ring.active) > len(out.rows):
             return False
         slot = int(shard[_OLDEST]) % slots
-        if ring.slot_used[slot] or not leaping:
+        if ring.slot_used[slot] or not (leaping or shard[_OLDEST] < shard[_LANDED]):
             _close(layout, ring, shard[_OLDEST], slot, step, out)
         shard[_OLDEST] += 1
     return True

@@ -15,7 +15,13 @@ from stream_detector.events.table import Fault, Reason, Records
 # This many records are enough to judge the settings by.
 SAMPLE = 1000
 _EXAMPLES = 20
-_SETTINGS_MAY_CAUSE = {Reason.BAD_KEY, Reason.BAD_TIME, Reason.NOT_A_NUMBER, Reason.NO_FEATURES}
+_SETTINGS_MAY_CAUSE = {
+    Reason.BAD_KEY,
+    Reason.BAD_TIME,
+    Reason.NOT_A_NUMBER,
+    Reason.NO_FEATURES,
+    Reason.UNKNOWN_SCHEMA,
+}
 
 
 def absent_field_message(setting: str, field: str, known: list[str]) -> str:
@@ -39,7 +45,7 @@ class Diagnosis:
 
     @property
     def misfits(self) -> int:
-        """Rejected records that could be decoded, so that a setting may be to blame."""
+        """Rejected records for which a setting may be to blame."""
         return sum(self.rejected[reason] for reason in _SETTINGS_MAY_CAUSE)
 
     def observe(self, records: Records, events: Events) -> None:

@@ -5,7 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -14,42 +16,45 @@ from msgspec.structs import astuple
 from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Fault, Reason
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
+_NOT_FOR_A_STRUCT = re.compile(r'[\\"\x00-\x1f]')  # msgspec refuses these in a member's name
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class _Shape:
     """The wanted part of one object. The path a.b is the member "a.b", or "b" within "a"."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], in_dict: bool = False) -> None:
         self.leaves = sorted(set(paths))
         below: dict[str, list[str]] = defaultdict(list)
         for path in self.leaves:
             for dot in re.finditer(r"\.", path):
                 below[path[: dot.start()]].append(path[dot.end() :])
-        self.children = {name: _Shape(rest) for name, rest in below.items()}
-        self.members = sorted({*self.leaves, *self.children})
+        self.members = members = sorted({*self.leaves, *below})
+        in_dict = in_dict or any(map(_NOT_FOR_A_STRUCT.search, members))
+        self.children = {name: _Shape(rest, in_dict) for name, rest in below.items()}
+        self.type: Any = dict if in_dict else self._struct()
+        self._values: Any = (lambda event: map(event.get, members)) if in_dict else astuple
+        self.blank = self.type()
+
+    def _struct(self) -> type:
         other = list[Any] | str | int | float | bool | None
-        types: dict[str, Any] = {
-            name: child.struct | other for name, child in self.children.items()
-        }
-        self.struct: Any = msgspec.defstruct(
+        types = {name: child.type | other for name, child in self.children.items()}
+        return msgspec.defstruct(
             "Event",
             [(f"m{i}", types.get(name, Any), None) for i, name in enumerate(self.members)],
             rename={f"m{i}": name for i, name in enumerate(self.members)},
             gc=False,
         )
-        self.blank = self.struct()
 
     def columns(self, objects: Sequence[Any]) -> dict[str, Sequence[Any]]:
-        by_member = zip(*map(astuple, objects), strict=True)
-        members = dict(zip(self.members, by_member, strict=False))
-        columns: dict[str, Sequence[Any]] = {path: members.get(path, ()) for path in self.leaves}
+        flat: list[Any] = reduce(iadd, map(self._values, objects), [])
+        members = {name: flat[i :: len(self.members)] for i, name in enumerate(self.members)}
+        columns: dict[str, Sequence[Any]] = {path: members[path] for path in self.leaves}
         for name, child in self.children.items():
-            values = members.get(name, ())
-            struct, blank = child.struct, child.blank
-            if struct not in map(type, values):
+            wanted, blank = child.type, child.blank
+            if wanted not in map(type, members[name]):
                 continue
-            nested = [value if type(value) is struct else blank for value in values]
+            nested = [value if type(value) is wanted else blank for value in members[name]]
             for rest, column in child.columns(nested).items():
                 columns[f"{name}.{rest}"] = _first_present(columns[f"{name}.{rest}"], column)
         return columns
@@ -87,7 +92,7 @@ class JsonDecoder:
 
     def __init__(self, fields: Iterable[str]) -> None:
         self._shape = _Shape(fields)
-        self._decode = msgspec.json.Decoder(self._shape.struct).decode
+        self._decode = msgspec.json.Decoder(self._shape.type).decode
 
     def decode(self, values: Sequence[bytes]) -> JsonTable:
         faults = _past_limits(values)
@@ -106,7 +111,7 @@ class JsonDecoder:
                     empty.append(position)
                 elif isinstance(result, Fault):
                     faults[position] = result
-                objects.append(result if type(result) is self._shape.struct else self._shape.blank)
+                objects.append(result if type(result) is self._shape.type else self._shape.blank)
         return JsonTable(values, self._shape.columns(objects), faults, empty)
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
@@ -123,8 +128,9 @@ class JsonDecoder:
         except msgspec.ValidationError:
             return Fault(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
         except (ValueError, msgspec.DecodeError):
-            framed = "; a leading zero byte suggests input.registry" if value[0] == 0 else ""
-            return Fault(Reason.MALFORMED, f"the record is not JSON ({error}){framed}")
+            if value[0] == 0:
+                return _FRAMED
+            return Fault(Reason.MALFORMED, f"the record is not JSON ({error})")
 
 
 def _standardise(value: bytes) -> bytes:
@@ -132,6 +138,10 @@ def _standardise(value: bytes) -> bytes:
     return msgspec.json.encode(json.loads(value))
 
 
+_FRAMED = Fault(
+    Reason.UNKNOWN_SCHEMA,
+    "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
+)
 _TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
 TOO_LARGE = Fault(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
 

@@ -19,6 +19,7 @@ class Reason(StrEnum):
 
     MALFORMED = "malformed"
     NOT_AN_OBJECT = "not_an_object"
+    UNKNOWN_SCHEMA = "unknown_schema"
     TOO_LARGE = "too_large"
     TOO_DEEP = "too_deep"
     BAD_KEY = "bad_key"

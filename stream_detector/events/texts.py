@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_detector.events.table import Column
 
-# Joins the parts of a key, so no part may hold it.
+# Joins the parts of a key, so it is escaped within one.
 SEPARATOR = "\x1f"
 MAX_KEY_CHARACTERS = 1024
 
@@ -43,9 +43,9 @@ def to_text(value: object) -> str:
     if not isinstance(value, str | int | float) or value != value:
         return ""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    if len(text) > MAX_KEY_CHARACTERS or SEPARATOR in text:
+    if len(text) > MAX_KEY_CHARACTERS:
         return ""
-    return text[:-2] if _WHOLE_NUMBER.fullmatch(text) else text
+    return text[:-2] if _WHOLE_NUMBER.fullmatch(text) else text.replace(SEPARATOR, r"\x1f")
 
 
 _remembered_text = lru_cache(maxsize=1 << 14, typed=True)(to_text)

@@ -94,12 +94,12 @@ class Cluster:
             found = self._admin.describe_configs([resource], request_timeout=TIMEOUT)[resource]
             return str(found.result()["cleanup.policy"].value)
 
-    def member_names(self) -> list[str]:
-        """The client id of each member of our group."""
+    def members(self) -> dict[str, str]:
+        """The client id of each member of our group, by member id."""
         group = self.clients.group
         with attempt(f'describe the group "{group}"'):
             found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
-            return [member.client_id for member in found.result().members]
+            return {member.member_id: member.client_id for member in found.result().members}
 
     def first_offsets(self, topic: str, partitions: Iterable[int]) -> Offsets:
         return self._list_offsets(topic, partitions, OffsetSpec.earliest())

@@ -37,8 +37,8 @@ class EmbeddedCluster(Cluster):
     def cleanup_policy(self, topic: str) -> str:
         return "compact"
 
-    def member_names(self) -> list[str]:
-        return []
+    def members(self) -> dict[str, str]:
+        return {}
 
     def first_offsets(self, topic: str, partitions: Iterable[int]) -> Offsets:
         return self._watermarks(topic, partitions, 0)

@@ -30,7 +30,8 @@ class Guard:
         rejected = diagnosis.rejected.total()
         if self._proven or diagnosis.used or not rejected:
             return False
-        if rejected >= SAMPLE or (caught_up and diagnosis.misfits >= enough):
+        sure = rejected >= _ENOUGH_WHEN_CAUGHT_UP or diagnosis.misfits >= enough
+        if rejected >= SAMPLE or (caught_up and sure):
             raise UserError(
                 f"All {rejected:,} events so far were rejected, so nothing was committed. "
                 + diagnosis.why_nothing_is_used()

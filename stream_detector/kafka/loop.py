@@ -34,6 +34,7 @@ class Survey(NamedTuple):
     topic: TopicInfo | None
     ends: Offsets
     committed: Offsets  # asked for only when waiting for other copies to reach the end
+    members: dict[str, str]  # asked for only until we have joined
 
 
 class Loop:
@@ -237,6 +238,7 @@ class Loop:
         self._ends = survey.ends
         self._follow_topic(survey.topic)
         if (session := self.session) and not self._must_commit:
+            session.membership.look_for_self(survey.members)
             self._tick(session, now)
             self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
 
@@ -247,7 +249,8 @@ class Loop:
         shared = self._until_end and session and len(session.shards) < session.context.shards
         committed = self._cluster.committed(name, partitions) if shared and topic else {}
         offsets = {partition: commit.offset for partition, commit in committed.items()}
-        return Survey(topic, self._cluster.end_offsets(name, partitions), offsets)
+        members = self._cluster.members() if session and not session.membership.joined else {}
+        return Survey(topic, self._cluster.end_offsets(name, partitions), offsets, members)
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
         session = self.session

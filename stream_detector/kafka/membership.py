@@ -5,7 +5,7 @@ out the control topic's one partition, and whoever holds that reads all of the i
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
@@ -29,7 +29,7 @@ def member_name(settings: Settings) -> str:
 def has_other_models(cluster: Cluster, settings: Settings) -> bool:
     """Whether a copy with other model settings is in the group. Refuses another detector."""
     own = member_name(settings)
-    others = {name for name in cluster.member_names() if name.startswith(_PREFIX)} - {own}
+    others = {name for name in cluster.members().values() if name.startswith(_PREFIX)} - {own}
     if any(name.rpartition("-")[0] != own.rpartition("-")[0] for name in others):
         raise UserError(
             f'The group "{settings.group}" is in use by a detector with another alerts.topic or '
@@ -69,6 +69,10 @@ class Membership:
                 raise UserError(f"Could not {doing}: {error.str()}.")
             if error.fatal() or isinstance(failure(doing, error), UserError):
                 raise failure(doing, error)
+
+    def look_for_self(self, members: Collection[str]) -> None:
+        """The newer group protocol says nothing to a member that is given nothing."""
+        self.joined |= len(members) > 1 and self.consumer.memberid() in members
 
     def close(self) -> None:
         self.consumer.close()

@@ -11,10 +11,14 @@ import uuid
 
 import numpy as np
 import orjson
+import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 START_MS = 1_700_000_000_000
+SHARDINGS = pytest.mark.parametrize(
+    "sharding", ["input.sharding=topic", "input.sharding=partition"]
+)
 
 
 def eventually(condition, seconds=60):
@@ -40,6 +44,11 @@ def noise(count, keys=3, spikes=(), start=0, seed=0):
     ]
 
 
+def spike_indices(alerts):
+    """Which events of `noise` these alerts are for."""
+    return sorted((alert["event"]["ts"] - START_MS) // 1000 for alert in alerts)
+
+
 class Topic:
     """A new input topic, and the topics that a detector writes beside it."""
 
@@ -59,8 +68,8 @@ class Topic:
     def exists(self, name):
         return name in self.admin.list_topics(timeout=30).topics
 
-    def produce(self, events, key="host", spread=False):
-        """Send dicts, stamped with their "ts" if it is a number, or raw values to partition 0."""
+    def produce(self, events, key="host", spread=False, stamps=None):
+        """Send dicts, stamped from `stamps` or a numeric "ts", or raw values to partition 0."""
         producer = Producer(self.client | {"enable.idempotence": True, "retry.backoff.ms": 10})
         for i, event in enumerate(events):
             if isinstance(event, dict):
@@ -68,6 +77,7 @@ class Topic:
                     {"partition": i % self.partitions} if spread else {"key": str(event.get(key))}
                 )
                 stamp = event["ts"] if isinstance(event.get("ts"), int) else 0
+                stamp = stamps[i] if stamps else stamp
                 producer.produce(self.name, orjson.dumps(event), timestamp=stamp, **where)
             else:
                 producer.produce(self.name, event, partition=0)
@@ -100,9 +110,9 @@ class Topic:
     def dead_letters(self):
         return self.read(f"{self.group}.dead-letters")
 
-    def committed(self):
+    def committed(self, group=None):
         """The group's offset and metadata for each partition that has one."""
-        consumer = Consumer(self.client | {"group.id": self.group})
+        consumer = Consumer(self.client | {"group.id": group or self.group})
         asked = [TopicPartition(self.name, p) for p in range(self.partitions)]
         found = consumer.committed(asked, timeout=30)
         consumer.close()

@@ -3,15 +3,7 @@ import socket
 import orjson
 import pytest
 
-from tests.kafka.helpers import Copy, Topic, eventually, noise
-
-SHARDINGS = pytest.mark.parametrize(
-    "sharding", ["input.sharding=topic", "input.sharding=partition"]
-)
-
-
-def times(alerts):
-    return sorted(alert["event"]["ts"] // 1000 % 100_000 for alert in alerts)
+from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
 
 @SHARDINGS
@@ -37,7 +29,7 @@ def test_a_first_start_learns_history_silently(topic, run_to_end, sharding):
     assert "of which 1 would have been flagged" in run_to_end(options)
     topic.produce(noise(3, start=900, spikes={900}))
     run_to_end(options)
-    assert times(topic.alerts()) == [900]
+    assert spike_indices(topic.alerts()) == [900]
 
 
 @pytest.mark.parametrize(("history", "learned"), [('"5m"', 302), ("90", 90)])
@@ -50,7 +42,7 @@ def test_history_is_bounded_by_time_or_count(topic, run_to_end, history, learned
 def test_alerts_begin_at_a_given_time(topic, run_to_end):
     topic.produce(noise(900, spikes={599, 600}))
     run_to_end(topic.options("kafka.start=2023-11-14T22:23:20Z"))
-    assert times(topic.alerts()) == [600]
+    assert spike_indices(topic.alerts()) == [600]
 
 
 def test_the_record_key_can_name_the_model(topic, run_to_end):
@@ -70,7 +62,7 @@ def test_bad_records_go_to_the_dead_letters_and_the_stream_goes_on(topic, run_to
     assert [h["reason"] for _, h in letters] == [b"malformed", b"malformed", b"not_an_object"]
     sources = [(h["topic"].decode(), h["partition"], h["offset"]) for _, h in letters]
     assert sources == [(topic.name, b"0", offset) for offset in (b"1", b"2", b"3")]
-    assert times(topic.alerts()) == [800]
+    assert spike_indices(topic.alerts()) == [800]
 
 
 @pytest.mark.parametrize("count", [5, 5000])
@@ -149,4 +141,4 @@ def test_a_live_copy_serves_metrics_and_stops_cleanly(brokers, tmp_path):
         assert copy.metric("score_count") == 30
         assert copy.metric("threshold_log10_epsilon") == -5
         assert copy.stop() == 0
-    assert times(topic.alerts()) == [610]
+    assert spike_indices(topic.alerts()) == [610]

@@ -95,7 +95,7 @@ def _decode_framed(
 ) -> Table | Fault:
     if schema_id not in schemas:
         detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
-        return Fault(Reason.MALFORMED, detail)
+        return Fault(Reason.UNKNOWN_SCHEMA, detail)
     decode = schemas[schema_id].decode
     return decode if isinstance(decode, Fault) else decode([value[_HEADER:] for value in values])
 

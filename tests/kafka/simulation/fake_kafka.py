@@ -187,6 +187,9 @@ class Member:
             broker.owners |= dict.fromkeys(free, self)
             on_assign(self, self._named(free))
 
+    def memberid(self):
+        return str(id(self))
+
     def consumer_group_metadata(self):
         return Generation(self, self._generation)
 
@@ -307,8 +310,8 @@ class FakeCluster(Cluster):
     def cleanup_policy(self, topic):
         return "compact"
 
-    def member_names(self):
-        return []
+    def members(self):
+        return {}
 
     def first_offsets(self, topic, partitions):
         return dict.fromkeys(partitions, 0)

@@ -1,0 +1,87 @@
+"""What needs no broker: the Python API, starting up, and the offline commands."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from scripts.benchmarks.contest import ROOT, Bench, header, ratio, row
+from scripts.benchmarks.peers import Scorer, river_gaussians, river_multivariate
+from scripts.benchmarks.workloads import Workload
+from stream_detector import Detector
+
+_MEMORY_PROBE = """
+import numpy as np
+from stream_detector import Detector
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
+detector, X = Detector([f"f{j}" for j in range(8)]), np.random.normal(size=(10_000, 8))
+detector.update(X, keys="first")
+before = resident()
+for first in 3 * [*range(1, 990_000, 10_000)]:
+    detector.update(X, keys=[f"host-{i}" for i in range(first, first + 10_000)])
+print((resident() - before) / 990_000)
+"""
+
+
+def python(bench: Bench) -> None:
+    workload = bench.sized(Workload(events=1_200_000, keys=100))
+    events, fields = list(workload.generate()), workload.fields
+    X = np.array([[event[field] for field in fields] for event in events])
+    keys = [event["host"] for event in events]
+
+    def rate(count: int, work: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        work()
+        return count / (time.perf_counter() - began)
+
+    def in_batches(size: int, count: int) -> float:
+        update = Detector(fields).update
+        parts = [slice(i, i + size) for i in range(0, count, size)]
+        return rate(count, lambda: [update(X[part], keys[part]).flagged for part in parts])
+
+    def one_by_one(score: Scorer, count: int) -> float:
+        return rate(count, lambda: [score(event) for event in events[:count]])
+
+    in_batches(1000, 1000)  # loads the kernels
+    rates = bench.race(
+        {
+            "Detector.update, batches of 10,000": lambda: in_batches(10_000, len(X)),
+            "Detector.update, batches of 100": lambda: in_batches(100, len(X) // 4),
+            "Detector.update, one event": lambda: in_batches(1, 30_000),
+            "River's Gaussians": lambda: one_by_one(river_gaussians(fields), len(X) // 2),
+            "River's multivariate Gaussian": lambda: one_by_one(river_multivariate(fields), 30_000),
+        }
+    )
+    *_, gaussians, multivariate = rates.values()
+    header("Python", "Call", "Thousand events/s", "÷ River's Gaussians", "÷ its multivariate")
+    for name, each in rates.items():
+        row(name, each, ratio(each, gaussians), ratio(each, multivariate))
+    grown = float(subprocess.check_output([sys.executable, "-c", _MEMORY_PROBE]))
+    print(f"\nResident memory, a million keys with 8 features: {grown:.0f} bytes a key.")
+
+
+def startup(bench: Bench) -> None:
+    header("Starting, with kernels cached", "Command", "Seconds")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "small.csv").write_text("x\n" + "".join(f"{i % 7}\n" for i in range(1000)))
+        for arguments in ("--help", "replay --help", "replay small.csv --features x"):
+            command, seconds = (
+                [Path(sys.executable).with_name("stream-detector"), *arguments.split()],
+                [],
+            )
+            for _ in range(7):
+                began = time.perf_counter()
+                subprocess.run(command, cwd=folder, check=True, capture_output=True)
+                seconds.append(time.perf_counter() - began)
+            row(f"`{arguments}`", f"{statistics.median(seconds):.2f}")
+
+
+def offline(bench: Bench) -> None:
+    for script in sorted(ROOT.glob("scripts/benchmark_*.py")):
+        print(f"\n## {script.name}\n", flush=True)
+        subprocess.run([sys.executable, script, *["--quick"] * bench.quick], cwd=ROOT, check=True)

@@ -1,0 +1,86 @@
+import math
+
+import pytest
+
+from stream_detector.config import load_settings
+from stream_detector.config.load import parse_override
+from stream_detector.errors import UserError
+
+
+def load(*assignments, path=None, environment=None):
+    overrides = map(parse_override, ["input.features=latency", *assignments])
+    return load_settings(path, overrides, environment)
+
+
+def test_the_command_line_beats_the_environment_which_beats_the_file(tmp_path):
+    path = tmp_path / "d.toml"
+    path.write_text('[input]\ntopic = "a"\ntime = "a"\n[threshold]\nlog10_epsilon = -400\n')
+    environment = {"STREAM_DETECTOR__INPUT__TOPIC": "b", "STREAM_DETECTOR__INPUT__TIME": "b"}
+    settings = load("input.topic=c", "threshold.epsilon=1e-3", path=path, environment=environment)
+    assert (settings.topic, settings.input.time, settings.threshold.initial.epsilon) == (
+        "c",
+        "b",
+        1e-3,
+    )
+    assert (settings.group, settings.alerts_topic) == ("stream-detector.c", "c.alerts")
+
+
+@pytest.mark.parametrize(
+    ("text", "span"),
+    [
+        ("50", (50, None)),
+        ("1h30m", (None, 5400)),
+        ('["2d", 9]', (9, 172_800)),
+        ("inf", (math.inf, None)),
+    ],
+)
+def test_spans(text, span):
+    assert load(f"alerts.quiet={text}").alerts.quiet == span
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("model.memroy=5", 'model.memroy is not a setting. Did you mean "memory"?'),
+        ("model.epsilon=0.1", 'Did you mean "threshold.epsilon"?'),
+        ("alert.mode=events", 'Did you mean "alerts"?'),
+        ("model.kind=multivarate", 'Did you mean "multivariate"?'),
+        ("feature.latncy.transform=log", 'Did you mean "latency"?'),
+        ("feature.latency.aggregate=p99", "needs input.window"),
+        ("input.window=60", "60 is not a duration"),
+        ('input.where={status=">= high"}', ">= needs a number"),
+        ("threshold.epsilon=2", "must be below 1"),
+        ("model.timezone=Paris", "is not a time zone"),
+        ("kafka.start=tomorrow", '"now", "earliest" or a time'),
+        ("input.features=" + ",".join(f"f{i}" for i in range(257)), "at most 256"),
+    ],
+)
+def test_a_mistake_is_named(assignment, message):
+    with pytest.raises(UserError) as raised:
+        load(assignment)
+    assert message in str(raised.value)
+
+
+def test_density_needs_a_gaussian():
+    with pytest.raises(UserError, match="two Gaussian models only"):
+        load("threshold.on=density", "model.kind=mixture")
+
+
+def test_only_settings_that_shape_state_change_the_fingerprint():
+    usual = load().fingerprint
+    for same in (
+        "threshold.epsilon=0.1",
+        "alerts.silence=1m",
+        "feature.latency.direction=up",
+        "model.max_keys=5",
+        "model.robust=true",
+    ):
+        assert load(same).fingerprint == usual
+    for other in (
+        "model.memory=50",
+        "input.key=host",
+        "feature.latency.transform=log",
+        "input.window=1m",
+        "input.sharding=partition",
+    ):
+        assert load(other).fingerprint != usual

@@ -1,0 +1,163 @@
+"""Faults for two detectors, one with each kind of shard, on a real broker of their own."""
+
+import argparse
+import os
+import random
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import orjson
+from confluent_kafka import Producer
+
+from stream_detector.config import load_settings
+from stream_detector.config.load import parse_override
+from stream_detector.events.decoders import make_decoder
+from stream_detector.events.table import Records
+from stream_detector.pipeline import Pipeline, TopicSource
+from tests.kafka.helpers import Copy, Topic, eventually, noise
+
+KAFKA = Path(__file__).parents[2] / "scripts/kafka"
+FAULTS = {"kill": 5, "freeze": 3, "stop": 3, "join": 7, "restart": 2}  # with their weights
+PAST_THE_SESSION_TIMEOUT = 8
+SETTINGS = ["input.time=ts", "threshold.epsilon=0.1", "alerts.quiet=5"]
+
+
+class Fleet:
+    """Up to three copies of one detector."""
+
+    def __init__(self, topic, sharding, folder, stack):
+        self.topic, self.sharding, self._folder, self._stack = topic, sharding, folder, stack
+        self.group = f"{topic.name}-{sharding}"
+        self.settings = [*SETTINGS, f"input.sharding={sharding}", f"kafka.group={self.group}"]
+        self.settings.append(f"alerts.topic={self.group}.alerts")
+        self.copies = []
+        self.join()
+
+    def join(self):
+        if len(self.copies) < 3:
+            self.copies.append(Copy(self.topic.options(*self.settings), self._folder))
+            self._stack.callback(self.copies[-1].kill)
+            eventually(lambda: self.copies[-1].state() not in ("", "starting"), 120)
+
+    def victim(self, chance):
+        """Usually a copy that is working."""
+        working = [copy for copy in self.copies if copy.state() != "standby"]
+        return chance.choice(working if working and chance.random() < 0.85 else self.copies)
+
+    def end(self, copy, cleanly):
+        self.copies.remove(copy)
+        if cleanly:
+            assert copy.stop() == 0, copy.log
+        copy.kill()
+        if not self.copies:
+            self.join()
+
+    def finish(self, events):
+        def committed():
+            assert all(copy.process.poll() is None for copy in self.copies), [
+                c.log for c in self.copies
+            ]
+            return sum(offset for offset, _ in self.topic.committed(self.group).values())
+
+        eventually(lambda: committed() == events, 120)
+        while self.copies:
+            assert self.copies.pop().stop() == 0
+
+    def published(self):
+        return Counter(record.value() for record in self.topic.read(f"{self.group}.alerts"))
+
+    def expected(self, records):
+        """Each key keeps to one partition, so any order of the partitions gives these alerts."""
+        given = [f"input.topic={self.topic.name}", "input.key=host", "input.features=a,b"]
+        settings = load_settings(Path(os.devnull), map(parse_override, given + self.settings))
+        table = make_decoder(settings).decode([record.value() for record in records])
+        places = np.array([(record.partition(), record.offset()) for record in records]).T.copy()
+        result = Pipeline(settings, TopicSource(self.topic.name)).process(Records(table, *places))
+        return Counter(alert.json() for alert in result.alerts)
+
+
+def flow(topic, stop):
+    producer, sent = Producer(topic.client | {"enable.idempotence": True}), 0
+    while not stop.wait(0.05):
+        for event in noise(25, keys=20, start=sent, spikes=range(3001, 10**9, 97)):
+            producer.produce(topic.name, orjson.dumps(event), event["host"])
+        sent += 25
+        producer.poll(0)
+    producer.flush(60)
+
+
+def inflict(fault, fleets, chance, kafka):
+    if fault == "restart":
+        kafka("restart")
+    elif fault == "freeze":
+        frozen = [fleet.victim(chance).process for fleet in fleets]
+        for process in frozen:
+            process.send_signal(signal.SIGSTOP)
+        time.sleep(PAST_THE_SESSION_TIMEOUT)
+        for process in frozen:
+            process.send_signal(signal.SIGCONT)
+    for fleet in fleets:
+        if fault == "join":
+            fleet.join()
+        elif fault in ("kill", "stop"):
+            fleet.end(fleet.victim(chance), cleanly=fault == "stop")
+
+
+def run_chaos(faults, seed, folder):
+    """For each kind of shard: how many alerts there should be, how many are missing, and extra."""
+    chance, stop = random.Random(seed), threading.Event()
+
+    def kafka(command):
+        environment = os.environ | {"KAFKA_DIR": str(folder / "kafka")}
+        return subprocess.check_output([KAFKA, command], env=environment, text=True)
+
+    with ExitStack() as stack:
+        stack.callback(kafka, "stop")
+        topic = Topic(kafka("start").split()[-1], partitions=6)
+        fleets = [Fleet(topic, sharding, folder, stack) for sharding in ("topic", "partition")]
+        traffic = threading.Thread(target=flow, args=(topic, stop))
+        traffic.start()
+        try:
+            for number, fault in enumerate(faults, 1):
+                time.sleep(chance.uniform(0, 3))
+                print(
+                    number, fault, [[copy.state() for copy in f.copies] for f in fleets], flush=True
+                )
+                inflict(fault, fleets, chance, kafka)
+        finally:
+            stop.set()
+            traffic.join()
+        records, outcome = topic.read(topic.name), {}
+        for fleet in fleets:
+            fleet.finish(len(records))
+            expected, published = fleet.expected(records), fleet.published()
+            differences = (expected - published).total(), (published - expected).total()
+            outcome[fleet.sharding] = expected.total(), *differences
+        return outcome
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/chaos", description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    faults = random.Random(given.seed).choices(list(FAULTS), list(FAULTS.values()), k=given.faults)
+    folder = Path(tempfile.mkdtemp(prefix="chaos-"))
+    print(f"Logs are in {folder}. Faults: {dict(Counter(faults))}")
+    outcome = run_chaos(faults, given.seed, folder)
+    for sharding, (alerts, missing, extra) in outcome.items():
+        print(
+            f"{sharding} shards: {alerts:,} alerts; {missing} missing, {extra} doubled or changed"
+        )
+    raise SystemExit(any(missing or extra for _, missing, extra in outcome.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from tests.pipeline.stream import T0, Stream, normal
+
+
+def test_events_out_of_order_are_scored_and_counted():
+    stream = Stream(input__time="t")
+    stream.send(normal(200, start=-T0 - 200))
+    result = stream.send({"t": t, "x": 0} for t in (100, 101, 101, 99))
+    assert result.scored.status.tolist() == ["scored"] * 4
+    assert result.late == 1
+    assert stream.pipeline.engine.table["clock"][0, 0] == 101
+
+
+@pytest.mark.parametrize("wrong", [0, T0 + 86_400, 9e10, 1e300])
+@pytest.mark.parametrize("more", [{}, {"input__window": "2s"}, {"alerts__silence": "1m"}])
+def test_one_wrong_timestamp_changes_nothing_that_follows(wrong, more):
+    events = normal(900)
+    events[700]["x"] = 20
+    right, off = Stream(input__time="t", **more), Stream(input__time="t", **more)
+    expected = right.send(events).scored
+    events[401]["t"] = wrong
+    scored = off.send(events).scored
+    np.testing.assert_array_equal(scored.flagged, expected.flagged)
+    np.testing.assert_allclose(scored.score[-100:], expected.score[-100:], rtol=0.05, atol=0.02)
+    assert off.kinds() == right.kinds() == ["anomaly"]
+
+
+def test_a_sender_whose_clock_is_years_ahead_does_not_stop_the_windows():
+    stream = Stream(input__time="t", input__window="2s", feature__x__aggregate="count")
+    stream.send([*normal(500), *normal(20, start=10**8), *normal(500, start=520)])
+    assert stream.pipeline.engine.clock.now == T0 + 1018
+    assert not stream.alerts
+
+
+def test_a_key_that_returns_after_a_month_is_scored_calmly():
+    stream = Stream(input__time="t")
+    stream.send(normal(500))
+    scored = stream.send(
+        [*normal(300, 1, start=30 * 86_400), {"t": T0 + 31 * 86_400, "x": 10}]
+    ).scored
+    assert set(scored.status) == {"scored"}
+    assert np.flatnonzero(scored.flagged).tolist() == [300]
+
+
+def test_a_counter_that_restarts_raises_no_alert():
+    counts = np.random.default_rng(0).poisson(1000, 600).cumsum()
+    counts[400:] -= counts[400] - 17
+    counts[550:] += 5000
+    stream = Stream(input__time="t", feature__x__transform="rate")
+    scored = stream.send({"t": T0 + 10 * i, "x": int(x)} for i, x in enumerate(counts)).scored
+    np.testing.assert_allclose(scored.values[1:400, 0], np.diff(counts[:400]) / 10)
+    assert scored.status[[0, 400]].tolist() == ["skipped", "skipped"]
+    assert [alert["source"]["offset"] for alert in stream.alerts] == [550]
+
+
+def silent_stream():
+    stream = Stream(input__time="t", input__key="k", alerts__silence="1m")
+    events = [*normal(200, k="steady"), *normal(200, k="dies"), *normal(5, k="cold")]
+    stream.send(sorted(events, key=lambda event: event["t"]))
+    return stream
+
+
+def test_a_warm_key_that_stops_raises_one_alert_for_each_silence():
+    stream = silent_stream()
+    stream.send(normal(300, start=200, k="steady"))
+    (alert,) = stream.alerts
+    assert (alert["id"], alert["key"]) == ("t:0:404:silence", {"k": "dies"})
+    assert alert["summary"] == "nothing has been heard for 64s"  # checked every 1/16 of a minute
+    stream.send([*normal(1, start=500, k="dies"), *normal(100, start=501, k="steady")])
+    assert [alert["id"] for alert in stream.alerts] == ["t:0:404:silence", "t:0:705:silence"]
+
+
+def test_ticks_show_silence_when_everything_stops_and_it_is_told_once():
+    stream = silent_stream()
+    for _ in range(100):
+        stream.tick(1)
+    assert sorted(alert["key"]["k"] for alert in stream.alerts) == ["dies", "steady"]
+    stream.send(normal(20, start=5000, k="steady"))
+    assert len(stream.alerts) == 2
+
+
+def test_a_gap_in_a_single_series_is_a_silence():
+    stream = Stream(input__time="t", alerts__silence="10m")
+    stream.send([*normal(200, step=400), *normal(200, step=400, start=100_000)])
+    assert [alert["id"] for alert in stream.alerts] == ["t:0:199:silence"]
