@@ -1,5 +1,7 @@
 """A feature's drift: its mean over the latest events, less its mean over many more."""
 
+import math
+
 import numpy as np
 
 from stream_detector.engine.models.compiled import Record, hot_step, step
@@ -7,9 +9,9 @@ from stream_detector.engine.models.mixture.channel import (
     add,
     bandwidth,
     collect,
-    log_share,
-    nearest,
+    expect,
     usual_range,
+    weigh,
 )
 from stream_detector.engine.models.mixture.surprises import is_glimpse
 
@@ -26,13 +28,23 @@ DRIFT = np.dtype(
 
 
 @hot_step
+def expect_drift(drift: Record, channel: Record) -> None:
+    if (drift.count + 1) % _STRIDE == 0:
+        expect(channel)
+
+
+@hot_step
 def follow_drift(
     drift: Record, channel: Record, values: Record, value: float, learns: bool, kept: float
 ) -> None:
     """Take a value that the channel `values` has learned. `log_p` stands until the next one."""
     drift.count += 1
-    drift.recent += (value - drift.recent) / min(drift.count, _RECENT)
-    drift.long += (value - drift.long) / min(drift.count, _LONG)
+    if drift.count < _LONG:
+        drift.recent += (value - drift.recent) / min(drift.count, _RECENT)
+        drift.long += (value - drift.long) / drift.count
+    else:
+        drift.recent += (value - drift.recent) / _RECENT
+        drift.long += (value - drift.long) / _LONG
     if drift.count % _STRIDE == 0 and drift.count > _RECENT:
         _judge(drift, channel, values, learns, kept)
 
@@ -47,10 +59,10 @@ def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: f
     jump = bandwidth(values, (values.high - values.low) / values.size) / _RECENT
     noise = values.step / 40  # a quarter of the drift that noise alone would make
     drift.width = bandwidth(channel, max(channel.step / 2, jump, noise))
-    closest = nearest(channel, shift)
-    drift.log_p = log_share(channel, shift, closest, drift.width) if warm else 0.0
+    share, exponent, closest = weigh(channel, shift, drift.width)
+    drift.log_p = math.log(share) + exponent if warm else 0.0
     if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p - _WARY, _STRIDE):
-        add(channel, shift, closest, drift.width, kept**_STRIDE, 1.0)
+        add(channel, shift, closest, drift.width, 1 - _STRIDE * (1 - kept), 1.0)
 
 
 @step

@@ -17,7 +17,6 @@ from stream_detector.engine.models.base import (
     ALONE,
     ALWAYS,
     EXPECTED,
-    FINITE,
     HIGH,
     LOW,
     NEVER,
@@ -33,20 +32,22 @@ from stream_detector.engine.models.base import (
     report,
     run,
 )
-from stream_detector.engine.models.compiled import Record, hot_step, loop, step
+from stream_detector.engine.models.compiled import Record, hot_step, loop, prefetch, step
 from stream_detector.engine.models.gaussian.model import GaussianModel
 from stream_detector.engine.models.mixture.channel import (
     CHANNEL,
+    SAMPLE,
     add,
     bandwidth,
     collect,
-    log_share,
-    nearest,
+    expect,
     usual_range,
+    weigh,
 )
 from stream_detector.engine.models.mixture.drift import (
     DRIFT,
     drift_range,
+    expect_drift,
     follow_drift,
     reset_drift,
 )
@@ -67,7 +68,6 @@ from stream_detector.engine.models.pace import (
 from stream_detector.engine.models.tails import TO_SCORE
 from stream_detector.engine.scores import Explain, Learning, Scores
 
-_SAMPLE = 32  # a channel starts from this many values
 _YOUTH = 200  # a channel that has learned this many values has twice the bandwidth
 
 # What a channel makes of the event in hand.
@@ -75,7 +75,8 @@ _READING = np.dtype(
     [
         ("value", float),
         ("width", float),
-        ("log_p", float),
+        ("share", float),  # p, unless it is small
+        ("log_p", float),  # 0, unless p is small enough to surprise
         ("closest", np.int64),
         ("warm", np.bool_),
     ],
@@ -96,7 +97,7 @@ class MixtureModel:
         self._rules = as_record(
             robust=settings.robust,
             warmup=warmup,
-            sample=min(_SAMPLE, warmup),
+            sample=min(SAMPLE, warmup),
             **pace_rules(settings, features, least_memory=10),
         )
         self._readings = np.zeros(features + related, _READING)
@@ -123,14 +124,16 @@ class MixtureModel:
 
 @hot_step
 def _read(channel: Record, value: float, sample: int, warmup: int, reading: Record) -> None:
-    reading.value, reading.log_p = value, 0.0
+    """Most readings need no logarithm, which would cost as much as all the rest."""
+    reading.value, reading.share, reading.log_p = value, 1.0, 0.0
     reading.warm = channel.count >= warmup and not math.isnan(value)
     if channel.count >= sample and not math.isnan(value):
-        youth = max(1 / channel.age, channel.unit / channel.total)
-        noise = min(channel.step / 4, (channel.high - channel.low) / 20)  # not a leap between peaks
-        reading.width = bandwidth(channel, noise) * (1 + _YOUTH * youth)
-        reading.closest = nearest(channel, value)
-        reading.log_p = log_share(channel, value, reading.closest, reading.width)
+        noise, leap = channel.step * 0.25, (channel.high - channel.low) * 0.05  # between peaks
+        width = bandwidth(channel, noise if noise < leap else leap) * (1 + _YOUTH * channel.youth)
+        share, exponent, reading.closest = weigh(channel, value, width)
+        if exponent or share < math.exp(SURPRISE):
+            share, reading.log_p = 1.0, math.log(share) + exponent
+        reading.width, reading.share = width, share
 
 
 @hot_step
@@ -153,6 +156,15 @@ def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: 
 
 
 @step
+def _rebaseline(key: Record, channels: NDArray[Any], drifts: NDArray[Any]) -> None:
+    end_episode(key)
+    for j in range(len(drifts)):
+        if accept(channels[j]) or drifts[j].log_p < SURPRISE:
+            reset_drift(drifts[j])
+    channels[-1].waiting = 0  # the Gaussian restarts too, so its high scores are not learned
+
+
+@step
 def _explain(
     channels: NDArray[Any],
     drifts: NDArray[Any],
@@ -165,7 +177,7 @@ def _explain(
     for j in range(len(drifts)):
         reading, usual, log_p = readings[j], (math.nan, math.nan, math.nan), 0.0
         if reading.warm:
-            log_p = min(reading.log_p, drifts[j].log_p, -1e-300)
+            log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
             if drifts[j].log_p < min(reading.log_p, SURPRISE):
                 usual = drift_range(drifts[j], drift_channels[j], reading.value, outside)
             else:
@@ -196,23 +208,40 @@ def _update(
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
         key, channels = keys[row], all_channels[row]
         drifts, drift_channels = all_drifts[row], all_drift_channels[row]
-        present, warm, own_log_p, joint_log_p, log_density = 0, 0, 0.0, 0.0, 0.0
+        present, warm, own_log_p, joint_log_p = 0, 0, 0.0, 0.0
+        following = batch.rows[min(i + 1, len(batch.rows) - 1)]
+        least_share, density, log_density = 1.0, 1.0, 0.0
         for j in range(len(readings)):
             reading = readings[j]
-            value = x[j] if j < d else math.log1p(joint_scores[i])
-            warmup = rules.warmup if j < d else 2 * rules.sample
-            _read(channels[j], value, rules.sample, warmup, reading)
+            expect(all_channels[following, j])
+            value = x[j] if j < d else math.log(1 + joint_scores[i])
+            _read(
+                channels[j],
+                value,
+                rules.sample,
+                rules.warmup if j < d else 2 * rules.sample,
+                reading,
+            )
             present += not math.isnan(value)
             if j == d:  # it takes both the Gaussian and its channel to find a relation broken
                 reading.log_p = max(reading.log_p, joint_scores[i] / TO_SCORE)
                 joint_log_p = reading.log_p if reading.warm else 0.0
             elif reading.warm:
                 warm += 1
+                prefetch(all_drifts[following, j], 0)
+                expect_drift(drifts[j], drift_channels[j])
+                least_share = reading.share if reading.share < least_share else least_share
                 own_log_p = min(own_log_p, reading.log_p, drifts[j].log_p)
-                log_density += reading.log_p - math.log(reading.width * math.sqrt(2 * math.pi))
+                density *= reading.share / (reading.width * math.sqrt(2 * math.pi))
+                log_density += reading.log_p
+                if not 1e-100 < density < 1e100:
+                    density, log_density = 1.0, log_density + math.log(density)
+        own_log_p = min(own_log_p, math.log(least_share))
         log_p = min(own_log_p, joint_log_p)
         if warm:
-            wanted = report(batch, results, i, log_p + math.log(warm), max(log_density, -FINITE))
+            wanted = report(
+                batch, results, i, log_p + math.log(warm), log_density + math.log(density)
+            )
             if wanted and joint_log_p >= min(own_log_p, SURPRISE):  # or else the Gaussian explains
                 outside, out = math.exp(batch.log_outside), results.explained[count]
                 _explain(channels, drifts, drift_channels, readings, outside, out)
@@ -232,11 +261,6 @@ def _update(
         if warm and learns:
             held = follow_episode(rules, key, log_p < SURPRISE, clock)
             if held or (d > 1 and joint_rebaselined[i] and joint_log_p < SURPRISE):
-                end_episode(key)
                 results.rebaselined[i] = True
-                for j in range(d):
-                    if accept(channels[j]) or drifts[j].log_p < SURPRISE:
-                        reset_drift(drifts[j])
-                if d > 1:  # the Gaussian restarts too, so its high scores are not to be learned
-                    channels[d].waiting = 0
+                _rebaseline(key, channels, drifts)
     return count

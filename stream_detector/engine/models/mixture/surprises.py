@@ -7,7 +7,13 @@ them came lately, and otherwise dropped, so that a fault that comes back alerts 
 import math
 
 from stream_detector.engine.models.compiled import Record, hot_step, step
-from stream_detector.engine.models.mixture.channel import HELD, add, bandwidth, nearest
+from stream_detector.engine.models.mixture.channel import (
+    SAMPLE,
+    add,
+    bandwidth,
+    closest_centre,
+    rebase,
+)
 from stream_detector.engine.models.pace import CALM
 
 SURPRISE = math.log(1e-4)
@@ -36,8 +42,8 @@ def _hold(channel: Record, value: float, log_p: float) -> None:
     if _ALIKE * log_p < channel.greatest:
         channel.greatest, channel.since_greatest = min(channel.greatest, log_p), 0
     channel.since_surprise = 0
-    channel.held[channel.waiting % HELD] = value
-    channel.waiting = channel.waiting + 1 if channel.waiting < 2**30 else HELD
+    channel.held[channel.waiting % SAMPLE] = value
+    channel.waiting = channel.waiting + 1 if channel.waiting < 2**30 else SAMPLE
 
 
 @step
@@ -66,16 +72,24 @@ def accept(channel: Record) -> bool:
         a, b, c = channel.held[0], channel.held[1], channel.held[2]
         middle = max(min(a, b), min(max(a, b), c))
         channel.low, channel.high = min(channel.low, middle), max(channel.high, middle)
-        channel.previous = middle
+        channel.previous, channel.youth = middle, 2 / SAMPLE
+        rebase(channel)
         _learn_held(channel)
-        channel.age, channel.greatest = HELD, 0.0
+        channel.youth, channel.greatest = 2 / SAMPLE, 0.0
     channel.waiting = 0
     return changed
 
 
 @step
 def _learn_held(channel: Record) -> None:
-    kept = min(channel.waiting, HELD)
+    kept = min(channel.waiting, SAMPLE)
     for value in channel.held[:kept]:
         width = bandwidth(channel, 0.0)
-        add(channel, value, nearest(channel, value), width, 1.0, channel.waiting / kept)
+        add(
+            channel,
+            value,
+            closest_centre(channel, value, width),
+            width,
+            1.0,
+            channel.waiting / kept,
+        )
