@@ -54,7 +54,7 @@ def _inspect_live(topic: Stretch, settings: Settings, inspector: Inspector) -> s
             inspector.take(shard.pipeline, step, mode)
         if inspector.knows(shard.pipeline.engine):
             break
-    remarks = [] if topic.cluster.member_names() else ["No copy of the detector is running."]
+    remarks = [] if topic.cluster.members() else ["No copy of the detector is running."]
     if shard.lag:
         remarks.append(f"This includes {count(shard.lag, 'record')} that it has not committed yet.")
     return inspector.text(shard.pipeline.engine, remarks)

@@ -93,6 +93,7 @@ def tune(
     from stream_detector.offline.tuning import text
     from stream_detector.offline.tuning import tune as core
     from stream_detector.offline.tuning.by_rate import parse_rate
+    from stream_detector.offline.tuning.trace import scoring_threshold
     from stream_detector.pipeline import Mode
 
     check_outputs({"--report": report}, [*train, *files, *labels, options.config or DEFAULT_FILE])
@@ -106,7 +107,8 @@ def tune(
         if report:
             history.keep_pipes()
             page = history.enter_context(open_output(report))
-        steps = history.steps(history.shards(settings, current), Mode.QUIET, goal.fields)
+        shards = history.shards(settings, scoring_threshold(settings))
+        steps = history.steps(shards, Mode.QUIET, goal.fields)
         tuning = core.tune(steps, settings, history.source, goal, current)
         if live and not live.shares_model(settings):
             tuning.notes.append("The live model differs, so today's ε is that of these settings.")

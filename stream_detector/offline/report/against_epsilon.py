@@ -9,7 +9,7 @@ from stream_detector.events.table import Records
 from stream_detector.offline.report import axes
 from stream_detector.offline.report.axes import extent
 from stream_detector.offline.report.chart import Chart
-from stream_detector.offline.report.over_time import HALF
+from stream_detector.offline.report.over_time import HALF, WIDE
 from stream_detector.offline.selection import Evidence, f_beta, levels_of, lowest_bar
 from stream_detector.offline.summary import show_epsilon
 from stream_detector.offline.tuning.by_rate import Period, RateTuning
@@ -35,16 +35,15 @@ class LevelCounts:
         bins = (np.clip(np.arcsinh(levels), -_REACH, _REACH) + _REACH) * _BINS_IN_ONE
         self._counts += np.bincount(bins.astype(np.int64), minlength=len(self._counts))
 
-    def chart(self, threshold: Threshold) -> Chart | None:
+    def chart(self, threshold: Threshold, alone: bool) -> Chart | None:
         if not len(used := np.flatnonzero(self._counts)):
             return None
         bars = np.sinh(np.append(used, used[-1] + 1) / _BINS_IN_ONE - _REACH)
         above = np.append(self._counts[used][::-1].cumsum()[::-1], 0)
         low, high = extent(bars, [-threshold.log10_epsilon])
         x = axes.levels(low, high + (high - low) / 20, 6, as_epsilon=True)
-        chart = Chart(
-            "Events flagged at each ε", x, axes.logarithmic(0.5, 2.0 * above[0]), HALF, _HEIGHT
-        )
+        y, size = axes.logarithmic(0.5, 2.0 * above[0]), (WIDE, _HEIGHT) if alone else (HALF, 400)
+        chart = Chart("Events flagged at each ε", x, y, *size)
         chart.line(np.repeat(bars, 2)[:-1], np.repeat(above, 2)[1:], "value bold")
         if self._on == "probability":
             chance = np.linspace(0, np.log10(2.0 * above[0]), 30)
@@ -67,10 +66,11 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
         [np.linspace(low, high, 300), np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), 300))]
     )
     bars, charts = np.unique(np.append(fine, marked)), []
+    width = HALF if tuning.holdout else WIDE
     for name, part in parts.items():
         if isinstance(part, Evidence) and not isinstance(tuning, RateTuning):
             y = axes.linear(0, 1)._replace(low=-0.02, high=1.2)
-            chart = Chart(f"Precision and recall on {name}", x, y, HALF, _HEIGHT)
+            chart = Chart(f"Precision and recall on {name}", x, y, width, _HEIGHT)
             found, false, faults = part.found(bars), part.false_alarms.at(bars), len(part.faults)
             chart.line(bars, found / np.where(found + false, found + false, np.nan), "precision")
             chart.line(bars, found / faults, "recall")
@@ -79,7 +79,7 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
             assert isinstance(part, Period)
             rates = part.incidents.at(bars) / part.days
             y = axes.logarithmic(0.5 / part.days, 4 * max(1 / part.days, rates.max()))
-            chart = Chart(f"Incidents a day on {name}", x, y, HALF, _HEIGHT)
+            chart = Chart(f"Incidents a day on {name}", x, y, width, _HEIGHT)
             chart.line(bars, rates, "value bold")
         chart.mark(marked[1], f"today {show_epsilon(tuning.current)}", "today", row=1)
         chart.mark(marked[0], f"new {show_epsilon(tuning.chosen)}", "epsilon")

@@ -75,7 +75,7 @@ def levels(low: float, high: float, most: int = 5, as_epsilon: bool = False) -> 
     if high - low > 30 and high > 4 * max(low, 1):
         axis = Axis(low, high, [], lambda x: np.arcsinh(x / 4))
         marks = [m * 10.0**e for e in range(16) for m in (1, 2, 5)]
-        for mark in [*(-m for m in reversed(marks)), 0, *marks[2:]]:
+        for mark in [*(-m for m in reversed(marks[2:])), 0, *marks[2:]]:
             clear = not axis.ticks or axis.share(mark) - axis.share(axis.ticks[-1][0]) > 0.8 / most
             if low <= mark <= high and clear:
                 axis.ticks.append((mark, f"{mark:g}"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from contourpy import LineType, contour_generator
 
-from stream_detector.config import Threshold
+from stream_detector.config import Settings, Threshold
 from stream_detector.offline.probe import Probe
 from stream_detector.offline.report import axes
 from stream_detector.offline.report.chart import Chart
@@ -14,6 +14,7 @@ from stream_detector.offline.report.tracks import Track
 from stream_detector.offline.selection import levels_of
 
 _GRID = 110
+_VARIED = 50  # different values
 _OUTSIDE = (0.32, 0.05, 0.003)
 
 
@@ -21,13 +22,14 @@ def contour_chart(
     probe: Probe,
     key: str,
     track: Track,
-    pair: Sequence[int],
-    names: Sequence[str],
+    order: Sequence[int],
+    settings: Settings,
     threshold: Threshold,
 ) -> Chart | None:
-    """The other features count as missing. None if the model is warming up."""
+    """Of the first two features in `order` that vary enough. None if the model is warming up."""
     older, recent = track.sample, track.recent
-    ranges = []
+    names, ranges = settings.input.features, []
+    pair = sorted(sorted(order, key=lambda j: len(np.unique(older.values[:, j])) < _VARIED)[:2])
     for j in pair:
         low, high = axes.extent(
             older.values[~older.flagged, j], recent.values[~recent.flagged, j], margin=0.4
@@ -46,7 +48,10 @@ def contour_chart(
     chart = Chart("Density contours", x, y, HALF, 400)
     for rows, style in ((older, "older"), (recent, "recent")):
         chart.dots(rows.values[~rows.flagged, j], rows.values[~rows.flagged, k], style)
-    curves = [(scored.score, -np.log10(p), "contour") for p in _OUTSIDE]
+    scores = scored.score
+    if settings.model.smooth:  # its score is mostly the running average's, wherever the event is
+        scores = (np.nanmax(scored.log_density) - scored.log_density) / np.log(10)
+    curves = [(scores, -np.log10(p), "contour") for p in _OUTSIDE]
     if threshold.on == "probability" or len(names) == 2:  # a density's ε is for all the features
         levels = levels_of(scored.score, scored.log_density, threshold.on)
         curves.append((levels, -threshold.log10_epsilon, "epsilon"))

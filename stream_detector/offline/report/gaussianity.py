@@ -15,7 +15,7 @@ from stream_detector.offline.report.tracks import Rows
 _LEAST_EVENTS = 30
 _SHARES = np.linspace(0.005, 0.995, 199)
 _NORMAL_QUANTILES = np.array(list(map(NormalDist().inv_cdf, _SHARES)))
-_CLOSE = 0.035  # of `misfit`
+_CLOSE, _CHANCE = 0.015, 2  # a misfit under _CLOSE + _CHANCE / events is slight
 _EDGES = np.linspace(-5, 5, 41)
 
 
@@ -56,7 +56,7 @@ def check_shape(settings: Settings, j: int, samples: Sequence[Rows]) -> Shape:
     ):
         advice = "It only rises, as a counter does. Model its increase:"
         return shape._replace(advice=advice, setting='transform = "rate"')
-    if own < _CLOSE:
+    if own < _CLOSE + _CHANCE / len(z):
         return shape._replace(close=True, advice="Close to Gaussian.")
     if fits[best] < own / 2 and feature.transform not in ("diff", "rate"):
         if best == "none":

@@ -15,10 +15,10 @@ from stream_detector.offline.summary import show_epsilon
 WIDE, HALF = 1080, 520
 
 
-def close_up(rows: Rows, name: str, j: int) -> Chart:
+def close_up(rows: Rows, name: str, j: int, alone: bool) -> Chart:
     xs, x = _time_axis(rows.times, rows.numbers.astype(float), 6)
     values, lows, highs = rows.values[:, j], rows.lows[:, j], rows.highs[:, j]
-    chart = Chart(name, x, _value_axis(values, values, lows, highs), HALF, 150)
+    chart = Chart(name, x, _value_axis(values, values, lows, highs), WIDE if alone else HALF, 150)
     chart.area(xs, lows, highs, "band")
     chart.line(xs, values, "value")
     chart.dots(xs[rows.flagged], values[rows.flagged], "alert")

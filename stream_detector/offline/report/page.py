@@ -64,6 +64,7 @@ def make_report(
     labels = goal.aim if goal and isinstance(goal.aim, Labels) else Labels()
     samples = [tracks.by_key[key].sample for key in keys]
     shown = _by_blame(settings, worst)[:SHAPES] if samples else []
+    contours = _contours(shards, tracks, keys, worst)
     page = (
         _environment()
         .get_template("report.html")
@@ -74,9 +75,9 @@ def make_report(
             summary=summary,
             incidents=[_incident(entry, settings, tracks, keys) for entry in worst],
             keys=[_key(key, settings, threshold, tracks, worst, labels) for key in keys],
-            scores=levels.chart(threshold),
+            scores=levels.chart(threshold, alone=not contours),
             tuning=tuning and _tuning(tuning),
-            contours=_contours(shards, tracks, keys, worst),
+            contours=contours,
             shapes=[check_shape(settings, j, samples) for j in sorted(shown)],
         )
     )
@@ -133,7 +134,7 @@ def _incident(entry: Entry, settings: Settings, tracks: Tracks, keys: list[str])
         else f"{fields['score']:.3g}",
         "events": entry.events,
         "summary": fields["summary"],
-        "chart": rows and close_up(rows, settings.input.features[j], j),
+        "chart": rows and close_up(rows, settings.input.features[j], j, len(tracks.close_ups) == 1),
     }
 
 
@@ -174,14 +175,11 @@ def _contours(
 ) -> dict[str, Any] | None:
     """For the first key whose model is warm."""
     settings = shards.settings
-    names = settings.input.features
-    for engine in shards.engines if len(names) > 1 else ():
+    for engine in shards.engines if len(settings.input.features) > 1 else ():
         probe = Probe(engine, settings)
         for key in filter(engine.table.index.__contains__, keys):
             own = [entry for entry in worst if entry.alert.notice.key == key]
-            pair = sorted(_by_blame(settings, own)[:2])
-            if chart := contour_chart(
-                probe, key, tracks.by_key[key], pair, names, shards.threshold
-            ):
+            track, order = tracks.by_key[key], _by_blame(settings, own)
+            if chart := contour_chart(probe, key, track, order, settings, shards.threshold):
                 return {"key": show_key(key), "chart": chart, "recent": RECENT}
     return None

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats
-from stream_detector.config import Settings
+from stream_detector.config import Settings, Threshold
 from stream_detector.engine.clocks import KeyClocks
 from stream_detector.engine.keys import KeyTable
+from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.scores import Status
 from stream_detector.events.table import Records
 from stream_detector.offline.selection import levels_of
@@ -42,12 +43,23 @@ class Trace:
         return len(self.times)
 
 
+def scoring_threshold(settings: Settings) -> Threshold:
+    """The ε for the pass that is recorded. It flags nothing, or all that some ε could flag."""
+    return Threshold(1e300 if _excuses_densities(settings) else -1e300, settings.threshold.on)
+
+
+def _excuses_densities(settings: Settings) -> bool:
+    """`direction` and `min_change` lower a score, but leave a density as it is."""
+    return settings.threshold.on == "density" and Relevance(settings).applies
+
+
 class Recorder:
     """The sink that makes a trace."""
 
     def __init__(self, settings: Settings, marker: Marker | None = None) -> None:
         self._settings, self._marker = settings, marker
         self.rejected = 0
+        self._excuses = _excuses_densities(settings)
         self._table = KeyTable(2**31)
         self._clocks = KeyClocks(self._table)
         # These grow in place, where joining NumPy arrays would need twice the memory.
@@ -57,6 +69,8 @@ class Recorder:
         scored = result.scored
         self.rejected += len(result.faults)
         levels = levels_of(scored.score, scored.log_density, self._settings.threshold.on)
+        if self._excuses:
+            levels[(scored.codes == Status.SCORED) & ~scored.flagged] = -np.inf
         marks = np.full(len(scored), UNLABELLED, np.int8)
         if self._marker:
             marks = self._marker.marks(records, result)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -17,3 +19,11 @@ def test_the_course_data(cli, shared_data, kind, name, width, f1):
     result = json.loads(out)
     assert (status, result["on"], result["holdout"]) == (0, "density", None)
     assert result["fit"]["f1"] == pytest.approx(f1)
+
+
+def test_nabs_windows_improve_on_the_default_epsilon(cli, shared_data, tmp_path):
+    script = ROOT / "scripts/benchmark_tune.py"
+    subprocess.run([sys.executable, script, "nab", shared_data / "nab", tmp_path], check=True)
+    options = "--key", "series", "--time", "timestamp", "--features", "value"
+    result = json.loads(cli("tune", "nab.csv", *options, "--labels", "windows.csv", "--json")[1])
+    assert result["holdout"]["f1"] > result["current"]["f1"]
