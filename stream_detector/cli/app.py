@@ -21,7 +21,7 @@ app = App(
     name="stream-detector",
     help="""Explained anomaly alerts from a Kafka topic or a file.
 
-    Examples:
+    To try it, then to use it:
       stream-detector demo
       stream-detector replay history.csv --key host --features latency_ms,cpu
       stream-detector run --topic checkout --key host --features latency_ms,cpu
@@ -40,7 +40,7 @@ threshold_commands.register(app)
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print a script that completes commands and options in a shell.
 
-    Examples:
+    To use it:
       source <(stream-detector completion bash)
       stream-detector completion fish > ~/.config/fish/completions/stream-detector.fish
     """

@@ -23,7 +23,7 @@ def run(
 ) -> None:
     """Watch a topic and publish alerts.
 
-    Example:
+    For example:
       stream-detector run --topic checkout --key host --features latency_ms,cpu
 
     Parameters

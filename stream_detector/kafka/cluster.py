@@ -18,7 +18,14 @@ from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import TryAgainError, UserError, did_you_mean
 from stream_detector.kafka.clients import Clients
-from stream_detector.kafka.failures import attempt, error_of, failure, refusal, unreachable
+from stream_detector.kafka.failures import (
+    COORDINATOR_NOT_READY,
+    attempt,
+    error_of,
+    failure,
+    refusal,
+    unreachable,
+)
 from stream_detector.kafka.outbox import Outgoing, send
 
 Offsets = dict[int, int]  # by partition
@@ -96,10 +103,18 @@ class Cluster:
 
     def members(self) -> dict[str, str]:
         """The client id of each member of our group, by member id."""
-        group = self.clients.group
+        group, deadline = self.clients.group, time.monotonic() + 2 * TIMEOUT
         with attempt(f'describe the group "{group}"'):
-            found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
-            return {member.member_id: member.client_id for member in found.result().members}
+            while True:
+                found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
+                try:
+                    return {m.member_id: m.client_id for m in found[group].result().members}
+                except KafkaException as exception:
+                    # On a new cluster, the first request about a group sets its coordinator up.
+                    early = error_of(exception).code() in COORDINATOR_NOT_READY
+                    if not early or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def first_offsets(self, topic: str, partitions: Iterable[int]) -> Offsets:
         return self._list_offsets(topic, partitions, OffsetSpec.earliest())

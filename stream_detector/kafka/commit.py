@@ -6,7 +6,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.cluster import Cluster
-from stream_detector.kafka.failures import attempt, error_of, failure
+from stream_detector.kafka.failures import attempt, cause_of, error_of, failure
 from stream_detector.kafka.outbox import Outgoing, send
 
 _TIMEOUT = 10.0
@@ -47,8 +47,9 @@ class ExactlyOnce:
                 finally:
                     acknowledged()
             except (KafkaException, TryAgainError, UserError) as error:
+                cause = cause_of(error, producer, (record.topic for record in commit.records))
                 producer.abort_transaction(_TIMEOUT)
-                raise _not_committed(error) from None
+                raise _not_committed(cause) from None
             producer.commit_transaction(_TIMEOUT)
 
 

@@ -1,10 +1,10 @@
 """Kafka's errors, sorted into those that pass and those that someone has to fix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from stream_detector.errors import ServiceError, TryAgainError, UserError
 from stream_detector.kafka.redaction import redact
@@ -35,6 +35,15 @@ _TLS_REFUSALS = {  # by OpenSSL's words for them
     "alert unknown ca": _NO_CLIENT_CERTIFICATE,
 }
 _NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
+COORDINATOR_NOT_READY = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
+
+
+class PurgedError(TryAgainError):
+    """Records were thrown away because their transaction had failed, for some other reason."""
 
 
 def error_of(exception: KafkaException) -> KafkaError:
@@ -48,6 +57,7 @@ def failure(doing: str, error: KafkaError) -> Exception:
         needed = next(
             (name for start, name in _OPERATIONS.items() if doing.startswith(start)), "Read"
         )
+        resource = "input topic" if (doing, resource) == ("commit offsets", "topic") else resource
         implied = ", which comes with Read or Write" * (needed == "Describe")
         return UserError(
             f"Could not {doing}: this user lacks the right {needed} on the {resource}{implied}. "
@@ -56,7 +66,23 @@ def failure(doing: str, error: KafkaError) -> Exception:
     if error.code() in _NO_TRANSACTIONS and "transaction" in doing:
         advice = 'For a broker without transactions, set kafka.guarantee = "at-least-once".'
         return UserError(f"Could not {doing}: {redact(error.str())}. {advice}")
-    return TryAgainError(f"Could not {doing}: {redact(error.str())}.")
+    kind = PurgedError if error.code() == KafkaError._PURGE_QUEUE else TryAgainError
+    return kind(f"Could not {doing}: {redact(error.str()).rstrip(':') or error.name()}.")
+
+
+def cause_of(error: Exception, producer: Producer, topics: Iterable[str]) -> Exception:
+    """Why a transaction that wrote to these topics failed. Ask before aborting it."""
+    if isinstance(error, PurgedError):
+        try:
+            producer.begin_transaction()  # it cannot succeed, and repeats the first error
+        except KafkaException as exception:
+            cause = error_of(exception)
+            if cause.txn_requires_abort() and "offset" in cause.str().lower():
+                return exception
+            if cause.txn_requires_abort():
+                names = " or ".join(f'"{topic}"' for topic in sorted(set(topics)))
+                return failure(f"write to {names}", cause)
+    return error
 
 
 def refusal(error: KafkaError) -> str | None:
