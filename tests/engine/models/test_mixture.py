@@ -28,12 +28,12 @@ def test_a_value_between_two_peaks_is_flagged_and_shown_the_larger():
     assert 25 < why.low[-1, 0] < 39 < why.expected[-1, 0] < 41 < why.high[-1, 0] < 55
 
 
-def test_a_drift_within_the_usual_range_is_flagged_with_its_direction():
+def test_a_drift_within_the_usual_range_is_flagged_and_shown_the_old_level():
     values = noise(3100)
     values[3000:] = 0.5 * values[3000:] - 1
     why = Harness(1, kind="mixture")(values, explain=FLAGGED).explanations
     assert 3000 < why.positions[0] < 3100
-    assert values[why.positions[0]] < why.low[0, 0]
+    assert -0.5 < why.low[0, 0] < 0 < why.high[0, 0] < 0.5
 
 
 def test_a_spike_that_comes_often_is_learned():

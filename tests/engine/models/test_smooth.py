@@ -12,7 +12,7 @@ def test_an_autoregression_raises_few_false_alarms(correlation):
     assert 0.3e-3 < (Harness(4, smooth=20)(values).score > 3).mean() < 2e-3
 
 
-def test_a_small_shift_is_flagged_and_shown_at_its_size():
+def test_a_small_shift_is_flagged_and_shown_the_old_level():
     values = 50 + noise(2090, 2)
     values[2000:, 1] += 1.5
     assert not (Harness(2)(values).score > 5).any()
@@ -21,8 +21,7 @@ def test_a_small_shift_is_flagged_and_shown_at_its_size():
     assert 2000 < why.positions[0] < 2040
     assert why.positions[-1] == 2089
     assert why.share[-1, 1] > 0.9
-    assert values[-1, 1] - why.expected[-1, 1] == pytest.approx(1.5, abs=0.4)
-    assert values[-1, 1] > why.high[-1, 1]
+    assert 49 < why.low[-1, 1] < 50 < why.high[-1, 1] < 51
 
 
 def test_a_small_shift_becomes_normal_after_hold():

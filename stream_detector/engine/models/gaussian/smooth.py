@@ -116,10 +116,12 @@ def _has_lasted(
 
 
 @step
-def _restate(mean: float, offset: float, narrowing: float, j: int, out: Floats) -> None:
-    """Move an explanation by `offset`, after narrowing it about the mean."""
-    for part in (EXPECTED, LOW, HIGH):
-        out[part, j] = mean + (out[part, j] - mean) * narrowing + offset
+def _restate(model: Gaussian, predicted: Floats, narrowing: float, out: Floats) -> None:
+    """Put the prediction back. The range for a lasting shift is narrowed to that of an average."""
+    for j in range(len(predicted)):
+        mean = model.features[j].mean
+        for part in (EXPECTED, LOW, HIGH):
+            out[part, j] = mean + predicted[j] + (out[part, j] - mean) * narrowing
 
 
 @step
@@ -178,11 +180,7 @@ def _update(
             explain_event(
                 test, model, shift if lasting else work.deviation, batch.log_outside, work, out
             )
-            for j in range(len(x)):
-                mean = model.features[j].mean
-                # A lasting shift is shown as where this value would be without it.
-                offset = x[j] - mean - shift[j] / boost if lasting else predicted[j]
-                _restate(mean, offset, 1 / boost if lasting else 1.0, j, out)
+            _restate(model, predicted, 1 / boost if lasting else 1.0, out)
             results.positions[count] = i
             count += 1
 

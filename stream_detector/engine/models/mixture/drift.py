@@ -72,11 +72,7 @@ def reset_drift(drift: Record) -> None:
 
 
 @step
-def drift_range(
-    drift: Record, channel: Record, value: float, outside: float
-) -> tuple[float, float, float]:
-    """Where `value` would be without the drift, and how far a usual drift would take it."""
-    shift = drift.recent - drift.long
-    _, low, high = usual_range(channel, shift, drift.width, outside)
-    expected = value - shift
-    return expected, expected + min(low, 0.0), expected + max(high, 0.0)
+def drift_range(drift: Record, channel: Record, outside: float) -> tuple[float, float, float]:
+    """The long mean, and the range in which the recent mean usually lies."""
+    _, low, high = usual_range(channel, drift.recent - drift.long, drift.width, outside)
+    return drift.long, drift.long + min(low, 0.0), drift.long + max(high, 0.0)

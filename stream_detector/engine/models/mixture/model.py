@@ -179,7 +179,7 @@ def _explain(
         if reading.warm:
             log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
             if drifts[j].log_p < min(reading.log_p, SURPRISE):
-                usual = drift_range(drifts[j], drift_channels[j], reading.value, outside)
+                usual = drift_range(drifts[j], drift_channels[j], outside)
             else:
                 usual = usual_range(channels[j], reading.value, reading.width, outside)
         out[EXPECTED, j], out[LOW, j], out[HIGH, j] = usual
