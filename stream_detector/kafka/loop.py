@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 SURVEY_INTERVAL = 1.0
 _FAR_BEHIND = 100_000  # records
 _LONGEST_PAUSE = 5.0
+_START_SECONDS = 20.0  # a new cluster takes a moment to choose its coordinators
 _REMINDER_INTERVAL = 60.0
 
 
@@ -78,8 +79,18 @@ class Loop:
 
     def start(self) -> None:
         """Anything that is wrong now is reported, where later it would be waited out."""
+        topic = self._cluster.require(self._settings.topic)
+        deadline = self._runtime.now() + _START_SECONDS
+        while not self.session and not self.stopping:
+            try:
+                self._set_up(topic)
+            except TryAgainError:
+                if self._runtime.now() > deadline:
+                    raise
+                self._runtime.sleep(0.25)
+
+    def _set_up(self, topic: TopicInfo) -> None:
         settings, cluster = self._settings, self._cluster
-        topic = cluster.require(settings.topic)
         prepare_topics(
             cluster, self._topics, topic.partitions if settings.input.by_partition else 1
         )
