@@ -19,8 +19,10 @@ from stream_detector.kafka.redaction import keep_secret, redact
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")
 
+_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _COMMON = {
     "log_level": 0,  # what matters comes back as an error, and is said once
+    "logger": _UNHEARD,
     "retry.backoff.ms": 10,
     "reconnect.backoff.max.ms": 1000,
     "topic.metadata.refresh.interval.ms": 10_000,

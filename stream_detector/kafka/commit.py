@@ -15,7 +15,7 @@ _TIMEOUT = 10.0
 class Commit(NamedTuple):
     records: list[Outgoing]  # alerts, dead letters and journal entries
     offsets: list[TopicPartition]  # each with its shard's checkpoint
-    tombstones: list[Outgoing]  # for state that the new checkpoints no longer need
+    upkeep: list[Outgoing]  # spare checkpoints and tombstones, true only once this is committed
 
 
 class NotCommittedError(Exception):
@@ -39,7 +39,7 @@ class ExactlyOnce:
         with attempt("commit a transaction"):
             producer.begin_transaction()
             try:
-                acknowledged = send(producer, [*commit.records, *commit.tombstones])
+                acknowledged = send(producer, [*commit.records, *commit.upkeep])
                 try:
                     # This is where a copy that has lost its place in the group is stopped.
                     generation = member.consumer_group_metadata()
@@ -66,7 +66,7 @@ class AtLeastOnce:
             for partition in member.commit(offsets=commit.offsets, asynchronous=False):
                 if partition.error:
                     raise KafkaException(partition.error)
-        send(self._producer, commit.tombstones)()
+        send(self._producer, commit.upkeep)()
 
 
 def _not_committed(error: Exception) -> NotCommittedError:

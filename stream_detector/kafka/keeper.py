@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
 
     checkpoint: Checkpoint
     journal: list[Outgoing]
-    tombstones: list[Outgoing]
+    upkeep: list[Outgoing]
 
 
 @dataclass(slots=True)
@@ -114,7 +114,7 @@ class Keeper:
             self.note(None, SNAPSHOT_RECORDS)
             return None
 
-    def propose(self) -> Proposal:
+    def propose(self, positions: Offsets) -> Proposal:
         """Changes nothing: the commit may fail."""
         store, last, new = self._store, self.checkpoint, self.saved()
         head, journal, garbage = last.journal if last else None, [], self._garbage
@@ -128,7 +128,9 @@ class Keeper:
         pointer = new or (last.snapshot if last else None)
         assert pointer
         checkpoint = Checkpoint(self._generation, pointer, head, self._previous)
-        return Proposal(checkpoint, journal, [store.record(key, None) for key in sorted(garbage)])
+        upkeep = [store.spare(positions, checkpoint)] if new else []
+        upkeep += [store.record(key, None) for key in sorted(garbage)]
+        return Proposal(checkpoint, journal, upkeep)
 
     def refused(self) -> None:
         """The last proposal surely was not committed."""

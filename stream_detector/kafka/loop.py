@@ -64,7 +64,7 @@ class Loop:
         self._surveyed_at = self._reminded_at = -math.inf
         self._ends: Offsets = {}
         self._idle_since: dict[str, tuple[float, Offsets]] = {}
-        self._busy = self._flowing = self._must_commit = False
+        self._busy = self._flowing = self._must_commit = self._unreachable = False
         self._failures, self._resume_at = 0, 0.0
 
     def run(self) -> None:
@@ -169,13 +169,14 @@ class Loop:
         caught_up = all(shard.inbox.drained for shard in session.shards.values())
         in_doubt = self._guard.holds(caught_up or finishing, self._until_end)
         session.may_commit = not (in_doubt and any(s.uncommitted for s in session.shards.values()))
+        sound = caught_up and not session.claims
         if session.may_commit:
             if self._must_commit or finishing or session.commit_due(self._behind(session)):
                 self._must_commit = True
                 session.commit()
-                self._must_commit = False
+                self._must_commit, sound = False, True
             session.start_snapshots()
-        if self._failures and (self._busy or session.running):
+        if self._failures and sound:
             log.info("Working again.")
             self._failures = 0
         if finishing and self._has_reached_goal(session, {}):
@@ -243,9 +244,16 @@ class Loop:
         asked, self._survey = self._survey, None
         try:
             survey = asked.result()
-        except TryAgainError:
-            self._idle_since = {}  # an outage is not silence
-            raise
+        except TryAgainError as error:
+            # Partitions that do answer go on. An outage is not silence.
+            if not self._unreachable:
+                log.error("%s Trying again until it works.", error)
+            self._monitor.failed()
+            self._unreachable, self._idle_since = True, {}
+            return
+        if self._unreachable:
+            log.info("Kafka answers again.")
+            self._unreachable = False
         self._ends = survey.ends
         self._follow_topic(survey.topic)
         if (session := self.session) and not self._must_commit:
@@ -300,7 +308,7 @@ class Loop:
     def _view(self) -> View:
         session = self.session
         shards = list(session.shards.values()) if session else []
-        if self._failures > 1 or session is None:
+        if self._failures > 1 or self._unreachable or session is None:
             activity = Activity.BLOCKED
         elif session.claims or any(shard.phase is not Phase.RUNNING for shard in shards):
             activity = Activity.RESTORING

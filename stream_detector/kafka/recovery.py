@@ -37,12 +37,12 @@ def plan_recovery(
     share: float,
 ) -> Recovery:
     """Reads the state topic, so it belongs in the background."""
-    resume, checkpoint = _last_commit(cluster, settings, start, partitions)
+    resume, checkpoint = _last_commit(cluster, settings, start, partitions, store)
     plan = Recovery(resume)
     pointer = _choose_snapshot(checkpoint, settings.fingerprint, store, plan)
     stored = store.load(pointer)
     kept = plan.previous.page_keys() if plan.previous else []
-    plan.garbage = (plan.garbage | stored.keys) - set(kept)
+    plan.garbage = (plan.garbage | stored.keys) - {*kept, store.spare_key}
     snapshot = stored.snapshot
     if pointer and not snapshot:
         log.error("Shard %s: its snapshot is damaged or missing.", store.shard)
@@ -68,9 +68,13 @@ def plan_recovery(
 
 
 def _last_commit(
-    cluster: Cluster, settings: Settings, start: StartRecord, partitions: list[int]
+    cluster: Cluster,
+    settings: Settings,
+    start: StartRecord,
+    partitions: list[int],
+    store: StateTopic,
 ) -> tuple[Offsets, Checkpoint | None]:
-    committed = cluster.committed(settings.topic, partitions)
+    committed = cluster.committed(settings.topic, partitions) or store.read_spare()
     checkpoint = agreed_checkpoint(commit.metadata for commit in committed.values())
     if checkpoint and checkpoint.generation != start.generation:
         committed, checkpoint = {}, None  # they are offsets of a topic that has been deleted

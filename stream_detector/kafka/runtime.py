@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+_THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shard
 
 
 class Runtime:
@@ -23,9 +24,9 @@ class Runtime:
         return secrets.token_hex(8)
 
     def spawn(self, lane: str, job: Callable[[], T]) -> Future[T]:
-        """Run a job in the background. The jobs of one lane run in order."""
+        """Run a job in the background. The jobs of one lane start in order."""
         if lane not in self._lanes:
-            self._lanes[lane] = ThreadPoolExecutor(1, lane)
+            self._lanes[lane] = ThreadPoolExecutor(_THREADS.get(lane, 1), lane)
         return self._lanes[lane].submit(job)
 
     def close(self) -> None:

@@ -182,12 +182,12 @@ class Session:
         return self.commit()
 
     def _publish(self, shards: list[Shard]) -> None:
-        proposals = [shard.keeper.propose() for shard in shards]
+        proposals = [shard.keeper.propose(shard.inbox.positions) for shard in shards]
         commit, topic = Commit([], [], []), self.context.topics.input
-        for shard, (checkpoint, journal, tombstones) in zip(shards, proposals, strict=True):
+        for shard, (checkpoint, journal, upkeep) in zip(shards, proposals, strict=True):
             metadata = checkpoint.encode()
             commit.records.extend(shard.outputs + journal)
-            commit.tombstones.extend(tombstones)
+            commit.upkeep.extend(upkeep)
             for partition, offset in shard.inbox.positions.items():
                 commit.offsets.append(TopicPartition(topic, partition, offset, metadata))
         assert self._publisher

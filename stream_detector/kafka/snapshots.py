@@ -5,11 +5,13 @@ import zlib
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, cast
 
+import msgspec
+
 from stream_detector.config import Threshold
 from stream_detector.engine.archive import DamagedArchiveError, read_archive, write_archive
 from stream_detector.engine.keys import State
-from stream_detector.kafka.checkpoint import Pointer
-from stream_detector.kafka.cluster import Cluster, Offsets
+from stream_detector.kafka.checkpoint import Checkpoint, Pointer
+from stream_detector.kafka.cluster import Cluster, Committed, Offsets
 from stream_detector.kafka.outbox import Outgoing, send
 
 PAGE_BYTES = 512 << 10
@@ -80,6 +82,27 @@ class StateTopic:
 
     def record(self, key: str, value: bytes | None) -> Outgoing:
         return Outgoing(self.topic, key, value, self.partition)
+
+    @property
+    def spare_key(self) -> str:
+        return f"{self.shard}/spare"
+
+    def spare(self, positions: Offsets, checkpoint: Checkpoint) -> Outgoing:
+        """A copy of a commit, because Kafka forgets the offsets of a group that has stopped."""
+        commit = {p: Committed(offset, checkpoint.encode()) for p, offset in positions.items()}
+        return self.record(self.spare_key, zlib.compress(msgspec.json.encode(commit)))
+
+    def read_spare(self) -> dict[int, Committed]:
+        cluster, here = self._cluster, [self.partition]
+        span = cluster.first_offsets(self.topic, here), cluster.end_offsets(self.topic, here)
+        key, value = self.spare_key.encode(), b""
+        for message in cluster.read(self.topic, *span):
+            if message.key() == key:
+                value = message.value() or b""
+        try:
+            return msgspec.json.decode(zlib.decompress(value), type=dict[int, Committed])
+        except (zlib.error, msgspec.DecodeError):
+            return {}
 
     def erase(self, pointer: Pointer) -> None:
         self._cluster.write(self.record(key, None) for key in pointer.page_keys())

@@ -8,6 +8,8 @@ from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
 from stream_detector.engine.incidents import Incident
 
+_NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
+
 
 class FeatureReport(TypedDict):
     name: str
@@ -27,8 +29,12 @@ def anomaly_summary(features: Sequence[FeatureReport]) -> str:
         shown = ", ".join(f"{f['name']} is {f['value']:.4g}" for f in features[:3])
         return f"no one feature is out of range, but together they are unusual: {shown}"
     # Enough digits to tell the three numbers apart.
-    step = min(high - low, outside) if outside > 0 else high - low
-    shown_value, shown_low, shown_high = (show_number(x, step) for x in (value, low, high))
+    gap = outside if outside > 0 else high - low
+    step = min(gap, high - low)
+    shown_value = show_number(value, step if step > gap / 100 else gap)
+    shown_low, shown_high = (
+        show_number(bound, step) if abs(bound) > _NOTHING else "0" for bound in (low, high)
+    )
     expected = shown_low if shown_low == shown_high else f"{shown_low} to {shown_high}"
     if outside <= 0:
         return f"{top['name']} is {shown_value}, which is rare although within {expected}"

@@ -110,6 +110,16 @@ def test_a_rewound_group_publishes_the_same_alerts_again(brokers, run_to_end):
     assert latest[f"{old}/0"] is None
 
 
+@SHARDINGS
+def test_a_group_whose_offsets_have_expired_repeats_nothing(topic, run_to_end, sharding):
+    topic.produce(noise(600, spikes={500}))
+    run_to_end(topic.options(sharding))
+    topic.admin.delete_consumer_groups([topic.group])[topic.group].result()
+    topic.produce(noise(3, start=600, spikes={601}))
+    assert "learned" not in run_to_end(topic.options(sharding))
+    assert spike_indices(topic.alerts()) == [500, 601]
+
+
 def test_changed_model_settings_learn_afresh_and_a_rollback_is_warm(topic, run_to_end):
     topic.produce(noise(600))
     run_to_end(topic.options())

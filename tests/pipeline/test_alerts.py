@@ -77,6 +77,12 @@ def test_a_summary_shows_enough_digits_to_tell_its_numbers_apart():
     assert stream.alerts[0]["summary"] == "x is 10,000.25; 9,999.97 to 10,000.03 was expected"
 
 
+def test_a_feature_that_was_always_zero_is_expected_to_be_zero():
+    stream = Stream()
+    stream.send([*[{"x": 0}] * 300, {"x": 4.0047351}])
+    assert stream.alerts[0]["summary"] == "x is 4; 0 was expected"
+
+
 def test_an_incident_ends_after_its_quiet_events_and_time():
     values = [10, *[0] * 29, 10, *[0] * 30, 10]
     untimed, timed = after_warming(values), after_warming(values, input__time="t")

@@ -10,7 +10,7 @@ from tests.kafka.simulation.world import WatchedShard, World
 
 WRITES = [
     f"before writing {what}"
-    for what in ("alerts", "dead-letters", "journal", "snapshot", "tombstone")
+    for what in ("alerts", "dead-letters", "journal", "snapshot", "spare", "tombstone")
 ]
 READS = ["before reading offsets", "reading state"]
 TRANSACTION = [
@@ -79,7 +79,7 @@ def test_the_state_topic_keeps_only_what_a_checkpoint_points_to():
         kept = {
             m.key().decode().rpartition("/")[0] for m in world.broker.visible(world.topics.state)
         }
-        assert kept == set(pointers)
+        assert kept == {*pointers, *(pointer.split("/")[0] for pointer in pointers)}  # and spares
 
 
 @pytest.mark.parametrize("first", ["records", "offsets"])
