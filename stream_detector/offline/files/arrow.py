@@ -31,6 +31,11 @@ def to_floats(array: Array) -> Floats:
     return np.where(nulls(array), np.nan, floats) if array.null_count else floats
 
 
+def holds_any(texts: Array, characters: bytes) -> bool:
+    data = bytes(texts.buffers()[2] or b"")
+    return any(character in data for character in characters)
+
+
 def parse_floats(texts: Array) -> Floats | None:
     """Correctly rounded. None unless every text is a plain number."""
     with suppress(pa.ArrowInvalid):

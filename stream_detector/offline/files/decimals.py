@@ -57,7 +57,7 @@ class Decimals:
         doubt, points = None, False
         for field in fields:
             texts = columns[field]
-            if not re.search(rb"[.,]", texts.buffers()[2] or b""):
+            if not arrow.holds_any(texts, b".,"):
                 continue
             point, comma = (_matching(texts, pattern) for pattern in _NUMBERS.values())
             if 2 * (point | comma).sum() < len(texts) - texts.null_count:
@@ -89,7 +89,7 @@ class Decimals:
         """
         simple = texts
         if self.mark == ",":
-            if re.search(rb"\.", texts.buffers()[2] or b""):  # it groups thousands
+            if arrow.holds_any(texts, b"."):  # it groups thousands
                 simple = pc.replace_substring(simple, ".", "_")
             simple = pc.replace_substring(simple, ",", ".")
         if (numbers := arrow.parse_floats(simple)) is not None:

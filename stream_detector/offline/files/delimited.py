@@ -125,7 +125,7 @@ class _Table:
             values, which = arrow.distinct(texts)
             return arrow.repeat([text and _tidy(text) for text in values], which)
         may_be_time = wanted.may_be_time(field)
-        if may_be_time and re.search(rb"[:/]|\d-\d", texts.buffers()[2] or b""):
+        if may_be_time and arrow.holds_any(texts, b":/"):
             return list(texts.to_pylist())
         numbers = decimals.read(texts, keep_words=field in wanted.texts or may_be_time)
         return arrow.exact(numbers, texts) if may_be_time else numbers

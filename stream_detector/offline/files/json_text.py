@@ -22,7 +22,6 @@ _ARRAY_OR_INDENTED = re.compile(rb"\s*(\[\s*(\{|\[|\]\s*\Z|\Z)|\{ *\n\s*\")")
 _NEWLINE, _SPACE, _QUOTE, _BACKSLASH, _COMMA = b'\n "\\,'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _RECORDS_FOR_FIELDS = 2000
-_UNADDRESSABLE = re.compile(r'[\\"\x00-\x1f]')  # the decoder cannot be asked for such a name
 
 
 class _Values(NamedTuple):
@@ -73,7 +72,7 @@ def fields_in(records: Sequence[bytes]) -> list[str]:
     for position in sorted(set(range(len(table))) - {*table.faults, *table.empty}):
         with suppress(orjson.JSONDecodeError):
             walk(orjson.loads(table.event(position)), "", 0)
-    return [path for path in found if not _UNADDRESSABLE.search(path)]
+    return list(found)
 
 
 def _split_lines(blocks: Iterable[bytes]) -> Iterator[_Values]:

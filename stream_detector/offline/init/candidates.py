@@ -11,7 +11,7 @@ class Candidate(NamedTuple):
     suits: str
     tables: Tree
     needs_bell_curves: bool = False
-    timed: bool | None = None  # tried only on events with times, or only on those without
+    ordered: bool | None = None  # tried only on events whose order means something, or only not
 
 
 CANDIDATES = (
@@ -25,6 +25,7 @@ CANDIDATES = (
         "metrics",
         "skewed and many-peaked metrics",
         {"model": {"kind": "mixture", "memory": [10_000, "1h"]}, "threshold": {"epsilon": 1e-7}},
+        ordered=True,
     ),
     Candidate(
         "sensors",
@@ -40,7 +41,7 @@ CANDIDATES = (
             "threshold": {"epsilon": 1e-16},
         },
         needs_bell_curves=True,
-        timed=True,
+        ordered=True,
     ),
     Candidate(
         "records",
@@ -55,6 +56,6 @@ CANDIDATES = (
             },
             "threshold": {"epsilon": 1e-6},
         },
-        timed=False,
+        ordered=False,
     ),
 )

@@ -15,6 +15,7 @@ from stream_detector.offline.init.series import Series, season, straightening_tr
 
 # A simpler model stays unless another's merit is this many times its own.
 _CLEARLY_BETTER = 1.15
+_MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
 _SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
 
 
@@ -41,11 +42,14 @@ def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
         i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair
     }
     good_enough = max(verdict.merit for verdict in verdicts.values()) / _CLEARLY_BETTER
-    chosen = next(entries[i] for i in fair if verdicts[i].merit >= good_enough)
-    chosen.draft.explain(
-        ("model", "kind"),
-        f"Suits {chosen.suits}. No other did clearly better on the sample.",
-    )
+    best = next(i for i in fair if verdicts[i].merit >= good_enough)
+    why = "No other did clearly better on the sample."
+    # Odd records differ in many features and planted faults in one, which flatters the default.
+    misfit = verdicts[best].flagged > _MISFIT_SHARE * compared.sum()
+    if misfit and best != fair[-1] and not series.is_ordered():
+        best, why = fair[-1], "The default flags too much of the sample to fit it."
+    chosen = entries[best]
+    chosen.draft.explain(("model", "kind"), f"Suits {chosen.suits}. {why}")
     return chosen.draft, _table({entries[i].name: v for i, v in verdicts.items()}, chosen.name)
 
 
@@ -60,9 +64,9 @@ def _table(verdicts: dict[str, trial.Verdict], chosen: str) -> list[str]:
 
 def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
     """Each candidate that agrees with what the user gave, and again with a season if one shows."""
-    kind = draft.get("model", "kind")
+    kind, ordered = draft.get("model", "kind"), series.is_ordered()
     candidates = [c for c in CANDIDATES if kind in (None, c.tables["model"]["kind"])]
-    candidates = [c for c in candidates if c.timed in (None, series.timed)]
+    candidates = [c for c in candidates if kind or c.ordered in (None, ordered)]
     transforms = {
         name: straightening_transform(series, index)
         for index, name in enumerate(draft.settings().features)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Floats, Ints
-from stream_detector.offline.init.fields import by_key, ranks
+from stream_detector.offline.init.fields import by_key, ranks, steps_within
 
 _DAY = 86_400.0
 _KEYS_EXAMINED = 100
@@ -18,9 +18,15 @@ class Series(NamedTuple):
     times: Floats
     values: Floats  # a column for each feature
 
-    @property
-    def timed(self) -> bool:
-        return not np.isnan(self.times).all()
+    def is_ordered(self) -> bool:
+        """Whether there are times, or else values that resemble the one before."""
+        if not np.isnan(self.times).all():
+            return True
+        for column in self.values.T:
+            later, earlier = steps_within(self.keys, ranks(column))
+            if len(later) > 10 and 0 < np.var(later - earlier) < 1.4 * np.var(later):
+                return True  # which is a correlation above 0.3
+        return False
 
     def busiest_keys(self) -> list[Ints]:
         return sorted(by_key(self.keys), key=len, reverse=True)[:_KEYS_EXAMINED]

@@ -53,7 +53,7 @@ def plant(series: Series, scored: Flags) -> Iterator[Planted]:
         for warm in [positions[scored[positions]]]
         for start in range(0, len(warm) - 2 * _SHIFT_LENGTH, _SPACING)
     ]
-    done, kinds = 0, 3 if series.timed else 2  # nothing lasts where there is no order
+    done, kinds = 0, 3 if series.is_ordered() else 2  # nothing lasts where there is no order
     for _ in range(min(_FAULTS, max(1, _MOST_EVENTS // len(scored)))):
         planted = Planted(series.values.copy(), [])
         for index in random.permutation(len(stretches))[: _FAULTS - done]:

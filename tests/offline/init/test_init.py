@@ -123,6 +123,11 @@ def test_two_peaks_get_the_mixture(init):
     assert init({"t": np.arange(4000), "x": peaks})["model"]["kind"] == "mixture"
 
 
+def test_heavy_tailed_records_get_their_preset(init):
+    tails = np.random.default_rng(0).standard_t(2, size=(4, 3000))
+    assert init(dict(zip("abcd", tails, strict=True)))["model"]["scaling"] == "robust"
+
+
 def test_skab(init, shared_data):
     found = init(shared_data / "skab/other/13.csv")["input"]
     assert (found["time"], len(found["features"])) == ("datetime", 8)
@@ -150,7 +155,9 @@ def test_secrets_are_left_to_the_environment(init, monkeypatch):
 
 def test_names_stay_text(init):
     name = 'x"]\n[alerts]\ntopic = "\\\x7f\x1b[2J\u2028'
-    pd.DataFrame({name: np.arange(50) ** 2, f"{name}!": "text"}).to_parquet("a\nb = 1")
+    pd.DataFrame({name: np.arange(50) ** 2, f"{name}!": "text"}).to_json(
+        "a\nb = 1", orient="records"
+    )
     found = init("a\nb = 1")
     assert (found["input"], list(found["feature"])) == ({"features": [name]}, [name])
     assert "alerts" not in found
