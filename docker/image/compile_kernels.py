@@ -9,6 +9,7 @@ from typing import get_args
 
 import numpy as np
 import orjson
+from pyarrow import csv, parquet
 
 from stream_detector.cli import main
 from stream_detector.config import load_settings
@@ -53,8 +54,9 @@ def tune(values: list[bytes], folder: Path) -> int:
     lines.write_bytes(b"\n".join(values))
     rows = [",".join(map(str, orjson.loads(value).values())) for value in values]
     table.write_text("\n".join(["host,seconds,time,a,b", *rows]))
+    parquet.write_table(csv.read_csv(table), folder / "events.parquet")
     options = ["--key", "host", "--time", "time", "--features", "a,b", "--alert-rate", "2/d"]
-    return max(main(["tune", str(path), *options]) for path in (lines, table))
+    return max(main(["tune", str(path), *options]) for path in folder.iterdir())
 
 
 if __name__ == "__main__":

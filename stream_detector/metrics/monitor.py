@@ -133,9 +133,8 @@ class Monitor:
         yield Metric.KEYS, ("warm",), warm
         yield Metric.KEYS, ("warming",), sum(len(engine.table) for engine in engines) - warm
         yield Metric.OPEN_INCIDENTS, (), sum(len(e.incidents.open_rows()) for e in engines)
-        if view.shards:  # a standby does not follow the control topic
-            yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
-            yield Metric.THRESHOLD_VERSION, (), view.threshold.version
+        yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
+        yield Metric.THRESHOLD_VERSION, (), view.threshold.version
         for partition, lag in view.lags.items():
             yield Metric.CONSUMER_LAG_RECORDS, (str(partition),), lag
         if not math.isnan(self._last_event_time):

@@ -28,6 +28,7 @@ RIGHTS = [
     )
     for operation in operations.split(", ")
 ]
+FOR_LABEL = "Topic", "checkout.alerts", "literal", "Read"
 SECRETS = {
     "KAFKA_PASSWORD": PASSWORD,
     "KAFKA_KEY_PASSWORD": KEY_PASSWORD,
@@ -122,7 +123,16 @@ def test_at_least_once_needs_no_transactional_id(broker, cli):
     assert len(topic.alerts()) == 1
 
 
-@pytest.mark.parametrize("right", RIGHTS, ids=" ".join)
+def test_label_needs_to_read_the_alerts(broker, cli):
+    topic = topic_with(broker, [right for right in RIGHTS if right != FOR_LABEL])
+    words = options(broker, topic, MUTUAL)
+    assert cli("run", "--until-end", *words)[0] == 0
+    status, _, log = cli("label", topic.alerts()[0]["id"], "true", *words)
+    assert status == 2
+    assert f'read "{topic.name}.alerts": this user lacks the right Read on the topic' in log
+
+
+@pytest.mark.parametrize("right", [r for r in RIGHTS if r != FOR_LABEL], ids=" ".join)
 def test_each_documented_right_is_needed_and_named(broker, caplog, right):
     kind, name, pattern, operation = right
     seeing = [("Topic", "checkout", "prefixed", "Describe")]  # or that would be named first
@@ -143,6 +153,7 @@ def test_each_documented_right_is_needed_and_named(broker, caplog, right):
         message = str(error)
     finally:
         loop.close()
+    message = message.replace("on the input topic", f"on the topic {topic.name}")
     assert name.replace("checkout", topic.name) in message
     if operation == "Create":
         assert "--create --topic" in message
@@ -180,7 +191,19 @@ def test_a_wrong_login_is_named_and_not_quoted(broker, cli, client, cause):
     assert not any(secret in log for secret in (WRONG, *SECRETS.values()))
 
 
-def test_no_secret_leaves_the_process(broker, cli, tmp_path):
+def test_a_login_that_is_refused_later_is_logged(broker, caplog):
+    broker.set_password("rotated", PASSWORD)
+    client = login(broker, SCRAM | {"sasl.username": "rotated"})
+    kafka = load_settings(None, [("input.features", "a"), *client.items()]).kafka
+    cluster = Cluster(kafka, "group")
+    cluster.connect()
+    broker.set_password("rotated", WRONG)
+    producer = cluster.clients.producer()
+    producer.produce("anywhere", b"")
+    eventually(lambda: producer.poll(0.1) and "refused the login" in caplog.text)
+
+
+def test_every_command_logs_in_and_lets_no_secret_out(broker, cli, tmp_path):
     topic = topic_with(broker, RIGHTS)
     # Written out, so that they are in the settings themselves and not only in the environment.
     client = MUTUAL | SCRAM | {"sasl.password": PASSWORD, "ssl.key.password": KEY_PASSWORD}
@@ -189,6 +212,19 @@ def test_no_secret_leaves_the_process(broker, cli, tmp_path):
         eventually(lambda: copy.metric("incidents_total"))
         seen = [copy.get(path)[1] for path in ("/metrics", "/healthz", "/readyz")]
         assert copy.stop() == 0
+    for command in (
+        ["label", topic.alerts()[0]["id"], "true"],
+        ["threshold", "set", "1e-7"],
+        ["threshold", "rollback"],
+        ["threshold", "show"],
+        ["inspect", "h0"],
+        ["replay", "--report", "replay.html", "--alerts", "alerts.jsonl"],
+        ["tune", "--alert-rate", "1000/d", "--json", "--report", "tune.html", "--apply", "--force"],
+        ["init", "--output", "found.toml"],
+    ):
+        status, *printed = cli(*command, *words)
+        assert status == 0, printed
+        seen += printed
     topics = [name for name in topic.admin.list_topics(timeout=30).topics if topic.name in name]
     records = [record for name in topics for record in topic.read(name)]
     seen += [f"{record.key()} {record.value()} {record.headers()}" for record in records]
