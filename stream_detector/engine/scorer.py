@@ -64,7 +64,8 @@ class Scorer:
         scores.status[held_back[~np.isnan(values[held_back]).all(axis=1)]] = Status.WARMING
         why = scores.explanations
         for undo in reversed(undoings if len(why.positions) else []):
-            why.expected, why.low, why.high = (
-                undo(why.positions, numbers) for numbers in (why.expected, why.low, why.high)
+            parts = why.expected, why.low, why.high, why.average
+            why.expected, why.low, why.high, why.average = (
+                undo(why.positions, numbers) for numbers in parts
             )
         return scores

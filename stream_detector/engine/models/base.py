@@ -14,7 +14,7 @@ from stream_detector.engine.scores import Explain, Explanations, Learning, Score
 # Plain numbers, for kernels.
 SCORED, WARMING, SKIPPED = int(Status.SCORED), int(Status.WARMING), int(Status.SKIPPED)
 NEVER, ALWAYS = int(Learning.NEVER), int(Learning.ALWAYS)
-EXPECTED, LOW, HIGH, SHARE, ALONE = range(5)  # the rows of one explanation
+EXPECTED, LOW, HIGH, SHARE, ALONE, AVERAGE = range(6)  # the rows of one explanation
 
 LARGEST = 1e140  # values are learned as at most this, so that sums of squares stay finite
 SMALLEST = 1e-100  # the least standard deviation
@@ -78,12 +78,12 @@ def run(
     room = events if above < math.inf or below > -math.inf else 0  # unwritten pages cost nothing
     status, rebaselined = np.empty(events, np.int8), np.zeros(events, np.bool_)
     score, log_density = np.empty(events), np.empty(events)
-    positions, explained = np.empty(room, np.int64), np.empty((room, 5, features))
+    positions, explained = np.empty(room, np.int64), np.empty((room, 6, features))
     # Plain tuples pass into Numba several times faster than named ones.
     batch = rows, clocks, values, int(learning), above, below, math.log(explain.tail)
     count = kernel(*state, batch, (status, score, log_density, rebaselined, positions, explained))
     parts = explained[:count].swapaxes(0, 1).copy()
-    explanations = Explanations(positions[:count], parts[0], parts[1], parts[2], parts[3], parts[4])
+    explanations = Explanations(positions[:count], *parts)
     return Scores(status, score, log_density, rebaselined, explanations)
 
 

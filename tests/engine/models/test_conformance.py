@@ -18,7 +18,7 @@ from tests.engine.models.harness import DAY, EVERYTHING, MONDAY, Harness, noise
 OPTIONS = {"season": "1d", "smooth": 20, "scaling": "robust", "shrinkage": 0.5, "clip": 0.2}
 EVENTS = 3000
 CENTRE, SPREAD = np.array([100.0, -5.0, 0.02]), np.array([10.0, 1.0, 0.001])
-PARTS = ("expected", "low", "high", "share", "alone")
+PARTS = ("expected", "low", "high", "share", "alone", "average")
 
 
 def allowed():

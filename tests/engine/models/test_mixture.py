@@ -33,7 +33,7 @@ def test_a_drift_within_the_usual_range_is_flagged_and_shown_the_old_level():
     values[3000:] = 0.5 * values[3000:] - 1
     why = Harness(1, kind="mixture")(values, explain=FLAGGED).explanations
     assert 3000 < why.positions[0] < 3100
-    assert -0.5 < why.low[0, 0] < 0 < why.high[0, 0] < 0.5
+    assert -1 < why.average[0, 0] < why.low[0, 0] < 0 < why.high[0, 0] < 0.5
 
 
 def test_a_spike_that_comes_often_is_learned():

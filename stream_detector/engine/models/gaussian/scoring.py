@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stream_detector.arrays import Floats
 from stream_detector.engine.models.base import (
     ALONE,
+    AVERAGE,
     EXPECTED,
     FINITE,
     HIGH,
@@ -176,7 +177,7 @@ def explain_event(
     width = math.sqrt(math.expm1(stretch_at(log_outside, min(test.k, 1), m)) * (test.events + 1))
     total = 0.0
     for j in range(d):
-        out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = math.nan
+        out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = out[AVERAGE, j] = math.nan
         out[SHARE, j] = out[ALONE, j] = 0.0
         if not work.root[j]:
             continue

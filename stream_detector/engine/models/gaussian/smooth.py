@@ -11,6 +11,7 @@ from stream_detector.config.model import ModelSettings
 from stream_detector.engine.keys import KeyTable
 from stream_detector.engine.models.base import (
     ALWAYS,
+    AVERAGE,
     EXPECTED,
     HIGH,
     LOW,
@@ -116,12 +117,16 @@ def _has_lasted(
 
 
 @step
-def _restate(model: Gaussian, predicted: Floats, narrowing: float, out: Floats) -> None:
-    """Put the prediction back. The range for a lasting shift is narrowed to that of an average."""
+def _restate(
+    model: Gaussian, predicted: Floats, shift: Floats, boost: float, lasting: bool, out: Floats
+) -> None:
+    """Put the prediction back. For a lasting shift, the range is that of the average."""
     for j in range(len(predicted)):
         mean = model.features[j].mean
         for part in (EXPECTED, LOW, HIGH):
-            out[part, j] = mean + predicted[j] + (out[part, j] - mean) * narrowing
+            out[part, j] = mean + predicted[j] + (out[part, j] - mean) / (boost if lasting else 1)
+        if lasting and not math.isnan(out[EXPECTED, j]):
+            out[AVERAGE, j] = mean + predicted[j] + shift[j] / boost
 
 
 @step
@@ -180,7 +185,7 @@ def _update(
             explain_event(
                 test, model, shift if lasting else work.deviation, batch.log_outside, work, out
             )
-            _restate(model, predicted, 1 / boost if lasting else 1.0, out)
+            _restate(model, predicted, shift, boost, lasting, out)
             results.positions[count] = i
             count += 1
 

@@ -16,6 +16,7 @@ from stream_detector.engine.keys import KeyTable
 from stream_detector.engine.models.base import (
     ALONE,
     ALWAYS,
+    AVERAGE,
     EXPECTED,
     HIGH,
     LOW,
@@ -176,10 +177,12 @@ def _explain(
     total = 0.0
     for j in range(len(drifts)):
         reading, usual, log_p = readings[j], (math.nan, math.nan, math.nan), 0.0
+        out[AVERAGE, j] = math.nan
         if reading.warm:
             log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
             if drifts[j].log_p < min(reading.log_p, SURPRISE):
                 usual = drift_range(drifts[j], drift_channels[j], outside)
+                out[AVERAGE, j] = drifts[j].recent
             else:
                 usual = usual_range(channels[j], reading.value, reading.width, outside)
         out[EXPECTED, j], out[LOW, j], out[HIGH, j] = usual

@@ -12,6 +12,7 @@ from stream_detector.engine.keys import KeyTable
 from stream_detector.engine.models.base import (
     ALONE,
     ALWAYS,
+    AVERAGE,
     EXPECTED,
     HIGH,
     LOW,
@@ -158,7 +159,7 @@ def _explain(process: Process, x: Floats, value: float, out: Floats) -> None:
     total = 0.0
     for j in range(len(x)):
         out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = x[j]
-        out[SHARE, j] = 0.0
+        out[SHARE, j], out[AVERAGE, j] = 0.0, math.nan
         if process.inverse_length[j]:
             low, high, least = _nearest_usual(process, j)
             out[LOW, j] = process.centre[j] + low / process.inverse_length[j]
