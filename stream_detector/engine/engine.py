@@ -69,7 +69,7 @@ class Engine:
         leap = max(_DAY, 100 * (window or 0), 10 * (silence or 0))
         self.clock = ShardClock(table, leap) if window or silence else None
         self._windows = Windows(settings, table, leap) if window else None
-        self._silence = Silence(silence, table) if silence else None
+        self._silence = Silence(silence, table, leap) if silence else None
         table.declare("warm", dtype=np.bool_)
 
     def update(
@@ -221,12 +221,13 @@ class Engine:
         why = scores.explanations
         flagged = scores.log_density < most_density if by_density else scores.score > least_score
         if len(why.positions):
-            why.expected, why.low, why.high = map(
-                self.features.to_shown, (why.expected, why.low, why.high)
+            why.expected, why.low, why.high, why.average = map(
+                self.features.to_shown, (why.expected, why.low, why.high, why.average)
             )
             if self._relevance.applies:
                 weighty = (scores.score > Relevance.SCORE_FLOOR) | flagged
-                revised = self._relevance.revise(scores, derived.shown[why.positions], weighty)
+                judged = np.where(np.isnan(why.average), derived.shown[why.positions], why.average)
+                revised = self._relevance.revise(scores, judged, weighty)
                 bar = -math.log10(tail) if by_density else least_score
                 flagged[revised] &= scores.score[revised] > bar
         return scores, flagged
@@ -267,6 +268,7 @@ class Engine:
         tables = [derived.shown[alerting]]
         tables += [part[explained] for part in (why.expected, why.low, why.high, why.share)]
         blames = map(Blame._make, np.stack(tables, axis=1).tolist())
+        averages = iter(why.average[explained].tolist())
         columns = (steps.did, batch.times, batch.steps, batch.partitions, batch.offsets)
         for i, incident, did, time, step, partition, offset, score, log_density in zip(
             at.tolist(),
@@ -277,7 +279,8 @@ class Engine:
             facts = keys[i], time, step, (partition, offset), score, log_density, incident
             if did & anomaly:
                 opens = bool(did & incidents.OPENS)
-                notices.append(Notice(Kind.ANOMALY, *facts, opens, next(blames)))
+                blame, means = next(blames), next(averages)
+                notices.append(Notice(Kind.ANOMALY, *facts, opens, blame, averages=means))
             if did & incidents.REBASELINES:
                 notices.append(Notice(Kind.REBASELINE, *facts))
             if did & wanted & incidents.RESOLVES:

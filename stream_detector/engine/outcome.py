@@ -47,6 +47,7 @@ class Notice(NamedTuple):
     opens: bool = False
     blame: Blame | None = None
     silent_since: float | None = None
+    averages: list[float] | None = None  # for each feature: see `Explanations.average`
 
 
 @dataclass(slots=True)

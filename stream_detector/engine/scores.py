@@ -41,6 +41,7 @@ class Explanations:
     high: Floats
     share: Floats  # of the blame; a row sums to 1, with 0 for a missing feature
     alone: Floats  # the score of this feature by itself; 0 for a missing feature
+    average: Floats  # the recent average, where the range is for that rather than the value; or NaN
 
 
 @dataclass(slots=True)

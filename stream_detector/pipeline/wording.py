@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
@@ -18,12 +18,14 @@ class FeatureReport(TypedDict):
     low: float
     high: float
     share: float
+    average: NotRequired[float]  # of recent events, when the range is for that and not the value
 
 
 def anomaly_summary(features: Sequence[FeatureReport]) -> str:
     """`features` come in order of share."""
     top = features[0]
-    value, low, high = top["value"], top["low"], top["high"]
+    value, low, high = top.get("average", top["value"]), top["low"], top["high"]
+    verb = "has lately averaged" if "average" in top else "is"
     outside = max(low - value, value - high)
     if outside <= 0 and len(features) > 1:
         shown = ", ".join(f"{f['name']} is {f['value']:.4g}" for f in features[:3])
@@ -37,9 +39,9 @@ def anomaly_summary(features: Sequence[FeatureReport]) -> str:
     )
     expected = shown_low if shown_low == shown_high else f"{shown_low} to {shown_high}"
     if outside <= 0:
-        return f"{top['name']} is {shown_value}, which is rare although within {expected}"
+        return f"{top['name']} {verb} {shown_value}, which is rare although within {expected}"
     given = "given the other features, " if len(features) > 1 else ""
-    return f"{top['name']} is {shown_value}; {given}{expected} was expected"
+    return f"{top['name']} {verb} {shown_value}; {given}{expected} was expected"
 
 
 def show_number(value: float, step: float) -> str:
