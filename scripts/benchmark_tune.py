@@ -1,6 +1,6 @@
 """Measures `tune`.
 
-benchmark_tune.py speed [--events 10000000]   time and memory, beside `replay`
+benchmark_tune.py [--events N | --quick]      time and memory, beside `replay`
 benchmark_tune.py nab NAB_FOLDER OUT_FOLDER   NAB as nab.csv and windows.csv, for `tune`
 """
 
@@ -105,9 +105,10 @@ def nab(source: Path, out: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("job", choices=["speed", "nab", "write"])
+    parser.add_argument("job", nargs="?", default="speed", choices=["speed", "nab", "write"])
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--quick", dest="events", action="store_const", const=1_000_000)
     options = parser.parse_args()
     if options.job == "nab":
         nab(*options.folders)

@@ -37,7 +37,7 @@ def replay(
 ) -> None:
     """Score files or a topic, and print a summary. Touches nothing live.
 
-    Examples:
+    For example:
       stream-detector replay history.csv --features cpu,latency_ms --report report.html
       stream-detector replay --topic checkout --from 6h --compare stricter.toml
 
@@ -47,8 +47,8 @@ def replay(
         CSV, TSV, JSON Lines, JSON or Parquet, compressed or not. - is standard input.
         With none, the topic is replayed.
     since
-        Where in the topic to begin: a time, a duration before now, an offset, or offsets
-        such as 0=1000,1=1200. What came before is learned without alerts.
+        Where in the topic to begin: a time, a duration before now, or offsets (0=1000,1=1200).
+        What came before is learned without alerts.
     to
         Where in the topic to stop.
     train
@@ -116,15 +116,15 @@ def inspect(
 ) -> None:
     """Say what a key's model believes, and why it is or is not alerting.
 
-    Examples:
+    For example:
       stream-detector inspect web-7
       stream-detector inspect web-7 history.csv --at 2026-11-03T09:14Z
 
     Parameters
     ----------
     key_and_files
-        The key, with | between its parts; leave it out if input.key is not set. Then any
-        files. With none, the live detector's model is shown.
+        The key, if input.key is set, with | between its parts. Then any files.
+        With no file, the live detector's model is shown.
     at
         Look at this moment: a time, or a duration before now.
     train

@@ -27,6 +27,11 @@ def inspect_key(
         raise UserError(f'--at is a time (2026-11-03T09:00Z) or a duration before now, not "{at}".')
     if at and files and not settings.input.time:
         raise UserError("--at needs the events' times: set input.time.")
+    if settings.input.by_partition and not (settings.input.key or files):
+        raise UserError(
+            "With no input.key, each partition has a model of its own, and none has a key to "
+            "inspect. `replay --report` shows them."
+        )
     inspector = Inspector(settings, key, moment)
     with History(settings, options, files, train) as history:
         topic, remarks = history.topic, []

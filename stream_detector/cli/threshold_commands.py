@@ -32,7 +32,7 @@ def register(app: App) -> None:
 def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> None:
     """Record whether an alert was right, for `tune` to learn from.
 
-    Example:
+    For example:
       stream-detector label checkout:3:1042 false --topic checkout
 
     Parameters
@@ -61,7 +61,7 @@ def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> N
 def show(*, json: Flag = False, options: SettingsOptions = NO_OPTIONS) -> None:
     """Show the ε in force, and each change: when, by what, and on what evidence.
 
-    Example:
+    For example:
       stream-detector threshold show --topic checkout
 
     Parameters
@@ -80,8 +80,8 @@ def set_epsilon(
 ) -> None:
     """Give every running copy a new ε.
 
-    Example:
-      stream-detector threshold set 1e-7 --topic checkout --reason "noisy during the sale"
+    For example:
+      stream-detector threshold set 1e-7 --topic checkout --reason "sale week"
 
     Parameters
     ----------
@@ -107,7 +107,7 @@ def set_epsilon(
 def rollback(*, options: SettingsOptions = NO_OPTIONS) -> None:
     """Take back the latest change of ε. Before the first change, the settings' ε applies.
 
-    Example:
+    For example:
       stream-detector threshold rollback --topic checkout
     """
     from stream_detector.cli.threshold_text import in_force

@@ -42,7 +42,7 @@ def tune(
 
     With none of --label, --labels and --alert-rate, it uses what `label` has recorded.
 
-    Examples:
+    For example:
       stream-detector tune history.csv --features cpu,latency_ms --label is_fault
       stream-detector tune --topic checkout --alert-rate 5/d --apply
 

@@ -50,7 +50,7 @@ class Inspector:
         self._measures: Floats | None = None
         self._latest: _Seen | None = None
         self._peak: _Seen | None = None
-        self._flagged = self._warming = 0
+        self._scored = self._flagged = self._warming = 0
         self._evicted = False
 
     def take(self, pipeline: Pipeline, records: Records | float, mode: Mode) -> None:
@@ -92,6 +92,7 @@ class Inspector:
         levels = levels_of(scored.score, scored.log_density, self._settings.threshold.on)[own]
         self._flagged += int(scored.flagged[own].sum())
         warm = np.flatnonzero(~np.isnan(levels))
+        self._scored += len(warm)
         self._warming = len(own) - int(warm[-1]) - 1 if len(warm) else self._warming + len(own)
         self._latest = self._seen(scored, int(own[-1]))
         if len(warm) and not (self._peak and self._peak.level > levels[warm].max()):
@@ -161,30 +162,33 @@ class Inspector:
         return f"normal. Its latest {unit} has a {p}, and an alert takes one under ε = {epsilon}."
 
     def _warming_up(self) -> str:
-        model = self._settings.model
-        needed = count(model.warmup_events(len(self._settings.input.features)), self._unit)
-        season = f", after one season of {model.season}" if model.season else ""
+        model, unit = self._settings.model, self._unit
         if self._peak:
-            ago = count(self._warming, self._unit)
+            ago = count(self._warming, unit)
             return f"warming up again, since a lasting change became its new normal {ago} ago."
+        needed = model.warmup_events(len(self._settings.input.features))
         had = self._warming if self._settings.input.window else self._fates["used"]
-        return (
-            f"warming up. Scoring starts after {needed} (model.warmup){season}; {had:,} seen here."
-        )
+        rule = f"Scoring starts after {count(needed, unit)} (model.warmup)"
+        if model.season:
+            return f"warming up. {rule} and a whole season of {model.season}."
+        if had > needed:
+            return "warming up again, as a key does after a lasting change or a fresh start."
+        return f"warming up. {rule}, and it has had {had:,}."
 
     def _table(self, belief: Belief) -> list[str]:
         latest = self._latest
         rows = [["Feature", "Latest", "Expected", "Usual range", "Fires below", "Fires above"]]
         for j, name in enumerate(self._settings.input.features):
-            band = [part[j] for part in belief[:3]]
+            band = [belief.expected[j], belief.low[j], belief.high[j]]
             if latest and not np.isnan(latest.bands[:, j]).any():
                 band = latest.bands[:, j].tolist()
-            numbers = [latest.values[j] if latest else math.nan, *band, *(p[j] for p in belief[3:])]
-            shown = [
-                "-" if math.isnan(x) else show_number(x, (band[2] - band[1]) / 20) for x in numbers
-            ]
+            value, step = latest.values[j] if latest else math.nan, (band[2] - band[1]) / 20
+            numbers = [value, *band, belief.fires_below[j], belief.fires_above[j]]
+            shown = ["-" if math.isnan(x) else show_number(x, step) for x in numbers]
             rows.append([name, *shown[:2], f"{shown[2]} to {shown[3]}", *shown[4:]])
-        held = "usual" if not latest or latest.flagged else "latest"
+        if latest and latest.flagged:  # it has fired
+            return columns([row[:4] for row in rows])
+        held = "latest" if belief.from_latest else "usual"
         note = [f"Each feature fires with the others at their {held} values."]
         return columns(rows) + note * (len(rows) > 2)
 
@@ -199,9 +203,10 @@ class Inspector:
             yield f"Records with no key were rejected, as at {self._keyless_reject}."
         if peak := self._peak:
             when = f", at {format_time(peak.time)}" * (not math.isnan(peak.time))
-            flagged = count(self._flagged, f"flagged {self._unit}")
+            share = f"{self._flagged:,} of its last {count(self._scored, f'scored {self._unit}')}"
             p = f"a {engine.threshold.on} of {_power(peak.level)}"
-            yield f"It had {flagged}. The most unusual {self._unit} had {p}{when}."
+            yield f"Flagged: {share}."
+            yield f"The most unusual of them had {p}{when}."
 
 
 def _power(level: float) -> str:

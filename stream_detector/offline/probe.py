@@ -23,6 +23,7 @@ class Belief(NamedTuple):
     high: Floats
     fires_below: Floats
     fires_above: Floats
+    from_latest: bool  # the other features were held at their latest values, not their usual
 
 
 class Probe:
@@ -51,10 +52,11 @@ class Probe:
         or at their usual values if `latest` is itself flagged or not known.
         """
         width = len(latest)
-        guess = np.where(np.isnan(latest), 1.0, latest)
+        known = ~np.isnan(latest)
+        guess = np.where(known, latest, 1.0)
         alone = self.score(key, time, np.where(np.eye(width, dtype=bool), guess, np.nan))
         usual = np.diagonal(alone.bands[:, 0]).copy()
-        base = np.where(np.isnan(latest), usual, latest)
+        base = np.where(known, latest, usual)
         scored = self.score(key, time, np.array([base, usual]))
         if scored.codes[0] != Status.SCORED:
             return None
@@ -67,7 +69,7 @@ class Probe:
                 below = base[j] * 2.0**-_REACH if self._positive[j] else base[j] - step * _REACH
                 trials = below, base[j] + step * _REACH
             limits[:, j] = [self._first_flagged(key, time, base, j, values) for values in trials]
-        return Belief(expected, low, high, *limits)
+        return Belief(expected, low, high, limits[0], limits[1], not row and bool(known.any()))
 
     def _first_flagged(self, key: str, time: float, base: Floats, j: int, values: Floats) -> float:
         values = np.append(base[j], values[np.isfinite(values)])

@@ -94,14 +94,15 @@ class Evidence:
         tops = np.unique(self.faults[self.faults > floor])
         if not len(tops):
             return None
+        bars = np.nextafter(tops, -np.inf)
+        found = self.found(bars)
+        merit = f_beta(found, len(self.faults) - found, self.false_alarms.at(bars), beta)
+        tops = tops[merit >= merit.max() * (1 - 1e-12)]
         bottoms = np.maximum(
             _next_below(self.faults, tops), _next_below(self.false_alarms.rises, tops)
         )
         bottoms = np.maximum(np.where(np.isinf(bottoms), tops - 2, bottoms), floor)
-        bars = np.nextafter(tops, -np.inf)
-        found = self.found(bars)
-        merit = f_beta(found, len(self.faults) - found, self.false_alarms.at(bars), beta)
-        best = np.where(merit >= merit.max() * (1 - 1e-12), tops - bottoms, -1).argmax()
+        best = (tops - bottoms).argmax()
         return middle(float(bottoms[best]), float(tops[best]))
 
 

@@ -74,13 +74,14 @@ def test_advice_on_transforms(report):
             "total": 10 * i + a,
             "split": a + 20 * (i % 2),
             "flat": 1,
+            "heavy": a * abs(b),
         }
         for i, (a, b) in enumerate(normal)
     ]
-    text = report(events, "--features", "fine,skewed,total,split,flat").text
-    advice = re.split("fine|skewed|total|split|flat", text.partition("How Gaussian")[2])[1:]
-    expected = ["Close to Gaussian", '"log"', '"rate"', '"mixture"', "Constant"]
-    assert [word in said for word, said in zip(expected, advice, strict=True)] == [True] * 5
+    text = report(events, "--features", "fine,skewed,total,split,flat,heavy").text
+    advice = re.split("fine|skewed|total|split|flat|heavy", text.partition("How Gaussian")[2])[1:]
+    expected = ["Close to Gaussian", '"log"', '"rate"', "light", "Constant", '"mixture"']
+    assert [word in said for word, said in zip(expected, advice, strict=True)] == [True] * 6
     within = np.abs(np.array(normal)[:, 0]) <= 1
     assert float(re.search(r"([\d.]+)%", advice[0])[1]) == pytest.approx(100 * within.mean(), abs=1)
 

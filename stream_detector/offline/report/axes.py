@@ -47,7 +47,7 @@ def linear(low: float, high: float, most: int = 5, title: str = "") -> Axis:
     power = 10.0 ** math.floor(math.log10((high - low) / most))
     step = next(power * m for m in (1, 2, 5, 10, 20) if (high - low) / (power * m) <= most)
     size = max(abs(low), abs(high))
-    unit = next((u for u in _SUFFIXES if 10 * u <= size < 1e15 and step >= u / 10), 1)
+    unit = next((u for u in _SUFFIXES if max(u, 10_000) <= size < 1e15 and step >= u / 10), 1)
     digits = max(6, math.ceil(math.log10(size / step)) + 1)
     ticks = [
         (x, f"{x / unit:,.{digits}g}{_SUFFIXES.get(unit, '')}" if x else "0")

@@ -18,6 +18,12 @@ _VARIED = 50  # different values
 _OUTSIDE = (0.32, 0.05, 0.003)
 
 
+def shows_epsilon(settings: Settings) -> bool:
+    """A density's ε is for all the features together, and `smooth` judges a run of events."""
+    for_a_pair = settings.threshold.on == "probability" or len(settings.input.features) == 2
+    return for_a_pair and not settings.model.smooth
+
+
 def contour_chart(
     probe: Probe,
     key: str,
@@ -52,7 +58,7 @@ def contour_chart(
     if settings.model.smooth:  # its score is mostly the running average's, wherever the event is
         scores = (np.nanmax(scored.log_density) - scored.log_density) / np.log(10)
     curves = [(scores, -np.log10(p), "contour") for p in _OUTSIDE]
-    if threshold.on == "probability" or len(names) == 2:  # a density's ε is for all the features
+    if shows_epsilon(settings):
         levels = levels_of(scored.score, scored.log_density, threshold.on)
         curves.append((levels, -threshold.log10_epsilon, "epsilon"))
     for heights, level, style in curves:

@@ -16,6 +16,7 @@ _LEAST_EVENTS = 30
 _SHARES = np.linspace(0.005, 0.995, 199)
 _NORMAL_QUANTILES = np.array(list(map(NormalDist().inv_cdf, _SHARES)))
 _CLOSE, _CHANCE = 0.015, 2  # a misfit under _CLOSE + _CHANCE / events is slight
+_LIGHT_TAILS = 0.997  # within three standard deviations
 _EDGES = np.linspace(-5, 5, 41)
 
 
@@ -67,6 +68,10 @@ def check_shape(settings: Settings, j: int, samples: Sequence[Rows]) -> Shape:
         return shape._replace(
             advice=f"Not Gaussian, which the {settings.model.kind} model allows for."
         )
+    if coverage[-1] >= _LIGHT_TAILS:
+        return shape._replace(advice="Not Gaussian, but its tails are light: few false alarms.")
+    if settings.model.smooth:  # which goes with the Gaussians only
+        return shape._replace(advice="Not Gaussian, and its heavy tails call for a stricter ε.")
     advice = "Not Gaussian, and no transform makes it so. If it gives false alarms, try"
     return shape._replace(advice=advice, setting='model.kind = "mixture"')
 

@@ -76,4 +76,4 @@ def _value_axis(least: Floats, most: Floats, lows: Floats, highs: Floats) -> Axi
     low, high = extent(least, most)
     edges = [np.nanquantile(e, q) for e, q in ((lows, 0.1), (highs, 0.9)) if not np.isnan(e).all()]
     near = np.clip(edges, low - 2 * (high - low), high + 2 * (high - low))
-    return axes.linear(*extent([low, high], near, margin=0.07), 4)
+    return axes.linear(*extent([low, high], near, margin=0.07))

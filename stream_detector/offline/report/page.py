@@ -14,7 +14,7 @@ from stream_detector.offline.incident_log import Entry
 from stream_detector.offline.probe import Probe
 from stream_detector.offline.replay import Sink, Step, feed
 from stream_detector.offline.report.against_epsilon import LevelCounts, tuning_charts
-from stream_detector.offline.report.contours import contour_chart
+from stream_detector.offline.report.contours import contour_chart, shows_epsilon
 from stream_detector.offline.report.gaussianity import check_shape
 from stream_detector.offline.report.over_time import close_up, key_charts
 from stream_detector.offline.report.tracks import RECENT, Tracks
@@ -181,5 +181,10 @@ def _contours(
             own = [entry for entry in worst if entry.alert.notice.key == key]
             track, order = tracks.by_key[key], _by_blame(settings, own)
             if chart := contour_chart(probe, key, track, order, settings, shards.threshold):
-                return {"key": show_key(key), "chart": chart, "recent": RECENT}
+                return {
+                    "key": show_key(key),
+                    "chart": chart,
+                    "recent": RECENT,
+                    "epsilon": shows_epsilon(settings),
+                }
     return None

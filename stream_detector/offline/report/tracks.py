@@ -19,7 +19,7 @@ from stream_detector.pipeline import Result
 BUCKETS = 600
 SAMPLE = 3000
 RECENT = 500
-BEFORE, AFTER = 70, 40  # events in a close-up, around the alert
+BEFORE, AFTER = 70, 40  # events in a close-up, around the incident's start and its alert
 
 
 class Rows(NamedTuple):
@@ -41,12 +41,10 @@ class Rows(NamedTuple):
         return Rows._make(map(np.concatenate, zip(self, later, strict=True)))
 
     def strays(self) -> Floats:
-        """The values to blame for flagged events: those out of range, or else the furthest out."""
+        """The values to blame for flagged events: the furthest out, and those nearly as far."""
         with np.errstate(all="ignore"):
-            out = np.fmax(self.lows - self.values, self.values - self.highs) / (
-                self.highs - self.lows
-            )
-        blamed = (out > 0) | (out == np.fmax.reduce(out, axis=1, keepdims=True))
+            far = np.abs(self.values - (self.lows + self.highs) / 2) / (self.highs - self.lows)
+        blamed = far >= 0.7 * np.fmax.reduce(far, axis=1, keepdims=True)
         return np.where(self.flagged[:, None] & blamed, self.values, np.nan)
 
 
@@ -152,9 +150,9 @@ class Tracks:
             if not same.any():
                 return
             self.centres[entry.id], self.close_ups[entry.id] = int(rows.numbers[same][0]), earlier
-        centre = self.centres[entry.id]
+        centre, before = self.centres[entry.id], min(RECENT, BEFORE + entry.events)
         if rows.numbers[0] <= centre + AFTER:
             near = self.close_ups[entry.id].then(rows)
             self.close_ups[entry.id] = near.take(
-                (near.numbers >= centre - BEFORE) & (near.numbers <= centre + AFTER)
+                (near.numbers >= centre - before) & (near.numbers <= centre + AFTER)
             )

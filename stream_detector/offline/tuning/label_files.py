@@ -62,7 +62,7 @@ class _Sheet:
                     "Put labels for every event in a field, and name it with --label."
                 )
             for field in piece.fields:
-                self.columns.setdefault(field, []).extend(table.column(field))
+                self.columns.setdefault(field, []).extend(map(_trimmed, table.column(field)))
 
     def find(self, names: Sequence[str]) -> str | None:
         folded = {fold(column): column for column in self.columns}
@@ -115,6 +115,10 @@ class _Sheet:
             labels = list(map(parse_label, values))
             if column not in keys and None not in labels and 0 in labels and column != "id":
                 raise UserError(f'{self.name}: if "{column}" holds the labels, name it "label".')
+
+
+def _trimmed(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
 
 
 def _add_windows(sheet: _Sheet, labels: Labels) -> None:

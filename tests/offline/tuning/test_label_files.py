@@ -45,7 +45,7 @@ def test_a_key_of_several_fields(read):
 
 
 def test_ids_of_one_event_share_its_latest_label(read):
-    labels = read("Alert ID;Label\nt:0:1;TRUE\nt:0:2;1\nt:0:3;\nt:0:1:resolved;false\n").alerts
+    labels = read("Alert ID;Label\nt:0:1;TRUE\nt:0:2 ;1\nt:0:3;\nt:0:1:resolved;false\n").alerts
     assert {name: label.fault for name, label in labels.items()} == {"t:0:1": False, "t:0:2": True}
 
 
