@@ -7,16 +7,21 @@ from stream_detector.engine.kernel import kernel
 from stream_detector.engine.keys import KeyTable
 
 _CLOCK, _PREVIOUS, _BASE, _IDLE, _LEAPT_FROM, _DISSENT = range(6)
-# This many events in a row from before a leap show that the leap was a sender's mistake.
-_DISSENT_TO_RETURN = 100
+_LATE_TO_RETURN = 20
+# When this many more events are on the far side of a leap than on this one, they are right.
+_DISSENT_TO_LEAP = 100
+_WARY = -np.inf  # in place of where it leapt from: the last leap was a mistake
 
 
 class KeyClocks:
-    """A clock for each key: max(clock, min(this time, the previous time))."""
+    """A clock for each key: max(clock, min(this time, the previous time)).
+
+    It goes back only when many events in a row say that it is ahead.
+    """
 
     def __init__(self, table: KeyTable) -> None:
         self._table = table
-        table.declare("clock", 3)
+        table.declare("clock", 4)
 
     def advance(self, rows: Ints, times: Floats) -> tuple[Floats, int]:
         """The key's clock at each event (NaN until it has one), and how many events were late."""
@@ -35,10 +40,14 @@ def _advance_keys(state: Floats, rows: Ints, times: Floats, clocks: Floats) -> i
         row, time = rows[i], times[i]
         clock, previous, seen = state[row, 0], state[row, 1], state[row, 2]
         if not np.isnan(time):
-            late += seen == 2 and time < clock
+            behind = seen == 2 and time < clock
+            late += behind
+            state[row, 3] = state[row, 3] + 1 if behind else 0
             if seen > 0:
                 agreed = min(time, previous)
-                clock = agreed if seen == 1 else max(clock, agreed)
+                clock = (
+                    agreed if seen == 1 or state[row, 3] >= _LATE_TO_RETURN else max(clock, agreed)
+                )
             seen = min(seen + 1, 2)
             state[row, 0], state[row, 1], state[row, 2] = clock, time, seen
         clocks[i] = clock if seen == 2 else np.nan
@@ -48,7 +57,8 @@ def _advance_keys(state: Floats, rows: Ints, times: Floats, clocks: Floats) -> i
 class ShardClock:
     """One clock for all keys, which windows and silence follow. Ticks add idle time to it.
 
-    A jump of more than `leap` is undone if events then keep coming from before it.
+    A jump of more than `leap` is undone if most events then come from before it, and from then
+    on most events have to agree before it jumps.
     """
 
     def __init__(self, table: KeyTable, leap: float) -> None:
@@ -85,12 +95,18 @@ def _advance_shard(state: Floats, times: Floats, leap: float, clocks: Floats) ->
     clock, previous, base, _, leapt_from, dissent = state
     for i in range(len(times)):
         agreed = min(times[i], previous)
-        if agreed > clock + leap and clock > -np.inf:
-            leapt_from = clock
-        dissent = dissent + 1 if leapt_from - leap <= times[i] < clock - leap else 0
-        if dissent >= _DISSENT_TO_RETURN:
-            clock, base, leapt_from = agreed, agreed, np.inf
-        base = max(base, agreed)
+        if leapt_from == _WARY:
+            across = times[i] > clock + leap
+        else:
+            across = leapt_from - leap <= times[i] < clock - leap
+        dissent = dissent + 1 if across else max(0, dissent - 1)
+        if dissent >= _DISSENT_TO_LEAP:
+            leapt_from = clock if leapt_from == _WARY else _WARY
+            clock, base, dissent = times[i], times[i], 0
+        elif agreed <= clock + leap or clock == -np.inf:
+            base = max(base, agreed)
+        elif leapt_from != _WARY:
+            leapt_from, base = clock, agreed
         clock = clocks[i] = max(clock, base)
         previous = times[i]
     if len(times):

@@ -94,11 +94,13 @@ def _take_changes(
             change = value - previous[row, k, _VALUE] if previous[row, k, _SEEN] else np.nan
             if k >= first_rate and previous[row, k, _SEEN]:
                 elapsed = 1.0 if np.isnan(time) else time - previous[row, k, _TIME]
-                if elapsed == 0:  # the increase counts towards the next reading
-                    values[i, columns[k]] = np.nan
+                if elapsed <= 0:
+                    # At the same time, the increase counts towards the next reading. At an
+                    # earlier one, either time may be the wrong one, so neither is kept.
+                    values[i, columns[k]], previous[row, k, _SEEN] = np.nan, elapsed == 0
                     continue
                 # After a restart nobody knows how long the counter has been counting.
-                change = change / elapsed if change >= 0 and elapsed > 0 else np.nan
+                change = change / elapsed if change >= 0 else np.nan
             values[i, columns[k]] = change
             previous[row, k, _VALUE], previous[row, k, _TIME], previous[row, k, _SEEN] = (
                 value,

@@ -132,6 +132,8 @@ def _follow(
             state[row, _CALM], state[row, _LAST_FLAGGED] = 0, clocks[i]
         else:
             state[row, _CALM] += 1
+            if clocks[i] < state[row, _LAST_FLAGGED]:  # the key's clock has been set back
+                state[row, _LAST_FLAGGED] = clocks[i]
             calm, elapsed = state[row, _CALM], clocks[i] - state[row, _LAST_FLAGGED]
             untimed = np.isnan(elapsed)
             if (

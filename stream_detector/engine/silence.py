@@ -23,8 +23,8 @@ class Silent(NamedTuple):
 
 
 class Silence:
-    def __init__(self, limit: float, table: KeyTable) -> None:
-        self._limit, self._table = limit, table
+    def __init__(self, limit: float, table: KeyTable, leap: float) -> None:
+        self._limit, self._table, self._leap = limit, table, leap
         table.declare("silence", 6)
         table.shared["silence.shard"] = np.array([-1, 0, 0, 0, 0, -math.inf])
 
@@ -41,11 +41,9 @@ class Silence:
         state, shard = self._table["silence"], self._table.shared["silence.shard"]
         checks = np.floor(np.append(shard[_CLOCK], clocks) * (_CHECKS_PER_LIMIT / self._limit))
         due = checks[1:] > checks[:-1]
-        done = 0
+        done, events = 0, (rows, times, clocks, partitions, offsets)
         while done < len(rows):
-            done = _hear(
-                state, shard, self._limit, rows, times, clocks, partitions, offsets, due, done
-            )
+            done = _hear(state, shard, self._limit, self._leap, *events, due, done)
             if done < len(rows):
                 for row in _overdue(state, clocks[done] - self._limit).tolist():
                     state[row, _WATCHED] = 0
@@ -75,6 +73,7 @@ def _hear(
     state: Floats,
     shard: Floats,
     limit: float,
+    leap: float,
     rows: Ints,
     times: Floats,
     clocks: Floats,
@@ -86,6 +85,15 @@ def _hear(
     """Returns how far it got: it stops before an event at which some key is overdue."""
     for i in range(first, len(rows)):
         clock, row, last = clocks[i], rows[i], int(shard[_LAST_ROW])
+        jump = clock - shard[_CLOCK]
+        if leap < abs(jump) < np.inf:
+            # One sender's word is not enough to say that all the others were silent so long.
+            for other in range(len(state)):
+                if other != last or jump < 0:
+                    state[other, _HEARD] += jump
+                if state[other, _WARM_SINCE] <= shard[_CLOCK] and (other != last or jump < 0):
+                    state[other, _WARM_SINCE] += jump
+            shard[_CLOCK] = clock
         if due[i] and len(_overdue(state, clock - limit)):
             return i
         if last >= 0:  # the clock trails by one event, and can now vouch for that event's time

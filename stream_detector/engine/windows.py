@@ -14,11 +14,15 @@ from stream_detector.engine.keys import KeyTable
 
 # A key that has sent nothing for this many windows gets no more empty ones until it returns.
 MAX_EMPTY_WINDOWS = 1000
+# Once a whole shard has had no event for this many windows and rows, the outage has been told.
+MAX_BARREN_WINDOWS, MAX_BARREN_ROWS = 5, 50_000
 NO_EVENT = -1  # in place of a row: only the clock moves
 
 _MEAN, _SUM, _MIN, _MAX, _PERCENTILE = range(5)
 _KINDS = {"mean": _MEAN, "count": _SUM, "sum": _SUM, "min": _MIN, "max": _MAX}
-_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED, _LANDED, _RETURNED = range(7)
+_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED, _LANDED, _RETURNED, _BARREN, _BARREN_ROWS = range(
+    9
+)
 _ROWS_AT_ONCE = 16_384
 
 
@@ -68,7 +72,7 @@ class Windows:
         table.declare("windows.totals", slots, len(kinds), 2)
         table.declare("windows.digests", slots, len(ranked), digest.WIDTH)
         table.declare("windows.active", 3)
-        table.shared["windows.shard"] = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf])
+        table.shared["windows.shard"] = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf, 0, 0])
         table.shared["windows.slot_used"] = np.zeros(slots, np.bool_)
         table.shared["windows.held"] = np.zeros(len(kinds))
 
@@ -196,7 +200,8 @@ def _close_up_to(layout: _Layout, ring: _Ring, oldest: float, step: int, out: Cl
         if shard[_EMITTED] + len(ring.active) > len(out.rows):
             return False
         slot = int(shard[_OLDEST]) % slots
-        if ring.slot_used[slot] or not (leaping or shard[_OLDEST] < shard[_LANDED]):
+        told = shard[_BARREN] >= MAX_BARREN_WINDOWS and shard[_BARREN_ROWS] >= MAX_BARREN_ROWS
+        if ring.slot_used[slot] or not (leaping or told or shard[_OLDEST] < shard[_LANDED]):
             _close(layout, ring, shard[_OLDEST], slot, step, out)
         shard[_OLDEST] += 1
     return True
@@ -228,5 +233,8 @@ def _close(layout: _Layout, ring: _Ring, window: float, slot: int, step: int, ou
             out.rows[emitted], out.starts[emitted] = row, window * layout.length
             out.steps[emitted] = step
             emitted += 1
-    ring.shard[_EMITTED] = emitted
+    shard, barren = ring.shard, not ring.slot_used[slot]
+    shard[_BARREN] = (shard[_BARREN] + 1) * barren
+    shard[_BARREN_ROWS] = (shard[_BARREN_ROWS] + emitted - shard[_EMITTED]) * barren
+    shard[_EMITTED] = emitted
     ring.slot_used[slot] = False

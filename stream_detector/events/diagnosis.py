@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import orjson
@@ -61,7 +62,8 @@ class Diagnosis:
         if self._unseen and len(self._known) < SAMPLE:
             decoded = np.setdiff1d(np.arange(len(table)), [*table.faults, *table.empty])
             for position in decoded[:: 1 + len(decoded) // _EXAMPLES].tolist():
-                self._known |= dict.fromkeys(_paths(orjson.loads(table.event(position))))
+                with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
+                    self._known |= dict.fromkeys(_paths(orjson.loads(table.event(position))))
 
     def absent_fields(self) -> list[str]:
         """A message for each field that the settings name and no record has had."""

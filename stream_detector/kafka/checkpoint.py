@@ -23,7 +23,11 @@ class Pointer(msgspec.Struct, frozen=True):
     crc32: int
 
     def page_keys(self) -> list[str]:
-        return [f"{self.id}/{page}" for page in range(self.pages)]
+        return page_keys(self.id, self.pages)
+
+
+def page_keys(snapshot: str, pages: int) -> list[str]:
+    return [f"{snapshot}/{page}" for page in range(pages)]
 
 
 class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VERSION):

@@ -49,6 +49,7 @@ _PRODUCER = {
     "message.timeout.ms": 10_000,
 }
 _TRANSACTION_TIMEOUT_MS = 5000  # a crashed copy holds up readers for this long
+_LONGEST_TRANSACTION_MS = 900_000  # the most that a broker allows by default
 _REMINDER_SECONDS = 60.0
 
 
@@ -87,10 +88,12 @@ class Clients:
         # The other copies read from its id which detector this is.
         return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}), client_id)
 
-    def producer(self, transactional_id: str | None = None) -> Producer:
+    def producer(self, transactional_id: str | None = None, patience: int = 1) -> Producer:
+        """`patience` multiplies the time that a transaction may take."""
         if transactional_id is None:
             return self._make(Producer, _PRODUCER | {"acks": "all"})
-        timeout = self._given.get("transaction.timeout.ms", _TRANSACTION_TIMEOUT_MS)
+        usual = min(_TRANSACTION_TIMEOUT_MS * patience, _LONGEST_TRANSACTION_MS)
+        timeout = self._given.get("transaction.timeout.ms", usual)
         own = {
             "transactional.id": transactional_id,
             "transaction.timeout.ms": timeout,

@@ -10,6 +10,7 @@ from stream_detector.kafka.failures import attempt, cause_of, error_of, failure
 from stream_detector.kafka.outbox import Outgoing, send
 
 _TIMEOUT = 10.0
+_RECORDS_IN_USUAL_TIME = 30_000
 
 
 class Commit(NamedTuple):
@@ -29,12 +30,19 @@ class Publisher(Protocol):
 
 class ExactlyOnce:
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        self._clients, self._id = cluster.clients, transactional_id
+        self._connect(patience=1)
+
+    def _connect(self, patience: int) -> None:
         """Fences any earlier holder of the id, and settles its last transaction."""
-        self._producer = cluster.clients.producer(transactional_id)
-        with attempt(f'start transactions as "{transactional_id}"'):
+        self._producer, self._patience = self._clients.producer(self._id, patience), patience
+        with attempt(f'start transactions as "{self._id}"'):
             self._producer.init_transactions(_TIMEOUT)
 
     def commit(self, commit: Commit, member: Consumer) -> None:
+        # One tick can raise an alert for every key, which takes longer than is usually allowed.
+        if (patience := 1 + len(commit.records) // _RECORDS_IN_USUAL_TIME) != self._patience:
+            self._connect(patience)
         producer = self._producer
         with attempt("commit a transaction"):
             producer.begin_transaction()

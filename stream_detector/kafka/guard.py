@@ -21,17 +21,19 @@ class Guard:
         """These settings have made models before."""
         self._proven = True
 
-    def holds(self, caught_up: bool, finishing: bool) -> bool:
+    def holds(self, caught_up: bool, finishing: bool, restoring: bool) -> bool:
         """Whether to put off committing. Raises once it is clear that no event will do."""
         diagnosis = self._diagnosis
         enough = 1 if finishing else _ENOUGH_WHEN_CAUGHT_UP
-        if not self._reviewed and diagnosis.records >= (enough if caught_up else SAMPLE):
+        seen_enough = diagnosis.records >= (enough if caught_up else SAMPLE)
+        if seen_enough and not restoring and not self._reviewed:
             self._review()
         rejected = diagnosis.rejected.total()
         if self._proven or diagnosis.used or not rejected:
             return False
         sure = rejected >= _ENOUGH_WHEN_CAUGHT_UP or diagnosis.misfits >= enough
-        if rejected >= SAMPLE or (caught_up and sure):
+        # Old history may be from before the fields were added, so it is read to its end.
+        if not restoring and (rejected >= SAMPLE or (caught_up and sure)):
             raise UserError(
                 f"All {rejected:,} events so far were rejected, so nothing was committed. "
                 + diagnosis.why_nothing_is_used()

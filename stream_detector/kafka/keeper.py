@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import TryAgainError
-from stream_detector.kafka.checkpoint import Checkpoint, Pointer
+from stream_detector.kafka.checkpoint import Checkpoint, Pointer, page_keys
 from stream_detector.kafka.cluster import Offsets
 from stream_detector.kafka.journal import Entry, Step
 from stream_detector.kafka.outbox import Outgoing
 from stream_detector.kafka.recovery import Recovery
 from stream_detector.kafka.runtime import Runtime
-from stream_detector.kafka.snapshots import JOURNAL, SNAPSHOT, Snapshot, StateTopic
+from stream_detector.kafka.snapshots import JOURNAL, PAGE_BYTES, SNAPSHOT, Snapshot, StateTopic
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class Proposal(NamedTuple):
 class _Saving:
     pointer: Future[Pointer]
     covers: int  # this many of the journal's entries
+    page_keys: list[str]  # all that it might write
     offered: bool = False  # to a commit, which may have gone through
 
 
@@ -99,7 +100,9 @@ class Keeper:
         snapshot = Snapshot(positions, engine.threshold, head, engine.table.export())
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
-        self._saving = _Saving(self._runtime.spawn("snapshots", save), len(self._entries))
+        pages = 2 + sum(array.nbytes for array in snapshot.state.values()) // PAGE_BYTES
+        keys = page_keys(name, pages)
+        self._saving = _Saving(self._runtime.spawn("snapshots", save), len(self._entries), keys)
         self._changed_at, self._records = None, 0
 
     def saved(self) -> Pointer | None:
@@ -110,6 +113,7 @@ class Keeper:
             return self._saving.pointer.result()
         except TryAgainError as error:
             log.warning("Shard %s: no snapshot was made. %s", self._store.shard, error)
+            self._garbage.update(self._saving.page_keys)
             self._saving, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
             self.note(None, SNAPSHOT_RECORDS)
             return None

@@ -16,7 +16,7 @@ from stream_detector.kafka.guard import Guard
 from stream_detector.kafka.membership import has_other_models
 from stream_detector.kafka.runtime import Runtime
 from stream_detector.kafka.session import Session
-from stream_detector.kafka.shard import Context, Phase
+from stream_detector.kafka.shard import Context, Phase, Shard
 from stream_detector.kafka.topics import Topics, prepare_topics
 from stream_detector.metrics import Activity, Monitor, ShardView, View
 
@@ -63,7 +63,7 @@ class Loop:
         self._survey: Future[Survey] | None = None
         self._surveyed_at = self._reminded_at = -math.inf
         self._ends: Offsets = {}
-        self._idle_since: dict[str, tuple[float, Offsets]] = {}
+        self._idle_since: dict[Shard, tuple[float, int, Offsets]] = {}
         self._busy = self._flowing = self._must_commit = self._unreachable = False
         self._failures, self._resume_at = 0, 0.0
 
@@ -167,7 +167,7 @@ class Loop:
         if any(len(shard.engine.table) for shard in session.shards.values()):
             self._guard.trust()
         caught_up = all(shard.inbox.drained for shard in session.shards.values())
-        in_doubt = self._guard.holds(caught_up or finishing, self._until_end)
+        in_doubt = self._guard.holds(caught_up or finishing, self._until_end, session.restoring)
         session.may_commit = not (in_doubt and any(s.uncommitted for s in session.shards.values()))
         sound = caught_up and not session.claims
         if session.may_commit:
@@ -287,16 +287,15 @@ class Loop:
             self._open(topic)
 
     def _tick(self, session: Session, now: float) -> None:
-        """Time passes for a shard that had read everything at two surveys in a row."""
+        """Time passes for a shard that has read all that there was, and found no event to use."""
         before, self._idle_since = self._idle_since, {}
         for shard in session.running:
-            if shard.inbox.reached(self._ends):
-                positions = shard.inbox.positions
-                since, then = before.get(shard.name, (now, None))
-                if then == positions:
+            if last := before.get(shard):
+                since, used, ends = last
+                if used == shard.used and shard.inbox.reached(ends):
                     # If this process was frozen, it cannot vouch for that time.
                     shard.tick(min(now - since, 2 * SURVEY_INTERVAL))
-                self._idle_since[shard.name] = now, positions
+            self._idle_since[shard] = now, shard.used, self._ends
 
     def _has_reached_goal(self, session: Session, others: Offsets) -> bool:
         if session.claims or len(session.running) < len(session.shards):
@@ -310,7 +309,7 @@ class Loop:
         shards = list(session.shards.values()) if session else []
         if self._failures > 1 or self._unreachable or session is None:
             activity = Activity.BLOCKED
-        elif session.claims or any(shard.phase is not Phase.RUNNING for shard in shards):
+        elif session.claims or len(session.running) < len(shards):
             activity = Activity.RESTORING
         elif shards:
             activity = Activity.RUNNING

@@ -33,6 +33,9 @@ def send(producer: Producer, records: Iterable[Outgoing]) -> Callable[[], None]:
             unsent = producer.flush(_FLUSH_TIMEOUT)
         except KafkaException as exception:
             raise failure("write", error_of(exception)) from None
+        except SystemError:
+            # The client raises a fatal error and still calls `report`, which Python takes amiss.
+            raise TryAgainError("Could not write: the producer has been fenced.") from None
         if failures:
             # One refusal purges the rest of a transaction, and those errors say nothing.
             topic, error = min(failures, key=lambda failed: failed[1].code() < 0)

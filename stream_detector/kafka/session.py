@@ -51,6 +51,10 @@ class Session:
         return [shard for shard in self.shards.values() if shard.phase is Phase.RUNNING]
 
     @property
+    def restoring(self) -> bool:
+        return bool(self.claims) or any(s.phase is Phase.RESTORING for s in self.shards.values())
+
+    @property
     def full(self) -> bool:
         """Whether all work has to wait for a commit."""
         shards = self.shards.values()
@@ -80,15 +84,14 @@ class Session:
 
     def work(self, threshold: Threshold) -> bool:
         """Give each shard one step. Returns whether any had something to do."""
-        busy = False
+        busy, full = False, self.full
         for shard in self.shards.values():
             if shard.phase is Phase.RESTORING:
                 busy |= shard.restore(threshold)
-            elif shard.phase is Phase.RUNNING:
+            elif shard.phase is Phase.RUNNING and not full:
                 shard.use(threshold)
                 busy |= shard.take_batch()
-                if shard.outputs and self.full:
-                    break
+                full = bool(shard.outputs) and self.full
         return busy
 
     def commit_due(self, behind: bool) -> bool:

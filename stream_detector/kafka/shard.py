@@ -97,6 +97,7 @@ class Shard:
         self.outputs: list[Outgoing] = []
         self.output_bytes = 0
         self.uncommitted = False
+        self.used = 0  # events, since it went live
         self.tally = Tally(self.name, context.followed)
         self._starts = plan.starts
         self._steps = deque(plan.steps)
@@ -113,15 +114,18 @@ class Shard:
 
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
-        if self._steps:
-            if not self.inbox.holds(self._steps[0].ends):
-                return False
-            self._learn(self._steps[0])
-            self._steps.popleft()
-        elif not self.inbox.reached(self.committed):
-            if not (ends := self.inbox.next_ends(self.committed)):
+        step = self._steps[0] if self._steps else None
+        goal = step.ends if step else self.committed
+        # Only a topic shard's journal gives whole batches; any other way may be long.
+        if not (step and self.name == WHOLE_TOPIC) and not self.inbox.reached(goal):
+            if not (ends := self.inbox.next_ends(goal)):
                 return False
             self._learn(Step(ends, threshold=None if self.keeper.checkpoint else threshold))
+        elif step:
+            if not self.inbox.holds(goal):
+                return False
+            self._learn(step)
+            self._steps.popleft()
         else:
             self._end_restoring()
         return True
@@ -172,6 +176,7 @@ class Shard:
         self.uncommitted = True
         if result is None:
             return
+        self.used += result.used
         topics = self._context.topics
         outputs = [Outgoing(topics.alerts, alert.key, alert.json()) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, chunk)

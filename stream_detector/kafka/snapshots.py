@@ -15,6 +15,7 @@ from stream_detector.kafka.cluster import Cluster, Committed, Offsets
 from stream_detector.kafka.outbox import Outgoing, send
 
 PAGE_BYTES = 512 << 10
+_PAGES_IN_FLIGHT = 8  # few enough that none times out in the queue of a throttled broker
 JOURNAL = "journal"
 SNAPSHOT = "snapshot"
 
@@ -57,8 +58,11 @@ class _Pager(io.RawIOBase):
     def finish(self) -> None:
         if self._rest:
             self._send_page()
-        for wait in self._waits:
-            wait()
+        self._wait()
+
+    def _wait(self) -> None:
+        while self._waits:
+            self._waits.pop()()
 
     def _send_page(self) -> None:
         topic, partition, name = self._where
@@ -67,6 +71,8 @@ class _Pager(io.RawIOBase):
         record = Outgoing(topic, f"{name}/{self.pages}", page, partition)
         self._waits.append(send(self._producer, [record]))
         self.pages += 1
+        if len(self._waits) >= _PAGES_IN_FLIGHT:
+            self._wait()
         self.crc32 = zlib.crc32(page, self.crc32)
 
 

@@ -180,6 +180,16 @@ def test_an_alerts_topic_that_refuses_writes_stops_the_reading(topic, tmp_path, 
     assert spike_indices(topic.alerts()) == [500, 700]
 
 
+def test_a_copy_whose_producer_is_fenced_recovers_and_repeats_nothing(topic, tmp_path):
+    with Copy(topic.options("threshold.epsilon=0.999999"), tmp_path) as copy:
+        copy.wait_until("running")
+        for start in (0, 600, 1200):
+            Producer(topic.client | {"transactional.id": topic.group}).init_transactions()
+            topic.produce(noise(600, start=start))
+            eventually(lambda end=start + 600: copy.state() and len(topic.alerts()) >= end - 300)
+    assert spike_indices(topic.alerts()) == list(range(300, 1800))
+
+
 def test_a_group_cannot_serve_two_detectors(brokers, topic, cli, tmp_path):
     with Copy(topic.options(), tmp_path) as copy:
         copy.wait_until("running")

@@ -82,6 +82,30 @@ def test_one_misspelt_feature_of_several_is_warned_of(topic, run_to_end):
     assert 'Did you mean "latency_ms"?' in run_to_end(topic.options(features="a,latency"))
 
 
+def test_a_field_that_old_history_lacks_is_no_mistake(topic, run_to_end):
+    topic.produce({"ts": event["ts"], "a": 0} for event in noise(20_000))
+    topic.produce(noise(600, start=20_000))
+    run_to_end(topic.options("kafka.start=now"))
+    topic.produce(noise(3, start=20_600, spikes={20_600}))
+    run_to_end(topic.options())
+    assert spike_indices(topic.alerts()) == [20_600]
+
+
+def test_silence_is_noticed_while_other_records_keep_coming(topic, tmp_path):
+    topic.produce(noise(200, keys=1))
+    with Copy(topic.options("alerts.silence=2s", "input.where={host='h0'}"), tmp_path) as copy:
+        eventually(
+            lambda: topic.produce([{"host": "x"}]) or copy.metric('alerts_total{kind="silence"}')
+        )
+
+
+def test_one_tick_may_publish_more_than_a_usual_transaction_holds(topic, run_to_end, monkeypatch):
+    monkeypatch.setattr("stream_detector.kafka.commit._RECORDS_IN_USUAL_TIME", 1)
+    topic.produce(noise(900, spikes={500, 501}))
+    run_to_end(topic.options())
+    assert spike_indices(topic.alerts()) == [500, 501]
+
+
 def test_a_missing_topic_is_named(topic, cli):
     options = [word.replace(topic.name, f"{topic.name}x") for word in topic.options()]
     status, _, log = cli("run", *options)

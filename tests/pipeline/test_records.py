@@ -68,6 +68,16 @@ def test_nan_and_infinity_in_json_are_missing_values():
     assert [feature["name"] for feature in stream.alerts[0]["features"]] == ["x"]
 
 
+def test_a_member_that_nobody_asks_for_may_be_out_of_range():
+    records = [
+        b'{"x": 1, "z": 1e999}',
+        b'{"x": 1, "z": %s}' % (b"9" * 5000),
+        b'{"x": 1, "z": "\\ud800"}',
+    ]
+    result = Stream(input__features="x,unseen").send(records)
+    assert result.used + len(result.faults) == 3
+
+
 def test_a_feature_that_comes_late_warms_up_by_itself():
     stream = Stream(input__features="x,y")
     assert stream.send(normal(200)).scored.status[-1] == "scored"

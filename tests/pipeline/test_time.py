@@ -85,3 +85,38 @@ def test_a_gap_in_a_single_series_is_a_silence():
     stream = Stream(input__time="t", alerts__silence="10m")
     stream.send([*normal(200, step=400), *normal(200, step=400, start=100_000)])
     assert [alert["id"] for alert in stream.alerts] == ["t:0:199:silence"]
+
+
+def test_a_key_whose_clock_was_ahead_for_a_while_still_ends_incidents_and_rebaselines():
+    stream = Stream(input__time="t", alerts__mode="incidents")
+    ahead = [event | {"x": 20} for event in normal(3, start=10**8)]
+    shifted = [event | {"x": event["x"] + 20} for event in normal(1000, 2, start=600)]
+    stream.send([*normal(300), *ahead, *normal(300, 1, start=300), *shifted])
+    assert stream.kinds() == ["anomaly", "resolved", "anomaly", "rebaseline", "resolved"]
+
+
+def test_a_wrong_timestamp_does_not_spoil_the_next_rate():
+    counts = np.random.default_rng(0).poisson(100, 600).cumsum().tolist()
+    stream = Stream(input__time="t", feature__x__transform="rate")
+    stream.send({"t": 0 if i == 400 else T0 + i, "x": x} for i, x in enumerate(counts))
+    assert not stream.alerts
+
+
+def fleet_with_a_bad_clock(**settings):
+    stream, windows = Stream(input__time="t", input__key="k", **settings), 0
+    for second in range(600):
+        events = [{"t": T0 + second, "k": k, "x": (second + k) % 5} for k in range(20)]
+        ahead = [{"t": T0 + 10**8 + second, "k": "bad", "x": 0}] * 2 * (second >= 200)
+        windows += len(stream.send(events + ahead).scored)
+    return stream, windows
+
+
+def test_one_sender_years_ahead_does_not_make_the_others_silent():
+    stream, _ = fleet_with_a_bad_clock(alerts__silence="30s")
+    assert [alert for alert in stream.alerts if alert["key"] != {"k": "bad"}] == []
+
+
+def test_one_sender_that_stays_years_ahead_does_not_stop_the_others_windows():
+    stream, windows = fleet_with_a_bad_clock(input__window="1s", input__grace="1s")
+    assert windows > 20 * 580
+    assert not stream.alerts

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_detector.engine.windows import MAX_EMPTY_WINDOWS
+from stream_detector.engine.windows import MAX_BARREN_ROWS, MAX_EMPTY_WINDOWS
 from tests.pipeline.stream import T0, Stream, normal
 
 AGGREGATES = ["mean", "count", "sum", "min", "max", "p50", "p95", "p99"]
@@ -88,3 +88,9 @@ def test_a_route_that_stops_is_flagged_by_its_count():
     assert alert["id"] == "window:a/b%20c:2023-11-14T22:47:20.000Z"
     assert alert["source"]["window"]["end"] == "2023-11-14T22:47:30.000Z"
     assert alert["summary"].startswith("x is 0; ")
+
+
+def test_a_long_outage_of_many_keys_gives_a_bounded_number_of_windows():
+    stream = windowed(input__key="k")
+    stream.send({"t": T0, "k": k, "x": 0} for k in range(1000))
+    assert len(stream.send(normal(2, start=16 * 3600, k=0)).scored) == 1000 + MAX_BARREN_ROWS

@@ -289,7 +289,7 @@ class Clients:
         self.last_member = Member(self)
         return self.last_member
 
-    def producer(self, transactional_id=None):
+    def producer(self, transactional_id=None, patience=1):
         return Producer(self, transactional_id)
 
 
