@@ -37,7 +37,8 @@ _MODULES = "org.apache.kafka.common.security"
 
 def make_certificates(folder):
     def issue(name, subject, *options):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 2".split()
+        command = ["openssl", "req", "-x509", "-days", "2", "-newkey", "ec"]
+        command += ["-pkeyopt", "ec_paramgen_curve:P-256"]
         command += ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={subject}"]
         subprocess.run([*command, *options], cwd=folder, check=True, capture_output=True)
 

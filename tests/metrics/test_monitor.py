@@ -130,3 +130,21 @@ def test_version_examples_and_completion(cli):
 
 def test_the_docs_table_is_the_catalogue():
     assert markdown_table() in (ROOT / "docs/monitoring.md").read_text(), markdown_table()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "demo",
+        "init",
+        "run",
+        "replay",
+        "tune",
+        "label",
+        "inspect",
+        "threshold show",
+        "threshold set",
+    ],
+)
+def test_a_commands_help_has_an_example(cli, command):
+    assert f"  stream-detector {command}" in cli(*command.split(), "--help")[1]
