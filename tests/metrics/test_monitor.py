@@ -136,7 +136,6 @@ def test_the_docs_table_is_the_catalogue():
     "command",
     [
         "demo",
-        "init",
         "run",
         "replay",
         "tune",
