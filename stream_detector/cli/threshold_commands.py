@@ -139,7 +139,7 @@ def _load(options: SettingsOptions) -> "Settings":
     tree, source = load_tree(options.config, options.overrides(), os.environ)
     given = tree.get("input")
     topic = {"topic": given["topic"]} if isinstance(given, dict) and "topic" in given else {}
-    kept = {name: table for name, table in tree.items() if name != "feature"}
+    kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
     return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
 
 

@@ -74,7 +74,7 @@ def test_advice_on_transforms(report):
             "total": 10 * i + a,
             "split": a + 20 * (i % 2),
             "flat": 1,
-            "heavy": a * abs(b),
+            "heavy": 100 + a + 10 * (i % 15 == 0),
         }
         for i, (a, b) in enumerate(normal)
     ]

@@ -62,7 +62,7 @@ def check_shape(settings: Settings, j: int, samples: Sequence[Rows]) -> Shape:
     if fits[best] < own / 2 and feature.transform not in ("diff", "rate"):
         if best == "none":
             return shape._replace(advice=f"It would be closer to Gaussian without {now}.")
-        advice = "Skewed. It would be closer to Gaussian with"
+        advice = "It has a long tail, and would be closer to Gaussian with"
         return shape._replace(advice=advice, setting=f'transform = "{best}"')
     if settings.model.kind in ("mixture", "one-class"):
         return shape._replace(
