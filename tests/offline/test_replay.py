@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream_detector import Detector
+from tests.offline.history import save
 
 START = 1_700_000_040
 BY_HOST = ("--key", "host", "--time", "ts", "--features", "cpu,latency")
@@ -19,15 +20,6 @@ def fleet(size=600):
     ]
     events[500]["latency"] = 40.0
     return events
-
-
-def save(name, events):
-    with Path(name).open("w", newline="") as file:
-        if name.endswith(".csv"):
-            csv.writer(file).writerows([events[0], *(event.values() for event in events)])
-        else:
-            file.writelines(json.dumps(event) + "\n" for event in events)
-    return name
 
 
 def rows(name="scores.csv"):
