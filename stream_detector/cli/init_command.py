@@ -31,6 +31,10 @@ def init(
 
     Settings that you give are kept, and the rest are found.
 
+    For example:
+      stream-detector init history.csv
+      stream-detector init --brokers kafka:9092 --topic checkout
+
     Parameters
     ----------
     file

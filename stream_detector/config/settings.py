@@ -101,7 +101,7 @@ class Settings(Section):
         source = self.input
         shape = [
             [source.where, source.key, source.time, source.window, source.grace_seconds],
-            [source.by_partition, self.measures],
+            [source.time_unit, source.date_order, source.by_partition, self.measures],
             [[feature.divide_by, feature.transform] for feature in self.features.values()],
             # Defaults are left out, so that a release that adds a setting keeps old snapshots.
             {

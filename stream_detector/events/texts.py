@@ -1,6 +1,7 @@
 """Column values into text, for keys and filters, so that 7, 7.0 and "7" are the same."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -32,7 +33,8 @@ def _already_plain(values: Sequence[str]) -> bool:
     except TypeError:
         return False
     short = max(map(len, values), default=0) <= MAX_KEY_CHARACTERS
-    return short and ".0\n" not in joined and SEPARATOR not in joined
+    plain = ".0\n" not in joined and SEPARATOR not in joined
+    return short and plain and unicodedata.is_normalized("NFC", joined)
 
 
 def to_text(value: object) -> str:
@@ -45,7 +47,9 @@ def to_text(value: object) -> str:
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     if len(text) > MAX_KEY_CHARACTERS:
         return ""
-    return text[:-2] if _WHOLE_NUMBER.fullmatch(text) else text.replace(SEPARATOR, r"\x1f")
+    if _WHOLE_NUMBER.fullmatch(text):
+        return text[:-2]
+    return unicodedata.normalize("NFC", text).replace(SEPARATOR, r"\x1f")
 
 
 _remembered_text = lru_cache(maxsize=1 << 14, typed=True)(to_text)

@@ -14,8 +14,8 @@ from stream_detector.events.texts import show_key
 from stream_detector.events.times import format_times
 from stream_detector.pipeline import Result
 
-_STATUSES = np.array([name.encode() for name in STATUS_NAMES], object)
-_FLAGS = np.array([b"0,0\n", b"0,1\n", b"1,0\n", b"1,1\n"], object)
+_STATUSES = np.array([f",{name},".encode() for name in STATUS_NAMES], object)
+_FLAGS = np.array([b",0,0\n", b",0,1\n", b",1,0\n", b",1,1\n"], object)
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)(\s*[=+\-@]|[\t\r])")
 
 
@@ -31,16 +31,15 @@ class ScoresWriter:
         scored = result.scored
         if not len(scored):
             return
-        columns = (
-            _numbers(np.arange(self._rows, self._rows + len(scored))),
-            map(_key_cell, scored.keys),
-            format_times(scored.times).tolist(),
-            _STATUSES[scored.codes].tolist(),
-            _numbers(scored.score),
-            _numbers(scored.log_density),
-            _FLAGS[2 * scored.flagged + scored.opens].tolist(),
-        )
-        self._file.write(b"".join(map(b",".join, zip(*columns, strict=True))))
+        # Commas are built into the cells that repeat, so that one join makes the whole batch.
+        cells = [b""] * (6 * len(scored))
+        cells[0::6] = _json(np.arange(self._rows, self._rows + len(scored)))[1:-1].split(b",")
+        cells[1::6] = map(_key_cell, scored.keys)
+        cells[2::6] = format_times(scored.times).tolist()
+        cells[3::6] = _STATUSES[scored.codes].tolist()
+        cells[4::6] = _json(np.stack([scored.score, scored.log_density], 1))[2:-2].split(b"],[")
+        cells[5::6] = _FLAGS[2 * scored.flagged + scored.opens].tolist()
+        self._file.write(b"".join(cells))
         self._rows += len(scored)
 
 
@@ -61,10 +60,9 @@ def text_cell(text: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _key_cell(key: str) -> bytes:
-    return text_cell(show_key(key)).encode(errors="backslashreplace")
+    return f",{text_cell(show_key(key))},".encode(errors="backslashreplace")
 
 
-def _numbers(values: NDArray[Any]) -> list[bytes]:
+def _json(values: NDArray[Any]) -> bytes:
     """The shortest digits that read back as the same number; nothing for NaN."""
-    listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    return listed[1:-1].replace(b"null", b"").split(b",")
+    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).replace(b"null", b"")

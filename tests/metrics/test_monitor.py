@@ -143,6 +143,7 @@ def test_the_docs_table_is_the_catalogue():
         "inspect",
         "threshold show",
         "threshold set",
+        "init",
     ],
 )
 def test_a_commands_help_has_an_example(cli, command):

@@ -105,6 +105,12 @@ def test_spellings_of_one_key_share_a_model():
     ]
 
 
+def test_an_accent_is_one_key_however_it_is_composed():
+    stream = Stream(input__key="k")
+    stream.send([{"k": "caf\u00e9", "x": 0}, {"k": "cafe\u0301", "x": 0}])
+    assert len(stream.pipeline.engine.table) == 1
+
+
 def test_parts_of_a_key_cannot_run_together():
     stream = Stream(input__key="a,b")
     pairs = [("x|y", "z"), ("x", "y|z"), ("x\x1fy", "z"), ("x", "y\x1fz")]
