@@ -1,5 +1,6 @@
 """The commands, and how failures become messages and exit statuses."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 2 for a mistake in settings or input, or 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has an ε
     start_logging(logging.WARNING)
     try:
         app(arguments, exit_on_error=False, print_error=False)

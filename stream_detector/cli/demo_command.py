@@ -62,7 +62,7 @@ def demo(
 
 
 def _watch(stage: "Stage", cues: Iterator["Cue"]) -> list[dict[str, Any]]:
-    from stream_detector.offline.summary import printable
+    from stream_detector.terminal import printable
 
     print("The first start compiles the models, which takes a few seconds.\n", file=sys.stderr)
     alerts = []

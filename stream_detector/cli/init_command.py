@@ -47,7 +47,7 @@ def init(
     from stream_detector.config.load import apply_overrides, environment_overrides, read_tree
     from stream_detector.offline.init import Draft, plan, sample_file
     from stream_detector.offline.outputs import STANDARD_STREAM, check_outputs, open_output
-    from stream_detector.offline.summary import printable
+    from stream_detector.terminal import printable
 
     check_outputs({"--output": output}, [file] if file else [])
     if output != STANDARD_STREAM and output.is_file() and not force:

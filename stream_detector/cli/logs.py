@@ -11,6 +11,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
+from stream_detector.terminal import printable
+
 FORMAT_VARIABLE, LEVEL_VARIABLE = "STREAM_DETECTOR_LOG_FORMAT", "STREAM_DETECTOR_LOG_LEVEL"
 
 log = logging.getLogger("stream_detector")
@@ -40,7 +42,7 @@ class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         """Text from an event can neither forge a line nor drive the terminal."""
         line = super().formatMessage(record)
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+        return printable(line)
 
 
 class _Json(logging.Formatter):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def warn(message: str) -> None:
-    from stream_detector.offline.summary import printable
+    from stream_detector.terminal import printable
 
     print(f"warning: {printable(message)}", file=sys.stderr)
 

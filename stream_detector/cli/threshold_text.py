@@ -6,7 +6,8 @@ from stream_detector.config import Threshold
 from stream_detector.events.times import format_time
 from stream_detector.kafka.decisions import Decisions
 from stream_detector.kafka.thresholds import SettingsRecord, ThresholdHistory, ThresholdRecord
-from stream_detector.offline.summary import columns, printable, show_epsilon
+from stream_detector.offline.summary import columns, show_epsilon
+from stream_detector.terminal import printable
 
 
 def in_force(decisions: Decisions) -> str:

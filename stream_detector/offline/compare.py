@@ -10,7 +10,8 @@ from stream_detector.config import Settings, Threshold
 from stream_detector.config.load import build_settings, load_tree
 from stream_detector.errors import UserError
 from stream_detector.offline.incident_log import Entry, IncidentLog
-from stream_detector.offline.summary import count, printable, show_epsilon
+from stream_detector.offline.summary import count, show_epsilon
+from stream_detector.terminal import printable
 
 _LISTED = 50
 

@@ -19,9 +19,10 @@ from stream_detector.events.texts import SEPARATOR, show_key, to_text
 from stream_detector.events.times import format_time
 from stream_detector.offline.probe import Belief, Probe
 from stream_detector.offline.selection import levels_of
-from stream_detector.offline.summary import columns, count, place_of, printable, show_epsilon
+from stream_detector.offline.summary import columns, count, place_of, show_epsilon
 from stream_detector.pipeline import Mode, Pipeline, Result
 from stream_detector.pipeline.wording import show_number
+from stream_detector.terminal import printable
 
 _KEYS_COMPARED = 20_000  # for a suggestion
 

@@ -15,6 +15,7 @@ from stream_detector.offline.incident_log import IncidentLog
 from stream_detector.offline.shards import Shards
 from stream_detector.pipeline import Result
 from stream_detector.pipeline.wording import eviction_warning
+from stream_detector.terminal import printable
 
 _WORST_KEPT = 200
 _DAY = 86_400.0
@@ -114,11 +115,6 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 def show_epsilon(threshold: Threshold) -> str:
     exponent = threshold.log10_epsilon
     return f"{threshold.epsilon:.12g}" if abs(exponent) < 300 else f"1e{exponent:.12g}"
-
-
-def printable(text: str) -> str:
-    """Control characters from the events are shown as escapes, so they cannot steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _tally(title: str, numbers: dict[str, int]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from stream_detector.config import Settings, build_settings
 from stream_detector.config.client import flatten
 from stream_detector.config.load import Tree, apply_overrides
-from stream_detector.offline.summary import printable
+from stream_detector.terminal import printable
 
 Place = tuple[str, ...]  # the names of the tables, then the setting's
 

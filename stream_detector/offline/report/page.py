@@ -19,12 +19,13 @@ from stream_detector.offline.report.gaussianity import check_shape
 from stream_detector.offline.report.over_time import close_up, key_charts
 from stream_detector.offline.report.tracks import RECENT, Tracks
 from stream_detector.offline.shards import Shards, Sieve
-from stream_detector.offline.summary import Summary, count, printable, show_epsilon
+from stream_detector.offline.summary import Summary, count, show_epsilon
 from stream_detector.offline.tuning import text
 from stream_detector.offline.tuning.labels import Labels
 from stream_detector.offline.tuning.tune import Goal, Tuning
 from stream_detector.pipeline import Mode
 from stream_detector.pipeline.wording import show_number
+from stream_detector.terminal import printable
 
 CLOSE_UPS, LISTED, KEYS, FEATURES, SHAPES = 6, 100, 8, 8, 36
 

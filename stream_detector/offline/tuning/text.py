@@ -7,10 +7,11 @@ from typing import Any
 from stream_detector.config import Threshold
 from stream_detector.events.times import format_time
 from stream_detector.offline.selection import Evidence
-from stream_detector.offline.summary import columns, count, printable, show_epsilon
+from stream_detector.offline.summary import columns, count, show_epsilon
 from stream_detector.offline.tuning.by_labels import LabelTuning, counts_at
 from stream_detector.offline.tuning.by_rate import Period
 from stream_detector.offline.tuning.tune import Tuning
+from stream_detector.terminal import printable
 
 
 def as_json(tuning: Tuning) -> dict[str, Any]:
