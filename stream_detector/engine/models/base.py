@@ -58,6 +58,12 @@ def bounded(value: float) -> float:
     return value if abs(value) < LARGEST else math.copysign(LARGEST, value)
 
 
+@hot_step
+def larger(a: float, b: float) -> float:
+    """`max` in one instruction, for numbers that are not NaN."""
+    return a if a > b else b
+
+
 def as_record(**fields: float) -> NDArray[Any]:
     """Named numbers in an array of one record, which is quick to pass to a kernel."""
     return np.array([tuple(fields.values())], [(name, type(v)) for name, v in fields.items()])

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stream_detector.engine.models.base import larger
 from stream_detector.engine.models.compiled import Record, hot_step, step
 from stream_detector.engine.models.mixture.channel import (
     add,
@@ -13,7 +14,7 @@ from stream_detector.engine.models.mixture.channel import (
     usual_range,
     weigh,
 )
-from stream_detector.engine.models.mixture.surprises import is_glimpse
+from stream_detector.engine.models.mixture.surprises import SURPRISE, is_glimpse
 
 _RECENT, _LONG = 64, 512  # events
 _STRIDE = 4  # it moves slowly, so it is judged once in this many events
@@ -49,7 +50,7 @@ def follow_drift(
         _judge(drift, channel, values, learns, kept)
 
 
-@step
+@hot_step
 def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: float) -> None:
     shift, warm = drift.recent - drift.long, drift.count > _LONG
     if channel.count < _SAMPLE:
@@ -57,10 +58,11 @@ def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: f
         return
     # With few distinct values, the drift jumps at each change; one jump must not be a surprise.
     jump = bandwidth(values, (values.high - values.low) / values.size) / _RECENT
-    noise = values.step / 40  # a quarter of the drift that noise alone would make
-    drift.width = bandwidth(channel, max(channel.step / 2, jump, noise))
+    noise = values.step * 0.025  # a quarter of the drift that noise alone would make
+    drift.width = bandwidth(channel, larger(channel.step / 2, larger(jump, noise)))
     share, exponent, closest = weigh(channel, shift, drift.width)
-    drift.log_p = math.log(share) + exponent if warm else 0.0
+    notable = warm and (exponent or share < math.exp(SURPRISE + _WARY))
+    drift.log_p = math.log(share) + exponent if notable else 0.0
     if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p - _WARY, _STRIDE):
         add(channel, shift, closest, drift.width, 1 - _STRIDE * (1 - kept), 1.0)
 

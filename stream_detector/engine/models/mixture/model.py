@@ -28,6 +28,7 @@ from stream_detector.engine.models.base import (
     Results,
     as_record,
     bounded,
+    larger,
     leave_unscored,
     overlay,
     report,
@@ -234,7 +235,7 @@ def _update(
                 prefetch(all_drifts[following, j], 0)
                 expect_drift(drifts[j], drift_channels[j])
                 least_share = reading.share if reading.share < least_share else least_share
-                own_log_p = min(own_log_p, reading.log_p, drifts[j].log_p)
+                own_log_p = -larger(-own_log_p, larger(-reading.log_p, -drifts[j].log_p))
                 density *= reading.share / (reading.width * math.sqrt(2 * math.pi))
                 log_density += reading.log_p
                 if not 1e-100 < density < 1e100:

@@ -46,7 +46,7 @@ def _hold(channel: Record, value: float, log_p: float) -> None:
     channel.waiting = channel.waiting + 1 if channel.waiting < 2**30 else SAMPLE
 
 
-@step
+@hot_step
 def is_glimpse(channel: Record, value: float, log_p: float, events: int) -> bool:
     """For a channel that learns at once: is this the start of a surprise unlike any lately?"""
     surprises = set_aside(channel, value, log_p, events)
