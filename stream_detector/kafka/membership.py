@@ -92,6 +92,7 @@ class Membership:
     def _give_up(self, partitions: list[TopicPartition], cleanly: bool) -> None:
         shards = self._shards(partitions)
         self.owned -= shards
+        self.joined &= cleanly
         try:
             self._release(shards, cleanly)
         except BaseException as error:  # the client hangs on one that is raised in a callback

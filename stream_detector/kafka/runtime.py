@@ -1,10 +1,13 @@
 """Time, threads and randomness for the live loop: all that a simulation has to replace."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from stream_detector.errors import TryAgainError
 
 T = TypeVar("T")
 _THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shard
@@ -28,6 +31,22 @@ class Runtime:
         if lane not in self._lanes:
             self._lanes[lane] = ThreadPoolExecutor(_THREADS.get(lane, 1), lane)
         return self._lanes[lane].submit(job)
+
+    def within(self, seconds: float, job: Callable[[], T]) -> T:
+        """Run a job and wait, but not for ever: after an outage, some of librdkafka's calls do."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(job())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            return outcome.result(seconds)
+        except TimeoutError:
+            raise TryAgainError(f"Kafka's client gave no answer in {seconds:.0f} s.") from None
 
     def close(self) -> None:
         for lane in self._lanes.values():

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
 from confluent_kafka import TopicPartition
@@ -29,6 +30,7 @@ COMMIT_INTERVAL = 1.0
 _IDLE_COMMIT_INTERVAL = 1800.0  # a group's offsets expire if they are never renewed
 _MOST_OUTPUTS, _MOST_OUTPUT_BYTES = 20_000, 16 << 20
 _HANDOVER_SECONDS = 60.0
+_STUCK_SECONDS = 25.0
 
 
 class Session:
@@ -172,8 +174,9 @@ class Session:
 
     def close(self) -> None:
         self.drop_all()
-        self.membership.close()
-        self.reader.close()
+        for client in (self.membership, self.reader):
+            with suppress(TryAgainError):  # the group notices by itself that we have gone
+                self.context.runtime.within(5, client.close)
 
     def _commit_patiently(self) -> None:
         """When copies stop together, each one's leaving fails the others' commits for a moment."""
@@ -196,7 +199,8 @@ class Session:
         assert self._publisher
         began = self._now()
         try:
-            self._publisher.commit(commit, self.membership.consumer)
+            work = partial(self._publisher.commit, commit, self.membership.consumer)
+            self.context.runtime.within(_STUCK_SECONDS + len(commit.records) / 5000, work)
         except NotCommittedError:
             for shard in shards:
                 shard.keeper.refused()

@@ -1,5 +1,6 @@
 """The engine's notices, as the JSON that is published."""
 
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -70,7 +71,7 @@ class AlertWriter:
         fields["id"] = own_id if kind is Kind.ANOMALY else f"{own_id}:{kind}"
         fields["incident"] = {"id": incident_id, "opens": notice.opens}
         if notice.blame:
-            fields["features"] = self._report(notice.blame)
+            fields["features"] = self._report(notice.blame, notice.averages or ())
             fields["summary"] = wording.anomaly_summary(fields["features"])
         elif kind is Kind.REBASELINE:
             fields["summary"] = wording.rebaseline_summary(incident)
@@ -91,11 +92,15 @@ class AlertWriter:
             name = str(self._partition)
         return f"window:{name}:{format_time(time)}"
 
-    def _report(self, blame: Blame) -> list[wording.FeatureReport]:
+    def _report(self, blame: Blame, averages: Sequence[float]) -> list[wording.FeatureReport]:
         reports: list[wording.FeatureReport] = [
             {"name": n, "value": v, "expected": e, "low": low, "high": high, "share": share}
             for n, v, e, low, high, share in zip(self._features, *blame, strict=True)
             if v == v and e == e  # neither missing nor still warming up
         ]
+        means = {n: mean for n, mean in zip(self._features, averages, strict=False) if mean == mean}
+        for report in reports if means else ():
+            if report["name"] in means:
+                report["average"] = means[report["name"]]
         reports.sort(key=itemgetter("share"), reverse=True)
         return reports

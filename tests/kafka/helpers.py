@@ -133,7 +133,15 @@ class Copy:
     def __init__(self, options, folder, environment=None):
         self.port = free_port()
         self._log = folder / f"copy-{self.port}.log"
-        command = [sys.executable, "-m", "stream_detector", "run", *map(str, options)]
+        command = [
+            sys.executable,
+            "-X",
+            "faulthandler",
+            "-m",
+            "stream_detector",
+            "run",
+            *map(str, options),
+        ]
         command += ["--set", f"metrics.listen=127.0.0.1:{self.port}"]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, stderr=log, cwd=folder, env=environment)
@@ -176,7 +184,11 @@ class Copy:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(90)
+        try:
+            return self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # which logs where each thread is stuck
+            return self.process.wait()
 
     def kill(self):
         self.process.kill()

@@ -1,10 +1,14 @@
 """What happens after each thing that an operator, or fate, can do to a detector's topics."""
 
+import threading
+
 import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
+from stream_detector.kafka import session
+from stream_detector.kafka.commit import ExactlyOnce
 from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
 
@@ -188,6 +192,25 @@ def test_a_copy_whose_producer_is_fenced_recovers_and_repeats_nothing(topic, tmp
             topic.produce(noise(600, start=start))
             eventually(lambda end=start + 600: copy.state() and len(topic.alerts()) >= end - 300)
     assert spike_indices(topic.alerts()) == list(range(300, 1800))
+
+
+def test_a_commit_that_never_returns_is_given_up_and_made_again(topic, run_to_end, monkeypatch):
+    commit, release = ExactlyOnce.commit, threading.Event()
+
+    def hang_once(publisher, work, member):
+        if any(record.topic.endswith("alerts") for record in work.records):
+            monkeypatch.setattr(ExactlyOnce, "commit", commit)
+            release.wait()
+        else:
+            commit(publisher, work, member)
+
+    topic.produce(noise(600, spikes={500}))
+    monkeypatch.setattr(ExactlyOnce, "commit", hang_once)
+    monkeypatch.setattr(session, "_STUCK_SECONDS", 3)
+    log = run_to_end(topic.options())
+    release.set()
+    assert "gave no answer" in log
+    assert spike_indices(topic.alerts()) == [500]
 
 
 def test_a_group_cannot_serve_two_detectors(brokers, topic, cli, tmp_path):

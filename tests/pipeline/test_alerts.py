@@ -83,6 +83,13 @@ def test_a_feature_that_was_always_zero_is_expected_to_be_zero():
     assert stream.alerts[0]["summary"] == "x is 4; 0 was expected"
 
 
+def test_a_small_lasting_shift_is_explained_by_its_average():
+    alert = after_warming([event["x"] + 2 for event in normal(60, 1)], model__smooth=20).alerts[0]
+    top = alert["features"][0]
+    assert top["high"] < top["average"] < 2.5
+    assert alert["summary"].startswith("x has lately averaged 0.")
+
+
 def test_an_incident_ends_after_its_quiet_events_and_time():
     values = [10, *[0] * 29, 10, *[0] * 30, 10]
     untimed, timed = after_warming(values), after_warming(values, input__time="t")

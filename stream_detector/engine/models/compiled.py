@@ -4,17 +4,15 @@ Their kernels never allocate, so they go without Numba's reference counts, which
 otherwise cost more than the arithmetic each time that a row of an array is taken.
 """
 
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from stream_detector.engine.kernel import Function, kernel
+
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
 _OPTIONS = {
@@ -27,10 +25,7 @@ _OPTIONS = {
 
 def loop(function: Function) -> Function:
     """A loop over a batch, called from Python and cached on disk."""
-    # Numba watches only the function's own file, so the cache is named after the others too.
-    sources = sorted(_sources(function, set()))
-    function.__qualname__ += f"_{zlib.crc32(b''.join(map(_read, sources))):08x}"
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return kernel(function, **_OPTIONS)
 
 
 def step(function: Function) -> Function:
@@ -65,18 +60,3 @@ def _prefetch(typing_context: Any, record: Any, offset: Any) -> Any:
 
 
 prefetch: Callable[[Record, int], None] = intrinsic(_prefetch)
-
-
-def _sources(function: Callable[..., Any], found: set[str]) -> set[str]:
-    """The function's file, and those of the steps that its module imports, and so on."""
-    if function.__code__.co_filename not in found:
-        found.add(function.__code__.co_filename)
-        for value in function.__globals__.values():
-            if hasattr(value, "py_func"):
-                _sources(value.py_func, found)
-    return found
-
-
-@cache
-def _read(path: str) -> bytes:
-    return Path(path).read_bytes()

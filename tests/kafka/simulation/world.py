@@ -69,6 +69,9 @@ class Copy:
         self.jobs.append((Future(), job))
         return self.jobs[-1][0]
 
+    def within(self, seconds, job):
+        return job()
+
     def close(self):
         pass
 
