@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -30,8 +31,10 @@ def _sources(function: Callable[..., Any], found: set[str]) -> set[str]:
     if function.__code__.co_filename not in found:
         found.add(function.__code__.co_filename)
         for value in function.__globals__.values():
-            if hasattr(value, "py_func"):
-                _sources(value.py_func, found)
+            ours = isinstance(value, ModuleType) and value.__name__.startswith("stream_detector")
+            for member in vars(value).values() if ours else [value]:
+                if hasattr(member, "py_func"):
+                    _sources(member.py_func, found)
     return found
 
 

@@ -14,7 +14,7 @@ from stream_detector.arrays import Ints
 from stream_detector.events.table import Decoder, Records
 from stream_detector.kafka.cluster import Offsets
 
-BATCH_RECORDS = 8192
+BATCH_RECORDS = 16_384
 BUFFER_BYTES = 64 << 20  # for a whole shard
 _LEAST_BUFFER_BYTES = 4 << 20  # for one partition: a few fetches
 _BYTES_PER_RECORD = 64

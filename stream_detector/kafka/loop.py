@@ -198,8 +198,8 @@ class Loop:
         self._flowing = count > 0
 
     def _behind(self, session: Session) -> bool:
-        lags = (self._ends.get(p, 0) - o for s in session.running for p, o in s.committed.items())
-        return sum(lags) > _FAR_BEHIND and self._busy
+        positions = (each for shard in session.running for each in shard.inbox.positions.items())
+        return sum(self._ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND
 
     def _threshold_in_force(self) -> Threshold:
         self._control.poll()

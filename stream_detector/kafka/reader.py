@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import KafkaError, TopicPartition
 
+from stream_detector.arrays import Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.errors import TryAgainError
@@ -19,7 +20,7 @@ from stream_detector.kafka.inbox import Chunk, Inbox
 
 log = logging.getLogger(__name__)
 
-_RECORDS_AT_ONCE = 4096
+_RECORDS_AT_ONCE = 16_384
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
@@ -38,12 +39,15 @@ class Reader:
         with attempt(f'read "{self._topic}"'):
             self._follow(inboxes)
             messages: list[Any] = self._consumer.consume(most, timeout)
-        start = 0
-        for position in [i for i, message in enumerate(messages) if message.error()]:
-            self._deliver(messages[start:position])
-            self._handle(messages[position])
-            start = position + 1
-        self._deliver(messages[start:] if start else messages)
+        if not messages:
+            return 0
+        stamps, start = _integers([message.timestamp()[1] for message in messages]), 0
+        for position in np.flatnonzero(stamps < 0).tolist():  # a notice has no timestamp
+            if messages[position].error():
+                self._deliver(messages[start:position], stamps[start:position])
+                self._handle(messages[position])
+                start = position + 1
+        self._deliver(messages[start:] if start else messages, stamps[start:])
         return len(messages)
 
     def close(self) -> None:
@@ -76,29 +80,31 @@ class Reader:
             lane = self._fetching.pop(partition).lanes[partition]
             lane.caught_up = False
 
-    def _deliver(self, messages: list[Any]) -> None:
-        if not messages:
-            return
-        pack = struct.Struct(f"{len(messages)}q").pack
-        chunk = Chunk(
-            [message.value() or b"" for message in messages],
-            [message.key() for message in messages] if self._with_keys else [],
-            np.frombuffer(pack(*[message.partition() for message in messages]), np.int64),
-            np.frombuffer(pack(*[message.offset() for message in messages]), np.int64),
-            np.frombuffer(pack(*[message.timestamp()[1] for message in messages]), np.int64),
-        )
-        changes = np.flatnonzero(chunk.partitions[1:] != chunk.partitions[:-1]) + 1
-        for start, end in pairwise([0, *changes.tolist(), len(chunk)]):
-            partition = int(chunk.partitions[start])
-            if inbox := self._fetching.get(partition):
-                lane = inbox.lanes[partition]
-                # What was fetched before a stop may come again after it.
-                start += int(chunk.offsets[start:end].searchsorted(lane.fetched))
-                if start < end:
-                    lane.add(chunk[start:end])
-                    known = TopicPartition(self._topic, partition)
-                    _, high = self._consumer.get_watermark_offsets(known, cached=True)
-                    lane.caught_up = 0 <= high <= lane.fetched
+    def _deliver(self, messages: list[Any], stamps: Ints) -> None:
+        partitions = _integers([message.partition() for message in messages])
+        starts = np.flatnonzero(np.diff(partitions, prepend=-1)).tolist()
+        for start, end in pairwise([*starts, len(messages)]):
+            run = messages[start:end] if len(starts) > 1 else messages
+            first, last = run[0].offset(), run[-1].offset()
+            gapless = last - first == len(run) - 1
+            offsets = (
+                np.arange(first, last + 1) if gapless else _integers([m.offset() for m in run])
+            )
+            values = [message.value() or b"" for message in run]
+            keys = [message.key() for message in run] if self._with_keys else []
+            self._add(Chunk(values, keys, partitions[start:end], offsets, stamps[start:end]))
+
+    def _add(self, chunk: Chunk) -> None:
+        partition = int(chunk.partitions[0])
+        if inbox := self._fetching.get(partition):
+            lane = inbox.lanes[partition]
+            # What was fetched before a stop may come again after it.
+            repeated = int(chunk.offsets.searchsorted(lane.fetched))
+            if repeated < len(chunk):
+                lane.add(chunk[repeated:] if repeated else chunk)
+                known = TopicPartition(self._topic, partition)
+                _, high = self._consumer.get_watermark_offsets(known, cached=True)
+                lane.caught_up = 0 <= high <= lane.fetched
 
     def _handle(self, message: Any) -> None:
         error, partition = message.error(), message.partition()
@@ -117,3 +123,7 @@ class Reader:
             self._on_gap(partition, lane.fetched, first)
             self._stop([partition])
             lane.fetched = first
+
+
+def _integers(numbers: list[int]) -> Ints:
+    return np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64)
