@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -268,7 +269,8 @@ class Engine:
         tables = [derived.shown[alerting]]
         tables += [part[explained] for part in (why.expected, why.low, why.high, why.share)]
         blames = map(Blame._make, np.stack(tables, axis=1).tolist())
-        averages = iter(why.average[explained].tolist())
+        recent = why.average[explained]
+        averages = repeat(None) if np.isnan(recent).all() else iter(recent.tolist())
         columns = (steps.did, batch.times, batch.steps, batch.partitions, batch.offsets)
         for i, incident, did, time, step, partition, offset, score, log_density in zip(
             at.tolist(),

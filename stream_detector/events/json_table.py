@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
 from operator import iadd
@@ -72,6 +72,7 @@ class JsonTable:
     columns: dict[str, Sequence[Any]]
     faults: dict[int, Fault]
     empty: list[int]
+    standardised: dict[int, bytes] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -80,11 +81,10 @@ class JsonTable:
         return self.columns[field]
 
     def event(self, position: int) -> bytes:
-        try:
-            line = msgspec.json.format(self.values[position], indent=-1)
-        except msgspec.DecodeError:
-            line = _standardise(self.values[position])
-        return line.decode(errors="replace").encode()  # skipped members were not checked for UTF-8
+        text = self.standardised.get(position) or self.values[position]
+        line = text.replace(b"\n", b" ").replace(b"\r", b" ")  # in JSON, never within a string
+        # Members that were skipped have not been checked for UTF-8.
+        return line if line.isascii() else line.decode(errors="replace").encode()
 
 
 class JsonDecoder:
@@ -98,6 +98,7 @@ class JsonDecoder:
         faults = _past_limits(values)
         empty: list[int] = []
         objects: list[Any] = []
+        standardised: dict[int, bytes] = {}
         unread = iter(
             [b"{}" if i in faults else v for i, v in enumerate(values)] if faults else values
         )
@@ -111,20 +112,26 @@ class JsonDecoder:
                     empty.append(position)
                 elif isinstance(result, Fault):
                     faults[position] = result
-                objects.append(result if type(result) is self._shape.type else self._shape.blank)
-        return JsonTable(values, self._shape.columns(objects), faults, empty)
+                else:
+                    standardised[position] = result
+                mended = position in standardised
+                objects.append(
+                    self._decode(standardised[position]) if mended else self._shape.blank
+                )
+        return JsonTable(values, self._shape.columns(objects), faults, empty, standardised)
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         return keys
 
-    def _second_look(self, value: bytes, error: Exception) -> Any:
-        """The object after all, a fault, or None for an empty record."""
+    def _second_look(self, value: bytes, error: Exception) -> bytes | Fault | None:
+        """JSON that can be decoded after all, a fault, or None for an empty record."""
         if not value.strip():
             return None
         if _too_deep(value):
             return _TOO_DEEP
         try:
-            return self._decode(_standardise(value))
+            self._decode(standard := _standardise(value))
+            return standard
         except msgspec.ValidationError:
             return Fault(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
         except (ValueError, msgspec.DecodeError):

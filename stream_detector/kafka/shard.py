@@ -178,7 +178,7 @@ class Shard:
             return
         self.used += result.used
         topics = self._context.topics
-        outputs = [Outgoing(topics.alerts, alert.key, alert.json()) for alert in result.alerts]
+        outputs = [Outgoing(topics.alerts, alert.key, alert.json) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, chunk)
         outputs += [letter(position, fault) for position, fault in result.faults.items()]
         self.outputs += outputs

@@ -30,10 +30,11 @@ class Notable:
                 self._minute_ends = now + 60
             self._alerts += 1
             if self._alerts <= _ALERTS_A_MINUTE:
-                name = alert.fields["id"]
+                fields = alert.fields
+                name = fields["id"]
                 title = kind.capitalize() + (f" on {alert.key}" if alert.key else "")
-                details = {"details": {"alert": name, "kind": kind, "key": alert.fields["key"]}}
-                log.info("%s: %s (%s).", title, alert.fields["summary"], name, extra=details)
+                details = {"details": {"alert": name, "kind": kind, "key": fields["key"]}}
+                log.info("%s: %s (%s).", title, fields["summary"], name, extra=details)
         for reason, detail in tally.details.items():
             if now >= self._rejects_due.get(reason, now):
                 self._rejects_due[reason] = now + _REJECTS_REPEAT_SECONDS

@@ -51,12 +51,13 @@ class IncidentLog:
         )
 
     def _note(self, alert: Alert) -> None:
-        notice, name = alert.notice, alert.fields["incident"]["id"]
+        notice, name = alert.notice, alert.incident_id
+        assert name
         incident, entry = notice.incident, self._entries.get(name)
         assert incident
         by_density = self.settings.threshold.on == "density"
         if notice.kind is Kind.ANOMALY:
-            severity = -alert.fields["log_density"] if by_density else alert.fields["score"]
+            severity = -(notice.log_density or 0.0) if by_density else notice.score or 0.0
             if entry is None:
                 start = _place(incident.opened, incident.partition, incident.offset)
                 entry = Entry(name, alert, severity, incident.opened, start, start)

@@ -48,7 +48,7 @@ class AlertsWriter:
         self._file = file
 
     def add(self, records: Records | None, result: Result) -> None:
-        self._file.writelines(alert.json() + b"\n" for alert in result.alerts)
+        self._file.writelines(alert.json + b"\n" for alert in result.alerts)
 
 
 def text_cell(text: str) -> str:

@@ -1,33 +1,65 @@
 """The engine's notices, as the JSON that is published."""
 
-from collections.abc import Sequence
-from operator import itemgetter
+import math
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import msgspec
+import numpy as np
 import orjson
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine.outcome import Blame, Kind, Notice
 from stream_detector.events.texts import SEPARATOR, show_key, split_key
-from stream_detector.events.times import format_time
+from stream_detector.events.times import format_time, format_times
 from stream_detector.pipeline import wording
 from stream_detector.pipeline.sources import Source
+from stream_detector.pipeline.wording import FeatureReport
 
 # Well under a broker's default limit of 1 MB a record.
 MAX_INCLUDED_EVENT_BYTES = 100_000
 
+_SHARE = attrgetter("share")
+
+
+class _Document(Struct, gc=False):
+    id: str
+    detector: str
+    kind: Kind
+    key: dict[str, str]
+    time: str | None
+    source: dict[str, object]
+    score: float | None
+    log_density: float | None
+    epsilon: float
+    log10_epsilon: float
+    threshold_version: int
+    incident: dict[str, object] | None = None
+    summary: str = ""
+    features: Sequence[FeatureReport] = ()
+    event: Raw | UnsetType = UNSET
+    event_omitted: str | UnsetType = UNSET
+
 
 class Alert(NamedTuple):
+    """Kept as bytes, because a storm holds many thousands until their commit."""
+
     notice: Notice
-    fields: dict[str, Any]
+    json: bytes
+    incident_id: str | None
 
     @property
     def key(self) -> str:
         return show_key(self.notice.key)
 
-    def json(self) -> bytes:
-        return orjson.dumps(self.fields)
+    @property
+    def fields(self) -> dict[str, Any]:
+        """All but the event, which may hold numbers that Python cannot."""
+        members = msgspec.json.decode(self.json, type=dict[str, Raw])
+        return {name: orjson.loads(bytes(raw)) for name, raw in members.items() if name != "event"}
 
 
 class AlertWriter:
@@ -40,49 +72,59 @@ class AlertWriter:
         self._partition = partition
         self._includes_events = settings.alerts.include_event and not self._window
 
-    def wants_event(self, notice: Notice) -> bool:
-        return self._includes_events and notice.kind is Kind.ANOMALY
+    def write(
+        self, notices: Sequence[Notice], threshold: Threshold, event_at: Callable[[int], bytes]
+    ) -> list[Alert]:
+        """`event_at` gives the JSON of the event at a notice's `step`."""
+        if not notices:
+            return []
+        times = format_times(np.array([notice.time for notice in notices])).astype(str).tolist()
+        epsilon, alerts = threshold.epsilon, []
+        for notice, time in zip(notices, times, strict=True):
+            document = _Document(
+                id="",
+                detector=self._detector,
+                kind=notice.kind,
+                key=split_key(notice.key, self._key_fields),
+                time=time or None,
+                source=self._describe_source(notice, time),
+                score=notice.score,
+                log_density=notice.log_density,
+                epsilon=epsilon,
+                log10_epsilon=threshold.log10_epsilon,
+                threshold_version=threshold.version,
+            )
+            incident_id = self._explain(notice, document)
+            if notice.blame and self._includes_events:
+                _include(event_at(notice.step), document)
+            alerts.append(Alert(notice, msgspec.json.encode(document), incident_id))
+        return alerts
 
-    def write(self, notice: Notice, threshold: Threshold, event: bytes | None) -> Alert:
+    def _describe_source(self, notice: Notice, start: str) -> dict[str, object]:
+        if self._window and notice.incident:
+            return {"window": {"start": start, "end": format_time(notice.time + self._window)}}
+        return self._source.describe(*notice.origin)
+
+    def _explain(self, notice: Notice, document: _Document) -> str | None:
+        """Fill in what depends on the kind of alert. Returns the incident's id."""
         kind, key, incident = notice.kind, notice.key, notice.incident
-        fields: dict[str, Any] = {
-            "id": None,
-            "detector": self._detector,
-            "kind": kind,
-            "key": split_key(key, self._key_fields),
-            "time": format_time(notice.time),
-        }
-        if self._window and incident:
-            end = format_time(notice.time + self._window)
-            fields["source"] = {"window": {"start": fields["time"], "end": end}}
-        else:
-            fields["source"] = self._source.describe(*notice.origin)
-        fields["score"], fields["log_density"] = notice.score, notice.log_density
-        fields["epsilon"], fields["log10_epsilon"] = threshold.epsilon, threshold.log10_epsilon
-        fields["threshold_version"] = threshold.version
-        fields["incident"], fields["summary"], fields["features"] = None, None, []
         if incident is None:
             assert notice.silent_since is not None
-            fields["id"] = f"{self._source.id(*notice.origin)}:{kind}"
-            fields["summary"] = wording.silence_summary(notice.time - notice.silent_since)
-            return Alert(notice, fields)
+            document.id = f"{self._source.id(*notice.origin)}:{kind}"
+            document.summary = wording.silence_summary(notice.time - notice.silent_since)
+            return None
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
-        fields["id"] = own_id if kind is Kind.ANOMALY else f"{own_id}:{kind}"
-        fields["incident"] = {"id": incident_id, "opens": notice.opens}
+        document.incident = {"id": incident_id, "opens": notice.opens}
         if notice.blame:
-            fields["features"] = self._report(notice.blame, notice.averages or ())
-            fields["summary"] = wording.anomaly_summary(fields["features"])
+            document.id, document.features = own_id, self._report(notice.blame, notice.averages)
+            document.summary = wording.anomaly_summary(document.features)
         elif kind is Kind.REBASELINE:
-            fields["summary"] = wording.rebaseline_summary(incident)
+            document.id, document.summary = f"{own_id}:{kind}", wording.rebaseline_summary(incident)
         else:
-            fields["id"] = f"{incident_id}:{kind}"
-            fields["summary"] = wording.resolved_summary(incident)
-        if event is not None and len(event) > MAX_INCLUDED_EVENT_BYTES:
-            fields["event_omitted"] = f"it is larger than {MAX_INCLUDED_EVENT_BYTES:,} bytes"
-        elif event is not None:
-            fields["event"] = orjson.Fragment(event)
-        return Alert(notice, fields)
+            document.id = f"{incident_id}:{kind}"
+            document.summary = wording.resolved_summary(incident)
+        return incident_id
 
     def _id(self, key: str, time: float, partition: int, offset: int) -> str:
         if not self._window:
@@ -92,15 +134,18 @@ class AlertWriter:
             name = str(self._partition)
         return f"window:{name}:{format_time(time)}"
 
-    def _report(self, blame: Blame, averages: Sequence[float]) -> list[wording.FeatureReport]:
-        reports: list[wording.FeatureReport] = [
-            {"name": n, "value": v, "expected": e, "low": low, "high": high, "share": share}
-            for n, v, e, low, high, share in zip(self._features, *blame, strict=True)
-            if v == v and e == e  # neither missing nor still warming up
-        ]
-        means = {n: mean for n, mean in zip(self._features, averages, strict=False) if mean == mean}
-        for report in reports if means else ():
-            if report["name"] in means:
-                report["average"] = means[report["name"]]
-        reports.sort(key=itemgetter("share"), reverse=True)
+    def _report(self, blame: Blame, averages: Sequence[float] | None) -> list[FeatureReport]:
+        reports = list(map(FeatureReport, self._features, *blame))
+        for report, average in zip(reports, averages, strict=True) if averages else ():
+            report.average = UNSET if math.isnan(average) else average
+        # A feature that is missing, or still warming up, has no expected value.
+        reports = [report for report in reports if report.expected == report.expected]
+        reports.sort(key=_SHARE, reverse=True)
         return reports
+
+
+def _include(event: bytes, document: _Document) -> None:
+    if len(event) > MAX_INCLUDED_EVENT_BYTES:
+        document.event_omitted = f"it is larger than {MAX_INCLUDED_EVENT_BYTES:,} bytes"
+    else:
+        document.event = Raw(event)

@@ -98,11 +98,9 @@ class Pipeline:
     def _result(
         self, outcome: Outcome, table: Table | None = None, used: Ints | None = None
     ) -> Result:
-        writer, threshold = self._writer, self.engine.threshold
-        alerts = []
-        for notice in outcome.notices:
-            event = None
-            if table is not None and writer.wants_event(notice):
-                event = table.event(notice.step if used is None else int(used[notice.step]))
-            alerts.append(writer.write(notice, threshold, event))
+        def event_at(step: int) -> bytes:
+            assert table is not None
+            return table.event(step if used is None else int(used[step]))
+
+        alerts = self._writer.write(outcome.notices, self.engine.threshold, event_at)
         return Result(outcome.scored, alerts, late=outcome.late, evicted=outcome.evicted)

@@ -2,55 +2,60 @@
 
 import math
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+
+from msgspec import UNSET, Struct, UnsetType
 
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
 from stream_detector.engine.incidents import Incident
 
 _NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
+_FORMATS = [f",.{digits}g" for digits in range(18)]
 
 
-class FeatureReport(TypedDict):
+class FeatureReport(Struct, gc=False):
     name: str
     value: float
     expected: float
     low: float
     high: float
     share: float
-    average: NotRequired[float]  # of recent events, when the range is for that and not the value
+    average: float | UnsetType = UNSET  # of recent events, when the range is for that
 
 
 def anomaly_summary(features: Sequence[FeatureReport]) -> str:
     """`features` come in order of share."""
     top = features[0]
-    value, low, high = top.get("average", top["value"]), top["low"], top["high"]
-    verb = "has lately averaged" if "average" in top else "is"
+    low, high = top.low, top.high
+    verb, value = (
+        ("is", top.value) if top.average is UNSET else ("has lately averaged", top.average)
+    )
     outside = max(low - value, value - high)
     if outside <= 0 and len(features) > 1:
-        shown = ", ".join(f"{f['name']} is {f['value']:.4g}" for f in features[:3])
+        shown = ", ".join(f"{f.name} is {f.value:.4g}" for f in features[:3])
         return f"no one feature is out of range, but together they are unusual: {shown}"
     # Enough digits to tell the three numbers apart.
     gap = outside if outside > 0 else high - low
     step = min(gap, high - low)
     shown_value = show_number(value, step if step > gap / 100 else gap)
-    shown_low, shown_high = (
-        show_number(bound, step) if abs(bound) > _NOTHING else "0" for bound in (low, high)
-    )
+    shown_low = show_number(low, step) if abs(low) > _NOTHING else "0"
+    shown_high = show_number(high, step) if abs(high) > _NOTHING else "0"
     expected = shown_low if shown_low == shown_high else f"{shown_low} to {shown_high}"
     if outside <= 0:
-        return f"{top['name']} {verb} {shown_value}, which is rare although within {expected}"
+        return f"{top.name} {verb} {shown_value}, which is rare although within {expected}"
     given = "given the other features, " if len(features) > 1 else ""
-    return f"{top['name']} {verb} {shown_value}; {given}{expected} was expected"
+    return f"{top.name} {verb} {shown_value}; {given}{expected} was expected"
 
 
 def show_number(value: float, step: float) -> str:
     """Three significant digits, or more where a change of `step` would not show."""
-    if value == 0 or not 0 < step < math.inf or not math.isfinite(value):
+    size = abs(value)
+    if (size < 999 and size <= 100 * step) or not (0 < step < math.inf and 0 < size < math.inf):
         return f"{value:.3g}"
-    magnitude = math.floor(math.log10(abs(value)))
-    digits = min(17, max(3, magnitude - math.floor(math.log10(step)) + 1))
-    return f"{value:,.{max(digits, magnitude + 1) if magnitude < 12 else digits}g}"
+    magnitude = math.floor(math.log10(size))
+    least = magnitude + 1 if 2 < magnitude < 12 else 3  # no exponent below a trillion
+    digits = magnitude + 1 - math.floor(math.log10(step))
+    return format(value, _FORMATS[least if digits < least else digits if digits < 17 else 17])
 
 
 def silence_summary(seconds: float) -> str:

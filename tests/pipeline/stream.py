@@ -50,7 +50,7 @@ class Stream:
         return [alert["kind"] for alert in self.alerts]
 
     def _keep(self, result):
-        self.alerts += [orjson.loads(alert.json()) for alert in result.alerts]
+        self.alerts += [orjson.loads(alert.json) for alert in result.alerts]
         return result
 
 

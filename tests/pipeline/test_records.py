@@ -130,7 +130,7 @@ def test_an_alert_is_valid_json_on_one_line_whatever_its_event():
     stream = Stream()
     stream.send(normal(200))
     (alert,) = stream.send([b'{\n "x": 10,\n "note": "\xff"\n}']).alerts
-    assert b"\n" not in alert.json()
+    assert b"\n" not in alert.json
     assert stream.alerts[0]["event"] == {"x": 10, "note": "\ufffd"}
 
 

@@ -257,4 +257,4 @@ class World:
                 pipeline.engine.threshold = threshold
                 alerts += pipeline.process(chunk.decode(decoder)).alerts if chunk else []
                 alerts += pipeline.tick(tick).alerts if tick is not None else []
-        return sorted(alert.json() for alert in alerts)
+        return sorted(alert.json for alert in alerts)

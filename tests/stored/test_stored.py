@@ -1,0 +1,55 @@
+"""What users stored with any release opens, whole, in this one."""
+
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pytest
+
+from stream_detector import Detector
+from stream_detector.engine import archive
+from stream_detector.errors import UserError
+from tests.kafka.simulation.world import Copy
+from tests.stored.samples import calm_world, events, facts, load_broker
+
+HERE = Path(__file__).parent
+
+
+def expected(folder):
+    return orjson.loads((folder / "expected.json").read_bytes())
+
+
+def test_the_current_format_has_samples():
+    assert (HERE / f"format-{archive.FORMAT_VERSION}").is_dir()
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.npz")), ids=lambda path: path.stem)
+def test_a_saved_model_scores_as_it_did(path):
+    scores = Detector.load(path).update(**events(600, 5)).score
+    assert scores == pytest.approx(expected(path.parent)[path.stem], rel=1e-6)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda path: path.name)
+def test_a_snapshot_journal_and_thresholds_bring_a_shard_back(folder, caplog):
+    world = calm_world()
+    load_broker(world.broker, orjson.loads((folder / "cluster.json").read_bytes()))
+    kinds = {message.key().split(b"/")[1] for message in world.broker.visible(world.topics.state)}
+    assert kinds == {b"snapshot", b"journal", b"spare"}
+    copy = Copy(world)
+    for _ in range(500):
+        copy.step()
+    (shard,) = copy.loop.session.running
+    found, wanted = facts(shard.engine), expected(folder)["shard"]
+    assert (found["keys"], found["threshold"]) == (wanted["keys"], wanted["threshold"])
+    assert shard.engine.threshold.version > 0
+    np.testing.assert_allclose(found["scores"], wanted["scores"], rtol=1e-6)
+    assert shard.keeper.checkpoint.snapshot.id in world.broker.offsets[0].metadata
+    assert not caplog.messages
+
+
+def test_a_later_format_is_refused_and_not_misread(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
+        Detector(["a"]).save(tmp_path / "model.npz")
+    with pytest.raises(UserError, match="Upgrade stream-detector"):
+        Detector.load(tmp_path / "model.npz")
