@@ -134,7 +134,7 @@ def failover(bench: Bench) -> None:
 def snapshots(bench: Bench) -> None:
     """Long enough for one snapshot under way and one at the end."""
     keys = 100_000 if bench.quick else 1_000_000
-    workload = Workload(events=58 * keys, keys=keys)
+    workload = Workload(events=40 * keys, keys=keys)
     with loaded_topic(bench.brokers, workload) as topic:
         without = run_detector(topic, workload, variant="without_snapshots")
         usual = run_detector(topic, workload)

@@ -17,7 +17,7 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 
 TUNING = {"fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 50}
-LONGEST_SECONDS = 12  # a slow peer is timed on what it gets through in this long
+LONGEST_SECONDS = 8  # a slow peer is timed on what it gets through in this long
 
 Scorer = Callable[[dict[str, Any]], bool]
 

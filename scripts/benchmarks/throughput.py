@@ -68,7 +68,8 @@ def shapes(bench: Bench) -> None:
                     f"{name}.toml": plain(preset=name) for name in ("metrics", "sensors", "records")
                 },
                 "one-class": ours(topic, workload, "model.kind=one-class"),
-            }
+            },
+            rounds=1,
         )
     header("Settings", "Setting", "Thousand events/s", "÷ plain")
     for name, rate in rates.items():
@@ -93,7 +94,8 @@ def formats(bench: Bench) -> None:
                 {
                     "ours": ours(topic, workload, *settings),
                     "bare": partial(poll_loop, peer_job(topic, workload), parse, None),
-                }
+                },
+                rounds=1,
             )
             gc.enable()
         row(name, *rates.values(), ratio(*rates.values()))
@@ -106,8 +108,8 @@ def matrix(bench: Bench) -> None:
         "32 features": replace(PLAIN, features=32, events=1_200_000),
         "128 features": replace(PLAIN, features=128, keys=100, events=360_000),
         "1 key": replace(PLAIN, keys=1),
-        "100,000 keys": replace(PLAIN, keys=100_000, events=12_000_000),
-        "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=12_000_000),
+        "100,000 keys": replace(PLAIN, keys=100_000, events=6_000_000),
+        "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=6_000_000),
         "100-byte events (5 features)": replace(PLAIN, features=5),
         "2 KB events": replace(PLAIN, padding=1900, events=900_000),
         "1 partition": replace(PLAIN, partitions=1),

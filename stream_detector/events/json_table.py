@@ -164,7 +164,8 @@ def _past_limits(values: Sequence[bytes]) -> dict[int, Fault]:
 
 
 def _too_deep(value: bytes) -> bool:
-    if len(value) <= MAX_NESTING or value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+    # Taking a rare byte out is several times quicker than `count`.
+    if len(value) - len(value.replace(b"[", b"").replace(b"{", b"")) <= MAX_NESTING:
         return False
     brackets = _STRING.sub(b"", value).translate(None, _NOT_BRACKETS)
     depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
