@@ -55,7 +55,8 @@ def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> N
     if not alert and is_right is not None:
         warn(f'None of the latest alerts in "{settings.alerts_topic}" has the id {id}.')
     write_label(cluster, settings, id.strip(), is_right, alert)
-    print({True: "Labelled right.", False: "Labelled wrong.", None: "Label removed."}[is_right])
+    said = {True: "Recorded as a real anomaly.", False: "Recorded as a false alarm."}
+    print("Label removed." if is_right is None else said[is_right])
 
 
 def show(*, json: Flag = False, options: SettingsOptions = NO_OPTIONS) -> None:

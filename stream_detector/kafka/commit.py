@@ -1,6 +1,7 @@
 """The order of a commit, under each guarantee."""
 
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
@@ -8,8 +9,10 @@ from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.cluster import Cluster
 from stream_detector.kafka.failures import attempt, cause_of, error_of, failure
 from stream_detector.kafka.outbox import Outgoing, send
+from stream_detector.kafka.runtime import Runtime
 
 _TIMEOUT = 10.0
+_STUCK_SECONDS = 25.0
 _RECORDS_IN_USUAL_TIME = 30_000
 
 
@@ -29,8 +32,8 @@ class Publisher(Protocol):
 
 
 class ExactlyOnce:
-    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
-        self._clients, self._id = cluster.clients, transactional_id
+    def __init__(self, cluster: Cluster, runtime: Runtime, transactional_id: str) -> None:
+        self._clients, self._runtime, self._id = cluster.clients, runtime, transactional_id
         self._connect(patience=1)
 
     def _connect(self, patience: int) -> None:
@@ -43,6 +46,11 @@ class ExactlyOnce:
         # One tick can raise an alert for every key, which takes longer than is usually allowed.
         if (patience := 1 + len(commit.records) // _RECORDS_IN_USUAL_TIME) != self._patience:
             self._connect(patience)
+        # Asked for in this thread: during a rebalance, the consumer answers no other.
+        generation = member.consumer_group_metadata()
+        self._runtime.within(_STUCK_SECONDS * patience, partial(self._transact, commit, generation))
+
+    def _transact(self, commit: Commit, generation: Any) -> None:
         producer = self._producer
         with attempt("commit a transaction"):
             producer.begin_transaction()
@@ -50,7 +58,6 @@ class ExactlyOnce:
                 acknowledged = send(producer, [*commit.records, *commit.upkeep])
                 try:
                     # This is where a copy that has lost its place in the group is stopped.
-                    generation = member.consumer_group_metadata()
                     producer.send_offsets_to_transaction(commit.offsets, generation, _TIMEOUT)
                 finally:
                     acknowledged()

@@ -2,8 +2,6 @@
 
 import logging
 import math
-from concurrent.futures import Future
-from typing import NamedTuple
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.errors import TryAgainError
@@ -16,26 +14,17 @@ from stream_detector.kafka.guard import Guard
 from stream_detector.kafka.membership import has_other_models
 from stream_detector.kafka.runtime import Runtime
 from stream_detector.kafka.session import Session
-from stream_detector.kafka.shard import Context, Phase, Shard
+from stream_detector.kafka.shard import Context, Phase
+from stream_detector.kafka.survey import Surveyor
 from stream_detector.kafka.topics import Topics, prepare_topics
 from stream_detector.metrics import Activity, Monitor, ShardView, View
 
 log = logging.getLogger(__name__)
 
-SURVEY_INTERVAL = 1.0
 _FAR_BEHIND = 100_000  # records
 _LONGEST_PAUSE = 5.0
 _START_SECONDS = 20.0  # a new cluster takes a moment to choose its coordinators
 _REMINDER_INTERVAL = 60.0
-
-
-class Survey(NamedTuple):
-    """The input topic, as the broker has just described it."""
-
-    topic: TopicInfo | None
-    ends: Offsets
-    committed: Offsets  # asked for only when waiting for other copies to reach the end
-    members: dict[str, str]  # asked for only until we have joined
 
 
 class Loop:
@@ -60,11 +49,9 @@ class Loop:
         self.stopping = False  # a signal handler or another thread may set this
         self._threshold: Threshold | None = None
         self._decisions = 0
-        self._survey: Future[Survey] | None = None
-        self._surveyed_at = self._reminded_at = -math.inf
-        self._ends: Offsets = {}
-        self._idle_since: dict[Shard, tuple[float, int, Offsets]] = {}
-        self._busy = self._flowing = self._must_commit = self._unreachable = False
+        self._surveyor = Surveyor(cluster, self._runtime, monitor, settings.topic)
+        self._reminded_at = -math.inf
+        self._busy = self._flowing = self._must_commit = False
         self._failures, self._resume_at = 0, 0.0
 
     def run(self) -> None:
@@ -74,6 +61,7 @@ class Loop:
             while not self.stopping:
                 self.step()
             self.stop()
+            log.info("Stopped.")
         finally:
             self.close()
 
@@ -103,9 +91,9 @@ class Loop:
                 settings.group,
             )
         self._control.announce(settings)
-        self._ends = cluster.end_offsets(settings.topic, range(topic.partitions))
+        self._surveyor.ends = cluster.end_offsets(settings.topic, range(topic.partitions))
         if self._until_end:
-            self.finish_at(self._ends)
+            self.finish_at(self._surveyor.ends)
         self._open(topic)
 
     def step(self) -> None:
@@ -199,7 +187,9 @@ class Loop:
 
     def _behind(self, session: Session) -> bool:
         positions = (each for shard in session.running for each in shard.inbox.positions.items())
-        return sum(self._ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND
+        return (
+            sum(self._surveyor.ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND
+        )
 
     def _threshold_in_force(self) -> Threshold:
         self._control.poll()
@@ -234,42 +224,19 @@ class Loop:
         self._resume_at = now + min(_LONGEST_PAUSE, 0.05 * 2 ** min(self._failures, 10))
 
     def _watch_topic(self) -> None:
-        """About once a second, and in the background, ask the broker about the input."""
-        now = self._runtime.now()
-        if self._survey is None and now >= self._surveyed_at + SURVEY_INTERVAL:
-            self._survey, self._surveyed_at = self._runtime.spawn("survey", self._take_survey), now
+        surveyor, session = self._surveyor, self.session
+        if surveyor.due:
+            others_work = session is not None and len(session.shards) < session.context.shards
+            joining = session is not None and not session.membership.joined
+            surveyor.ask(committed=self._until_end and others_work, members=joining)
             self._monitor.show(self._view())
-        if self._survey is None or not self._survey.done():
+        if not (survey := surveyor.answer()):
             return
-        asked, self._survey = self._survey, None
-        try:
-            survey = asked.result()
-        except TryAgainError as error:
-            # Partitions that do answer go on. An outage is not silence.
-            if not self._unreachable:
-                log.error("%s Trying again until it works.", error)
-            self._monitor.failed()
-            self._unreachable, self._idle_since = True, {}
-            return
-        if self._unreachable:
-            log.info("Kafka answers again.")
-            self._unreachable = False
-        self._ends = survey.ends
         self._follow_topic(survey.topic)
         if (session := self.session) and not self._must_commit:
             session.membership.look_for_self(survey.members)
-            self._tick(session, now)
+            surveyor.tick_idle(session.running)
             self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
-
-    def _take_survey(self) -> Survey:
-        name, session = self._topics.input, self.session
-        topic = self._cluster.describe(name)
-        partitions = range(topic.partitions if topic else 0)
-        shared = self._until_end and session and len(session.shards) < session.context.shards
-        committed = self._cluster.committed(name, partitions) if shared and topic else {}
-        offsets = {partition: commit.offset for partition, commit in committed.items()}
-        members = self._cluster.members() if session and not session.membership.joined else {}
-        return Survey(topic, self._cluster.end_offsets(name, partitions), offsets, members)
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
         session = self.session
@@ -286,17 +253,6 @@ class Loop:
         if topic and not self.session:
             self._open(topic)
 
-    def _tick(self, session: Session, now: float) -> None:
-        """Time passes for a shard that has read all that there was, and found no event to use."""
-        before, self._idle_since = self._idle_since, {}
-        for shard in session.running:
-            if last := before.get(shard):
-                since, used, ends = last
-                if used == shard.used and shard.inbox.reached(ends):
-                    # If this process was frozen, it cannot vouch for that time.
-                    shard.tick(min(now - since, 2 * SURVEY_INTERVAL))
-            self._idle_since[shard] = now, shard.used, self._ends
-
     def _has_reached_goal(self, session: Session, others: Offsets) -> bool:
         if session.claims or len(session.running) < len(session.shards):
             return False
@@ -307,7 +263,7 @@ class Loop:
     def _view(self) -> View:
         session = self.session
         shards = list(session.shards.values()) if session else []
-        if self._failures > 1 or self._unreachable or session is None:
+        if self._failures > 1 or self._surveyor.unreachable or session is None:
             activity = Activity.BLOCKED
         elif session.claims or len(session.running) < len(shards):
             activity = Activity.RESTORING
@@ -316,7 +272,7 @@ class Loop:
         else:
             activity = Activity.STANDBY if session.membership.joined else Activity.STARTING
         lags = {
-            partition: max(0, self._ends.get(partition, 0) - offset)
+            partition: max(0, self._surveyor.ends.get(partition, 0) - offset)
             for shard in shards
             for partition, offset in (
                 shard.inbox.positions if shard.uncommitted else shard.committed

@@ -30,7 +30,6 @@ COMMIT_INTERVAL = 1.0
 _IDLE_COMMIT_INTERVAL = 1800.0  # a group's offsets expire if they are never renewed
 _MOST_OUTPUTS, _MOST_OUTPUT_BYTES = 20_000, 16 << 20
 _HANDOVER_SECONDS = 60.0
-_STUCK_SECONDS = 25.0
 
 
 class Session:
@@ -199,8 +198,7 @@ class Session:
         assert self._publisher
         began = self._now()
         try:
-            work = partial(self._publisher.commit, commit, self.membership.consumer)
-            self.context.runtime.within(_STUCK_SECONDS + len(commit.records) / 5000, work)
+            self._publisher.commit(commit, self.membership.consumer)
         except NotCommittedError:
             for shard in shards:
                 shard.keeper.refused()
@@ -219,9 +217,8 @@ class Session:
         if settings.kafka.guarantee == "at-least-once":
             return AtLeastOnce(cluster)
         by_partition = settings.input.by_partition
-        return ExactlyOnce(
-            cluster, f"{settings.group}.{self._name}" if by_partition else settings.group
-        )
+        name = f"{settings.group}.{self._name}" if by_partition else settings.group
+        return ExactlyOnce(cluster, self.context.runtime, name)
 
     def _release(self, shard_ids: set[ShardId], cleanly: bool) -> None:
         names = [self.shards[shard_id].name for shard_id in shard_ids if shard_id in self.shards]

@@ -1,4 +1,4 @@
-"""Windows and silence follow one clock for all keys, so they need history in time order."""
+"""History has to run forward: within each key, and for windows and silence across all keys."""
 
 import numpy as np
 
@@ -18,11 +18,12 @@ class OrderCheck:
 
     def __init__(self, settings: Settings) -> None:
         self._input, self._silence = settings.input, settings.alerts.silence
-        self._used = self._late = 0
+        self._used = self._late = self._backward = 0
         self._clock = self._previous = -np.inf
 
     def add(self, result: Result) -> None:
         self._used += result.used
+        self._backward += 0 if self._input.window else result.late
         if self._input.window:
             self._late += result.late
         elif self._silence and result.used:
@@ -36,6 +37,11 @@ class OrderCheck:
             self.conclude()
 
     def conclude(self) -> None:
+        if self._backward > max(_STRAGGLERS, self._used / 2):
+            raise UserError(
+                f"The events are not in time order: {self._backward:,} of {self._used:,} are older "
+                "than one before them with the same key. Sort them with the oldest first."
+            )
         if self._late <= max(_STRAGGLERS, _STRAGGLING_SHARE * self._used):
             return
         if self._input.window:

@@ -7,7 +7,6 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
-from stream_detector.kafka import session
 from stream_detector.kafka.commit import ExactlyOnce
 from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
@@ -195,18 +194,18 @@ def test_a_copy_whose_producer_is_fenced_recovers_and_repeats_nothing(topic, tmp
 
 
 def test_a_commit_that_never_returns_is_given_up_and_made_again(topic, run_to_end, monkeypatch):
-    commit, release = ExactlyOnce.commit, threading.Event()
+    commit, release = ExactlyOnce._transact, threading.Event()
 
-    def hang_once(publisher, work, member):
+    def hang_once(publisher, work, generation):
         if any(record.topic.endswith("alerts") for record in work.records):
-            monkeypatch.setattr(ExactlyOnce, "commit", commit)
+            monkeypatch.setattr(ExactlyOnce, "_transact", commit)
             release.wait()
         else:
-            commit(publisher, work, member)
+            commit(publisher, work, generation)
 
     topic.produce(noise(600, spikes={500}))
-    monkeypatch.setattr(ExactlyOnce, "commit", hang_once)
-    monkeypatch.setattr(session, "_STUCK_SECONDS", 3)
+    monkeypatch.setattr(ExactlyOnce, "_transact", hang_once)
+    monkeypatch.setattr("stream_detector.kafka.commit._STUCK_SECONDS", 6)
     log = run_to_end(topic.options())
     release.set()
     assert "gave no answer" in log

@@ -118,3 +118,11 @@ def test_a_few_late_events_are_counted(cli):
     status, out, _ = cli("replay", save("events.csv", events), *BY_HOST, *options)
     assert (status, len(rows())) == (0, 18)
     assert "Late: 2 events" in out
+
+
+def test_a_file_with_the_newest_row_first_is_refused(cli, tmp_path):
+    rows = [f"{1_700_000_000 - 60 * i},{i % 7}" for i in range(500)]
+    (tmp_path / "export.csv").write_text("\n".join(["t,x", *rows]))
+    status, _, log = cli("replay", "export.csv", "--time", "t", "--features", "x")
+    assert status == 2
+    assert "oldest first" in log
