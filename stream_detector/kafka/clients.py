@@ -37,6 +37,10 @@ _READER = {
     "fetch.queue.backoff.ms": 5,  # the default of a second starves a fast reader
     "fetch.error.backoff.ms": 100,
 }
+_MEMBER = {
+    "enable.auto.commit": False,
+    "max.poll.interval.ms": 60_000,  # also how long a rebalance waits for a member that is stuck
+}
 _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,
@@ -84,7 +88,7 @@ class Clients:
     def member(self, client_id: str) -> Consumer:
         """A consumer that holds our place in the group, and reads nothing."""
         classic = self._given.get("group.protocol", "classic") == "classic"
-        own = {"group.id": self.group, "enable.auto.commit": False}
+        own = _MEMBER | {"group.id": self.group}
         # The other copies read from its id which detector this is.
         return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}), client_id)
 

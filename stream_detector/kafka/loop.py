@@ -25,6 +25,7 @@ _FAR_BEHIND = 100_000  # records
 _LONGEST_PAUSE = 5.0
 _START_SECONDS = 20.0  # a new cluster takes a moment to choose its coordinators
 _REMINDER_INTERVAL = 60.0
+_SURVEYS_TO_JOIN = 20
 
 
 class Loop:
@@ -48,7 +49,7 @@ class Loop:
         self.session: Session | None = None
         self.stopping = False  # a signal handler or another thread may set this
         self._threshold: Threshold | None = None
-        self._decisions = 0
+        self._decisions = self._surveys_outside = 0
         self._surveyor = Surveyor(cluster, self._runtime, monitor, settings.topic)
         self._reminded_at = -math.inf
         self._busy = self._flowing = self._must_commit = False
@@ -232,11 +233,22 @@ class Loop:
             self._monitor.show(self._view())
         if not (survey := surveyor.answer()):
             return
+        self._rejoin_if_stuck()
         self._follow_topic(survey.topic)
         if (session := self.session) and not self._must_commit:
             session.membership.look_for_self(survey.members)
             surveyor.tick_idle(session.running)
             self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
+
+    def _rejoin_if_stuck(self) -> None:
+        """After broker restarts, a client may never get back into its group. A new one does."""
+        session = self.session
+        outside = session is not None and not (session.membership.joined or session.shards)
+        self._surveys_outside = self._surveys_outside + 1 if outside else 0
+        if self._surveys_outside >= _SURVEYS_TO_JOIN:
+            log.warning('Still not in the group "%s". Connecting anew.', self._settings.group)
+            self._surveys_outside = 0
+            self._end_session()
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
         session = self.session

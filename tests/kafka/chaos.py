@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -120,6 +121,7 @@ def run_chaos(faults, seed, folder):
 
     with ExitStack() as stack:
         stack.callback(kafka, "stop")
+        stack.callback(lambda: shutil.copy(folder / "kafka/log", folder / "broker.log"))
         topic = Topic(kafka("start").split()[-1], partitions=6)
         fleets = [Fleet(topic, sharding, folder, stack) for sharding in ("topic", "partition")]
         traffic = threading.Thread(target=flow, args=(topic, stop))

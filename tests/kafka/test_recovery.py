@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from stream_detector.kafka.commit import ExactlyOnce
+from stream_detector.kafka.membership import Membership
 from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
 
@@ -209,6 +210,20 @@ def test_a_commit_that_never_returns_is_given_up_and_made_again(topic, run_to_en
     log = run_to_end(topic.options())
     release.set()
     assert "gave no answer" in log
+    assert spike_indices(topic.alerts()) == [500]
+
+
+def test_a_client_that_cannot_get_into_its_group_is_replaced(topic, run_to_end, monkeypatch):
+    poll, stuck = Membership.poll, []
+
+    def all_but_the_first(membership):
+        stuck.append(membership)
+        return membership is stuck[0] or poll(membership)
+
+    monkeypatch.setattr(Membership, "poll", all_but_the_first)
+    monkeypatch.setattr("stream_detector.kafka.loop._SURVEYS_TO_JOIN", 3)
+    topic.produce(noise(600, spikes={500}))
+    assert "Connecting anew" in run_to_end(topic.options())
     assert spike_indices(topic.alerts()) == [500]
 
 
