@@ -85,12 +85,13 @@ class Clients:
         own = {"group.id": self.group, "isolation.level": isolation, "fetch.wait.max.ms": wait_ms}
         return self._make(Consumer, _READER | own)
 
-    def member(self, client_id: str) -> Consumer:
+    def member(self, client_id: str, on_statistics: Callable[[str], None]) -> Consumer:
         """A consumer that holds our place in the group, and reads nothing."""
         classic = self._given.get("group.protocol", "classic") == "classic"
         own = _MEMBER | {"group.id": self.group}
         # The other copies read from its id which detector this is.
-        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else {}), client_id)
+        newer = {"statistics.interval.ms": 1000, "stats_cb": on_statistics}
+        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else newer), client_id)
 
     def producer(self, transactional_id: str | None = None, patience: int = 1) -> Producer:
         """`patience` multiplies the time that a transaction may take."""

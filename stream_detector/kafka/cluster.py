@@ -102,7 +102,10 @@ class Cluster:
             return str(found.result()["cleanup.policy"].value)
 
     def members(self) -> dict[str, str]:
-        """The client id of each member of our group, by member id."""
+        """The client id of each member of our group, by member id.
+
+        Ask only just after a broker has answered: if this times out, librdkafka may abort.
+        """
         group, deadline = self.clients.group, time.monotonic() + 2 * TIMEOUT
         with attempt(f'describe the group "{group}"'):
             while True:

@@ -228,15 +228,13 @@ class Loop:
         surveyor, session = self._surveyor, self.session
         if surveyor.due:
             others_work = session is not None and len(session.shards) < session.context.shards
-            joining = session is not None and not session.membership.joined
-            surveyor.ask(committed=self._until_end and others_work, members=joining)
+            surveyor.ask(committed=self._until_end and others_work)
             self._monitor.show(self._view())
         if not (survey := surveyor.answer()):
             return
         self._rejoin_if_stuck()
         self._follow_topic(survey.topic)
         if (session := self.session) and not self._must_commit:
-            session.membership.look_for_self(survey.members)
             surveyor.tick_idle(session.running)
             self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
 

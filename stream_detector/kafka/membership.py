@@ -5,8 +5,9 @@ out the control topic's one partition, and whoever holds that reads all of the i
 """
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
+import orjson
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from stream_detector.config import Settings
@@ -48,7 +49,7 @@ class Membership:
         self._by_partition, self._release = settings.input.by_partition, release
         self._group = settings.group
         self._failure: BaseException | None = None
-        self.consumer = cluster.clients.member(member_name(settings))
+        self.consumer = cluster.clients.member(member_name(settings), self._read_statistics)
         topics = Topics.of(settings)
         self.consumer.subscribe(
             [topics.input if self._by_partition else topics.control],
@@ -70,12 +71,13 @@ class Membership:
             if error.fatal() or isinstance(failure(doing, error), UserError):
                 raise failure(doing, error)
 
-    def look_for_self(self, members: Collection[str]) -> None:
-        """The newer group protocol says nothing to a member that is given nothing."""
-        self.joined |= len(members) > 1 and self.consumer.memberid() in members
-
     def close(self) -> None:
         self.consumer.close()
+
+    def _read_statistics(self, text: str) -> None:
+        """The newer group protocol says nothing else to a member that is given nothing."""
+        group = orjson.loads(text).get("cgrp", {})
+        self.joined |= (group.get("state"), group.get("join_state")) == ("up", "steady")
 
     def _shards(self, partitions: list[TopicPartition]) -> set[ShardId]:
         if self._by_partition:

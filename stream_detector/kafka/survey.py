@@ -20,8 +20,7 @@ INTERVAL = 1.0
 class Survey(NamedTuple):
     topic: TopicInfo | None
     ends: Offsets
-    committed: Offsets  # empty unless asked for, as is `members`
-    members: dict[str, str]
+    committed: Offsets  # empty unless asked for
 
 
 class Surveyor:
@@ -37,8 +36,8 @@ class Surveyor:
     def due(self) -> bool:
         return self._asked is None and self._runtime.now() >= self._asked_at + INTERVAL
 
-    def ask(self, committed: bool, members: bool) -> None:
-        self._asked = self._runtime.spawn("survey", partial(self._take, committed, members))
+    def ask(self, committed: bool) -> None:
+        self._asked = self._runtime.spawn("survey", partial(self._take, committed))
         self._asked_at = self._runtime.now()
 
     def answer(self) -> Survey | None:
@@ -70,11 +69,10 @@ class Surveyor:
                     shard.tick(min(now - since, 2 * INTERVAL))
             self._last_seen[shard] = now, shard.used, self.ends
 
-    def _take(self, committed: bool, members: bool) -> Survey:
+    def _take(self, committed: bool) -> Survey:
         cluster, name = self._cluster, self._topic
         topic = cluster.describe(name)
         partitions = range(topic.partitions if topic else 0)
         commits = cluster.committed(name, partitions) if committed and topic else {}
         offsets = {partition: commit.offset for partition, commit in commits.items()}
-        ends = cluster.end_offsets(name, partitions)
-        return Survey(topic, ends, offsets, cluster.members() if members else {})
+        return Survey(topic, cluster.end_offsets(name, partitions), offsets)

@@ -97,7 +97,7 @@ def test_advice_on_transforms(report):
         [event | {"a": None} for event in history(size=600)],
         [event | {"a": 1e15 + event["a"], "b": 1e-200 * event["b"]} for event in history(size=600)],
         history({500: 20.0}, 600, step=0),
-        history({500: 20.0}, 600, step=-1),
+        history({500: 20.0}, 600)[:300] + history({500: 20.0}, 600)[:399:-1],
         history({500: 20.0}, 600, step=10**8),
     ],
 )

@@ -187,9 +187,6 @@ class Member:
             broker.owners |= dict.fromkeys(free, self)
             on_assign(self, self._named(free))
 
-    def memberid(self):
-        return str(id(self))
-
     def consumer_group_metadata(self):
         return Generation(self, self._generation)
 
@@ -285,7 +282,7 @@ class Clients:
     def reader(self, committed_only=True, wait_ms=0):
         return Reader(self, committed_only)
 
-    def member(self, client_id):
+    def member(self, client_id, on_statistics):
         self.last_member = Member(self)
         return self.last_member
 
