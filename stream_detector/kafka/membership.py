@@ -18,6 +18,7 @@ from stream_detector.kafka.topics import Topics
 
 ShardId = int | None  # a partition, or None for the whole topic
 _PREFIX = "stream-detector-"
+_SETTLED_MS = 2000
 _MISMATCHES = (KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_SESSION_TIMEOUT)
 
 
@@ -75,9 +76,9 @@ class Membership:
         self.consumer.close()
 
     def _read_statistics(self, text: str) -> None:
-        """The newer group protocol says nothing else to a member that is given nothing."""
+        """The newer protocol tells a member that is given nothing only that it is connected."""
         group = orjson.loads(text).get("cgrp", {})
-        self.joined |= (group.get("state"), group.get("join_state")) == ("up", "steady")
+        self.joined |= group.get("state") == "up" and group["stateage"] >= _SETTLED_MS
 
     def _shards(self, partitions: list[TopicPartition]) -> set[ShardId]:
         if self._by_partition:
