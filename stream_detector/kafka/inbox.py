@@ -6,7 +6,8 @@ records alone, so that a recovery which is told the vectors gets the same batche
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import reduce
+from operator import iadd, itemgetter
 
 import numpy as np
 
@@ -45,19 +46,20 @@ class Chunk:
             return chunks[0]
         none = np.empty(0, np.int64)
         return Chunk(
-            list(chain.from_iterable(chunk.values for chunk in chunks)),
-            list(chain.from_iterable(chunk.keys for chunk in chunks)),
+            reduce(iadd, (chunk.values for chunk in chunks), []),
+            reduce(iadd, (chunk.keys for chunk in chunks), []),
             np.concatenate([none, *(chunk.partitions for chunk in chunks)]),
             np.concatenate([none, *(chunk.offsets for chunk in chunks)]),
             np.concatenate([none, *(chunk.timestamps for chunk in chunks)]),
         )
 
     def reordered(self, order: Ints) -> "Chunk":
-        positions = order.tolist()
-        values, keys = self.values, self.keys
+        if len(order) < 2:
+            return self
+        pick = itemgetter(*order.tolist())
         return Chunk(
-            [values[i] for i in positions],
-            [keys[i] for i in positions] if keys else [],
+            list(pick(self.values)),
+            list(pick(self.keys)) if self.keys else [],
             *(array[order] for array in (self.partitions, self.offsets, self.timestamps)),
         )
 
