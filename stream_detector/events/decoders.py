@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.config.registry import RegistrySettings
-from stream_detector.events.extract import wanted_fields
+from stream_detector.events.extract import numeric_fields, wanted_fields
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.extras import require
 from stream_detector.events.table import Decoder
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decoder:
-    source, fields = settings.input, [*wanted_fields(settings), *extra_fields]
+    extra = list(extra_fields)
+    source, fields = settings.input, [*wanted_fields(settings), *extra]
     if source.registry is None:
-        return JsonDecoder(fields)
+        return JsonDecoder(fields, numeric_fields(settings).difference(extra))
     return _registry_decoder(source.registry, source.format, fields)
 
 

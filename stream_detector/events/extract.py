@@ -40,6 +40,15 @@ def wanted_fields(settings: Settings) -> dict[str, str]:
     return fields
 
 
+def numeric_fields(settings: Settings) -> set[str]:
+    """The wanted fields that are never read as text or as a time."""
+    source, measures = settings.input, settings.measures
+    conditions = [*source.where, *(condition for m in measures for condition in m.where)]
+    counted = [m.field for m in measures if m.aggregate == "count"]
+    otherwise = {*source.key, source.time, *counted, *(each.field for each in conditions)}
+    return {m.field for m in measures if m.field and m.field not in otherwise}
+
+
 class Extractor:
     def __init__(self, settings: Settings) -> None:
         self._input = settings.input

@@ -3,33 +3,39 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
+from math import nan
 from operator import iadd
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import astuple
 
+from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Fault, Reason
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _NOT_FOR_A_STRUCT = re.compile(r'[\\"\x00-\x1f]')  # msgspec refuses these in a member's name
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_VALUES_AT_ONCE, _LEAST_RECORDS_AT_ONCE = 8192, 256
 
 
 class _Shape:
     """The wanted part of one object. The path a.b is the member "a.b", or "b" within "a"."""
 
-    def __init__(self, paths: Iterable[str], in_dict: bool = False) -> None:
-        self.leaves = sorted(set(paths))
-        below: dict[str, list[str]] = defaultdict(list)
-        for path in self.leaves:
+    def __init__(self, paths: Mapping[str, object], in_dict: bool = False) -> None:
+        """`paths` has, for each, what stands in when it is absent: None or NaN."""
+        self.leaves = paths
+        below: dict[str, dict[str, object]] = defaultdict(dict)
+        for path, absent in paths.items():
             for dot in re.finditer(r"\.", path):
-                below[path[: dot.start()]].append(path[dot.end() :])
-        self.members = members = sorted({*self.leaves, *below})
+                below[path[: dot.start()]][path[dot.end() :]] = absent
+        # msgspec tries members in this order, and settings tend to name them as events do.
+        self.members = members = list(dict.fromkeys([*paths, *below]))
         in_dict = in_dict or any(map(_NOT_FOR_A_STRUCT.search, members))
         self.children = {name: _Shape(rest, in_dict) for name, rest in below.items()}
         self.type: Any = dict if in_dict else self._struct()
@@ -41,14 +47,17 @@ class _Shape:
         types = {name: child.type | other for name, child in self.children.items()}
         return msgspec.defstruct(
             "Event",
-            [(f"m{i}", types.get(name, Any), None) for i, name in enumerate(self.members)],
+            [
+                (f"m{i}", types.get(name, Any), self.leaves.get(name))
+                for i, name in enumerate(self.members)
+            ],
             rename={f"m{i}": name for i, name in enumerate(self.members)},
             gc=False,
         )
 
     def columns(self, objects: Sequence[Any]) -> dict[str, Sequence[Any]]:
-        flat: list[Any] = reduce(iadd, map(self._values, objects), [])
-        members = {name: flat[i :: len(self.members)] for i, name in enumerate(self.members)}
+        transposed = zip(*map(self._values, objects), strict=False)
+        members = dict(zip(self.members, transposed, strict=True))
         columns: dict[str, Sequence[Any]] = {path: members[path] for path in self.leaves}
         for name, child in self.children.items():
             wanted, blank = child.type, child.blank
@@ -61,15 +70,22 @@ class _Shape:
 
 
 def _first_present(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
-    if first[0] is None and first.count(None) == len(first):
+    absent = first[0]
+    if (absent is None or absent is nan) and first.count(absent) == len(first):
         return second
-    return [b if a is None else a for a, b in zip(first, second, strict=True)]
+    return [b if a is None or a is nan else a for a, b in zip(first, second, strict=True)]
+
+
+def _join(parts: list[Column]) -> Column:
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return reduce(iadd, (p.tolist() if isinstance(p, np.ndarray) else p for p in parts), [])
 
 
 @dataclass(slots=True)
 class JsonTable:
     values: Sequence[bytes]
-    columns: dict[str, Sequence[Any]]
+    columns: dict[str, Column]
     faults: dict[int, Fault]
     empty: list[int]
     standardised: dict[int, bytes] = field(default_factory=dict)
@@ -90,38 +106,51 @@ class JsonTable:
 class JsonDecoder:
     """Reads `fields`, which are dotted paths, from records that each hold one JSON object."""
 
-    def __init__(self, fields: Iterable[str]) -> None:
-        self._shape = _Shape(fields)
+    def __init__(self, fields: Iterable[str], numeric: Collection[str] = ()) -> None:
+        """The `numeric` fields are wanted only as numbers, so their columns may be floats."""
+        self._numeric = frozenset(numeric)
+        self._shape = _Shape({name: nan if name in numeric else None for name in fields})
         self._decode = msgspec.json.Decoder(self._shape.type).decode
+        self._at_once = max(
+            _LEAST_RECORDS_AT_ONCE, _VALUES_AT_ONCE // (len(self._shape.leaves) + 1)
+        )
 
     def decode(self, values: Sequence[bytes]) -> JsonTable:
-        faults = _past_limits(values)
-        empty: list[int] = []
+        table = JsonTable(values, {}, {}, [])
+        parts: dict[str, list[Column]] = {name: [] for name in self._shape.leaves}
+        # A little at a time, so that each number's object is freed while it is still in the cache.
+        for start in range(0, len(values), self._at_once):
+            objects = self._objects(values[start : start + self._at_once], start, table)
+            for name, column in self._shape.columns(objects).items():
+                numbers, others = to_numbers(column) if name in self._numeric else (column, [])
+                parts[name].append(column if others else numbers)
+        table.columns = {name: _join(each) for name, each in parts.items()}
+        return table
+
+    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
+        return keys
+
+    def _objects(self, values: Sequence[bytes], start: int, table: JsonTable) -> list[Any]:
+        """An object for each of the table's records from `start`. Notes those that fail."""
+        if refused := _past_limits(values):
+            table.faults |= {start + i: fault for i, fault in refused.items()}
+            values = [b"{}" if i in refused else value for i, value in enumerate(values)]
         objects: list[Any] = []
-        standardised: dict[int, bytes] = {}
-        unread = iter(
-            [b"{}" if i in faults else v for i, v in enumerate(values)] if faults else values
-        )
+        unread = iter(values)
         while len(objects) < len(values):
             try:
                 objects.extend(map(self._decode, unread))  # keeps what came before a failure
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                position = len(objects)
-                result = self._second_look(values[position], error)
+                position, found = start + len(objects), self._shape.blank
+                result = self._second_look(values[len(objects)], error)
                 if result is None:
-                    empty.append(position)
+                    table.empty.append(position)
                 elif isinstance(result, Fault):
-                    faults[position] = result
+                    table.faults[position] = result
                 else:
-                    standardised[position] = result
-                mended = position in standardised
-                objects.append(
-                    self._decode(standardised[position]) if mended else self._shape.blank
-                )
-        return JsonTable(values, self._shape.columns(objects), faults, empty, standardised)
-
-    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
-        return keys
+                    table.standardised[position], found = result, self._decode(result)
+                objects.append(found)
+        return objects
 
     def _second_look(self, value: bytes, error: Exception) -> bytes | Fault | None:
         """JSON that can be decoded after all, a fault, or None for an empty record."""

@@ -1,7 +1,7 @@
 """A rejected record, as it goes to the dead letters: its own bytes, with headers that say why."""
 
 from stream_detector.events.table import Fault
-from stream_detector.kafka.inbox import Chunk
+from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.outbox import Outgoing
 from stream_detector.pipeline import TopicSource
 

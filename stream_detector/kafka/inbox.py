@@ -4,15 +4,14 @@ A batch is the records between two vectors of offsets. Its order is worked out f
 records alone, so that a recovery which is told the vectors gets the same batches again.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
-from operator import iadd, itemgetter
+from array import array
+from bisect import bisect_left
+from operator import itemgetter
 
 import numpy as np
 
 from stream_detector.arrays import Ints
-from stream_detector.events.table import Decoder, Records
+from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import Offsets
 
 BATCH_RECORDS = 16_384
@@ -21,52 +20,7 @@ _LEAST_BUFFER_BYTES = 4 << 20  # for one partition: a few fetches
 _BYTES_PER_RECORD = 64
 # A wrong timestamp is seen for what it is only once this many records have followed it.
 _LOOKAHEAD = 2
-
-
-@dataclass(slots=True)
-class Chunk:
-    """Kafka records, as columns."""
-
-    values: list[bytes]
-    keys: list[bytes | None]  # empty unless the settings use them
-    partitions: Ints
-    offsets: Ints
-    timestamps: Ints  # in milliseconds; negative for none
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, part: slice) -> "Chunk":
-        arrays = self.partitions[part], self.offsets[part], self.timestamps[part]
-        return Chunk(self.values[part], self.keys[part], *arrays)
-
-    @staticmethod
-    def join(chunks: Sequence["Chunk"]) -> "Chunk":
-        if len(chunks) == 1:
-            return chunks[0]
-        none = np.empty(0, np.int64)
-        return Chunk(
-            reduce(iadd, (chunk.values for chunk in chunks), []),
-            reduce(iadd, (chunk.keys for chunk in chunks), []),
-            np.concatenate([none, *(chunk.partitions for chunk in chunks)]),
-            np.concatenate([none, *(chunk.offsets for chunk in chunks)]),
-            np.concatenate([none, *(chunk.timestamps for chunk in chunks)]),
-        )
-
-    def reordered(self, order: Ints) -> "Chunk":
-        if len(order) < 2:
-            return self
-        pick = itemgetter(*order.tolist())
-        return Chunk(
-            list(pick(self.values)),
-            list(pick(self.keys)) if self.keys else [],
-            *(array[order] for array in (self.partitions, self.offsets, self.timestamps)),
-        )
-
-    def decode(self, decoder: Decoder) -> Records:
-        seconds = np.where(self.timestamps < 0, np.nan, self.timestamps / 1000)
-        keys = decoder.decode_keys(self.keys) if self.keys else None
-        return Records(decoder.decode(self.values), self.partitions, self.offsets, seconds, keys)
+_NONE = np.empty(0, np.int64)
 
 
 class Lane:
@@ -76,32 +30,39 @@ class Lane:
         self.position = offset  # all before it has been taken
         self.fetched = offset
         self.caught_up = False
-        self.held = Chunk.join([])
+        self.values: list[bytes] = []
+        self.keys: list[bytes | None] = []
+        self.offsets, self._timestamps = array("q"), array("q")
         self._record_bytes = 0
 
-    @property
-    def bytes(self) -> int:
-        return len(self.held) * self._record_bytes
+    def __len__(self) -> int:
+        return len(self.values)
 
-    def add(self, chunk: Chunk) -> None:
-        sample = chunk.values[:: 1 + len(chunk) // 16]
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        return len(self) * self._record_bytes
+
+    def add(
+        self, values: list[bytes], keys: list[bytes | None], offsets: Ints, timestamps: Ints
+    ) -> None:
+        sample = values[:: 1 + len(values) // 16]
         self._record_bytes = _BYTES_PER_RECORD + sum(map(len, sample)) // len(sample)
-        held = self.held
-        held.values += chunk.values
-        held.keys += chunk.keys
-        held.partitions = np.concatenate([held.partitions, chunk.partitions])
-        held.offsets = np.concatenate([held.offsets, chunk.offsets])
-        held.timestamps = np.concatenate([held.timestamps, chunk.timestamps])
-        self.fetched = int(chunk.offsets[-1]) + 1
+        self.values += values
+        self.keys += keys
+        self.offsets.frombytes(offsets.tobytes())
+        self._timestamps.frombytes(timestamps.tobytes())
+        self.fetched = self.offsets[-1] + 1
 
     def count_before(self, end: int) -> int:
-        return int(self.held.offsets.searchsorted(end))
+        return bisect_left(self.offsets, end)
+
+    def timestamps(self, count: int) -> Ints:
+        return np.frombuffer(self._timestamps[:count], np.int64)
 
     def drop_before(self, end: int) -> None:
-        held, count = self.held, self.count_before(end)
-        del held.values[:count], held.keys[:count]
-        held.partitions, held.offsets = held.partitions[count:], held.offsets[count:]
-        held.timestamps = held.timestamps[count:]
+        count = self.count_before(end)
+        del self.values[:count], self.keys[:count], self.offsets[:count], self._timestamps[:count]
         self.position = max(self.position, end)
 
 
@@ -119,14 +80,20 @@ class Inbox:
     def drained(self) -> bool:
         return all(lane.caught_up and lane.position >= lane.fetched for lane in self.lanes.values())
 
+    @property
+    def hungry(self) -> bool:
+        """Whether the next batch would be larger for fetching more."""
+        share = self._share_of_batch()
+        return any(len(lane) <= share and not lane.caught_up for lane in self.lanes.values())
+
     def reached(self, offsets: Offsets) -> bool:
         return all(lane.position >= offsets.get(p, 0) for p, lane in self.lanes.items())
 
     def wants(self, partition: int, fetching: bool) -> bool:
         """Whether to fetch more. A full lane stays stopped until it is half empty."""
         lane = self.lanes[partition]
-        needed = len(lane.held) <= _LOOKAHEAD or lane.fetched < self._awaited.get(partition, 0)
-        return needed or lane.bytes < (self._budget if fetching else self._budget // 2)
+        needed = len(lane) <= _LOOKAHEAD or lane.fetched < self._awaited.get(partition, 0)
+        return needed or lane.size < (self._budget if fetching else self._budget // 2)
 
     def holds(self, ends: Offsets) -> bool:
         """Whether all before `ends` has been fetched. If not, it will be."""
@@ -135,8 +102,7 @@ class Inbox:
 
     def next_ends(self, limits: Offsets | None = None) -> Offsets:
         """Where the next batch should end, for each partition that would move."""
-        look = max(64, BATCH_RECORDS // max(1, sum(bool(x.held) for x in self.lanes.values())))
-        merging = len(self.lanes) > 1
+        look, merging = self._share_of_batch(), len(self.lanes) > 1
         seen: dict[int, tuple[Ints, int]] = {}
         horizon: tuple[int, int] | None = None
         for partition, lane in self.lanes.items():
@@ -144,8 +110,8 @@ class Inbox:
             complete = lane.caught_up if limits is None else stop == limits[partition]
             count = lane.count_before(stop)
             if count > look:
-                count, stop, complete = look, int(lane.held.offsets[look]), False
-            ranks = _merge_ranks(lane.held.timestamps[:count])
+                count, stop, complete = look, lane.offsets[look], False
+            ranks = _merge_ranks(lane.timestamps(count)) if merging else _NONE
             seen[partition] = ranks, stop
             if merging and not complete:
                 if count <= _LOOKAHEAD:
@@ -157,24 +123,37 @@ class Inbox:
             lane = self.lanes[partition]
             if horizon and len(ranks):
                 count = int(ranks.searchsorted(horizon[0] + (partition <= horizon[1])))
-                stop = int(lane.held.offsets[count]) if count < len(ranks) else stop
+                stop = lane.offsets[count] if count < len(ranks) else stop
             if stop > lane.position:
                 ends[partition] = stop
         return ends
 
     def batch(self, ends: Offsets) -> Chunk:
         """The records before `ends`, merged by timestamp. They stay here until `advance`."""
-        lanes = [(self.lanes[partition], end) for partition, end in sorted(ends.items())]
-        parts = [lane.held[: lane.count_before(end)] for lane, end in lanes]
-        chunk = Chunk.join(parts)
-        if len(parts) < 2:
-            return chunk
-        ranks = np.concatenate([_merge_ranks(part.timestamps) for part in parts])
-        return chunk.reordered(ranks.argsort(kind="stable"))
+        counts = {p: self.lanes[p].count_before(end) for p, end in sorted(ends.items())}
+        values: list[bytes] = []
+        keys: list[bytes | None] = []
+        offsets, stamps = array("q"), [_NONE]
+        for partition, count in counts.items():
+            lane = self.lanes[partition]
+            values += lane.values[:count]
+            keys += lane.keys[:count]
+            offsets += lane.offsets[:count]
+            stamps.append(lane.timestamps(count))
+        partitions = np.array([*counts], np.int64).repeat([*counts.values()])
+        arrays = partitions, np.frombuffer(offsets, np.int64), np.concatenate(stamps)
+        if sum(map(bool, counts.values())) < 2:
+            return Chunk(values, keys, *arrays)
+        order = np.concatenate([_merge_ranks(each) for each in stamps]).argsort(kind="stable")
+        pick = itemgetter(*order.tolist())
+        return Chunk(pick(values), pick(keys) if keys else [], *(each[order] for each in arrays))
 
     def advance(self, ends: Offsets) -> None:
         for partition, end in ends.items():
             self.lanes[partition].drop_before(end)
+
+    def _share_of_batch(self) -> int:
+        return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.lanes.values()))))
 
 
 def _merge_ranks(timestamps: Ints) -> Ints:

@@ -2,8 +2,8 @@
 
 import logging
 import struct
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from stream_detector.errors import TryAgainError
 from stream_detector.events.extract import wanted_fields
 from stream_detector.kafka.cluster import Cluster
 from stream_detector.kafka.failures import attempt, failure
-from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox, Lane
 
 log = logging.getLogger(__name__)
 
-_RECORDS_AT_ONCE = 16_384
+# Few enough that their messages are made, read and freed within the processor's cache.
+_RECORDS_AT_ONCE = 1024
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
@@ -34,11 +35,25 @@ class Reader:
         self._consumer = cluster.clients.reader()
         self._fetching: dict[int, Inbox] = {}
 
-    def fetch(self, inboxes: Iterable[Inbox], timeout: float, most: int = _RECORDS_AT_ONCE) -> int:
-        """Wait up to `timeout` for `most` records. Returns how many records and notices came."""
+    def fetch(self, inboxes: Sequence[Inbox], timeout: float, most: int = BATCH_RECORDS) -> int:
+        """Take up to `most` records, waiting only for the first few. Returns how many came.
+
+        What no batch needs yet is left with the client, where it costs nothing.
+        """
         with attempt(f'read "{self._topic}"'):
             self._follow(inboxes)
-            messages: list[Any] = self._consumer.consume(most, timeout)
+            asked = min(most, _RECORDS_AT_ONCE)
+            total = count = self._take(asked, timeout)
+            while count == asked and total < most and any(inbox.hungry for inbox in inboxes):
+                count = self._take(asked, 0)
+                total += count
+        return total
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _take(self, most: int, timeout: float) -> int:
+        messages: list[Any] = self._consumer.consume(most, timeout)
         if not messages:
             return 0
         stamps, start = _integers([message.timestamp()[1] for message in messages]), 0
@@ -49,9 +64,6 @@ class Reader:
                 start = position + 1
         self._deliver(messages[start:] if start else messages, stamps[start:])
         return len(messages)
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def _follow(self, inboxes: Iterable[Inbox]) -> None:
         fetching = self._fetching
@@ -81,30 +93,29 @@ class Reader:
             lane.caught_up = False
 
     def _deliver(self, messages: list[Any], stamps: Ints) -> None:
-        partitions = _integers([message.partition() for message in messages])
-        starts = np.flatnonzero(np.diff(partitions, prepend=-1)).tolist()
-        for start, end in pairwise([*starts, len(messages)]):
-            run = messages[start:end] if len(starts) > 1 else messages
-            first, last = run[0].offset(), run[-1].offset()
-            gapless = last - first == len(run) - 1
-            offsets = (
-                np.arange(first, last + 1) if gapless else _integers([m.offset() for m in run])
-            )
-            values = [message.value() or b"" for message in run]
-            keys = [message.key() for message in run] if self._with_keys else []
-            self._add(Chunk(values, keys, partitions[start:end], offsets, stamps[start:end]))
-
-    def _add(self, chunk: Chunk) -> None:
-        partition = int(chunk.partitions[0])
-        if inbox := self._fetching.get(partition):
+        end = 0
+        for partition, same in groupby(messages, type(messages[0]).partition) if messages else ():
+            run = list(same)
+            end += len(run)
+            if not (inbox := self._fetching.get(partition)):
+                continue
             lane = inbox.lanes[partition]
             # What was fetched before a stop may come again after it.
-            repeated = int(chunk.offsets.searchsorted(lane.fetched))
-            if repeated < len(chunk):
-                lane.add(chunk[repeated:] if repeated else chunk)
-                known = TopicPartition(self._topic, partition)
-                _, high = self._consumer.get_watermark_offsets(known, cached=True)
-                lane.caught_up = 0 <= high <= lane.fetched
+            if run[0].offset() < lane.fetched:
+                run = [message for message in run if message.offset() >= lane.fetched]
+            if run:
+                self._add(partition, lane, run, stamps[end - len(run) : end])
+
+    def _add(self, partition: int, lane: Lane, run: list[Any], stamps: Ints) -> None:
+        first, last = run[0].offset(), run[-1].offset()
+        gapless = last - first == len(run) - 1
+        offsets = np.arange(first, last + 1) if gapless else _integers([m.offset() for m in run])
+        values = [message.value() or b"" for message in run]
+        keys = [message.key() for message in run] if self._with_keys else []
+        lane.add(values, keys, offsets, stamps)
+        known = TopicPartition(self._topic, partition)
+        _, high = self._consumer.get_watermark_offsets(known, cached=True)
+        lane.caught_up = 0 <= high <= lane.fetched
 
     def _handle(self, message: Any) -> None:
         error, partition = message.error(), message.partition()

@@ -10,8 +10,9 @@ from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Decoder, Records
+from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import TIMEOUT, Cluster, Offsets
-from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.inbox import Inbox
 from stream_detector.kafka.journal import Step
 from stream_detector.kafka.reader import Reader
 

@@ -9,10 +9,11 @@ from functools import partial
 from stream_detector.config import Settings, Threshold
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.table import Decoder
+from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import Cluster, Offsets
 from stream_detector.kafka.control import StartRecord
 from stream_detector.kafka.dead_letters import dead_letter
-from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.inbox import Inbox
 from stream_detector.kafka.journal import Step
 from stream_detector.kafka.keeper import Keeper
 from stream_detector.kafka.outbox import Outgoing

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.kafka import inbox as inbox_module
-from stream_detector.kafka.inbox import Chunk, Inbox
+from stream_detector.kafka.inbox import Inbox
 
 
 def merged(partitions, random):
@@ -14,15 +14,7 @@ def merged(partitions, random):
         lane, stamps = inbox.lanes[partition], partitions[partition]
         offsets = np.arange(lane.fetched, min(len(stamps), lane.fetched + random.randint(1, 9)))
         if len(offsets):
-            lane.add(
-                Chunk(
-                    [b""] * len(offsets),
-                    [],
-                    0 * offsets + partition,
-                    offsets,
-                    np.array(stamps)[offsets],
-                )
-            )
+            lane.add([b""] * len(offsets), [], offsets, np.array(stamps)[offsets])
         lane.caught_up = lane.fetched == len(stamps)
         ends = inbox.next_ends()
         taken += inbox.batch(ends).timestamps.tolist()
@@ -49,7 +41,7 @@ def test_one_wrong_timestamp_does_not_starve_its_partition(wrong, random):
 def test_a_partition_that_runs_far_ahead_is_no_longer_fetched():
     inbox, count = Inbox({0: 0, 1: 0}), inbox_module.BUFFER_BYTES // 2000
     offsets = np.arange(count)
-    inbox.lanes[0].add(Chunk([b"x" * 1000] * count, [], 0 * offsets, offsets, offsets))
+    inbox.lanes[0].add([b"x" * 1000] * count, [], offsets, offsets)
     assert (inbox.wants(0, fetching=True), inbox.wants(1, fetching=True)) == (False, True)
     assert not inbox.holds({0: count + 1})
     assert inbox.wants(0, fetching=False)

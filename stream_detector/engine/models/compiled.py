@@ -10,11 +10,14 @@ from typing import Any, cast
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from stream_detector.engine.kernel import Function, kernel
 
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
+_CACHE_LINE = 64
+_MOST_PREFETCHED = 512  # bytes; the processor follows a longer row by itself
 _OPTIONS = {
     "_nrt": False,
     "error_model": "numpy",
@@ -44,19 +47,26 @@ def vector_step(function: Function) -> Function:
     return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **options)(function))
 
 
-def _prefetch(typing_context: Any, record: Any, offset: Any) -> Any:
-    """Ask the processor to start fetching a record's memory at this many bytes into it."""
+def _prefetch(typing_context: Any, place: Any, offset: Any) -> Any:
+    """Ask the processor to start fetching memory, this many bytes into a record or an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, word = (
-            builder.gep(arguments[0], [arguments[1].type(0), arguments[1]]),
-            ir.IntType(32),
-        )
+        start, word = arguments[0], ir.IntType(32)
+        if isinstance(place, types.Array):
+            start = context.make_array(place)(context, builder, start).data
+        address = builder.gep(builder.bitcast(start, ir.IntType(8).as_pointer()), arguments[1:])
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, keep, as data
 
-    return types.void(record, types.int64), generate
+    return types.void(place, types.int64), generate
 
 
-prefetch: Callable[[Record, int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
+
+
+@hot_step
+def prefetch_row(array: NDArray[Any], row: int) -> None:
+    size = array.strides[0]
+    for offset in range(0, min(size, _MOST_PREFETCHED) + _CACHE_LINE - 1, _CACHE_LINE):
+        prefetch(array, row * size + offset)

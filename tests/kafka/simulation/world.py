@@ -13,7 +13,6 @@ from confluent_kafka import KafkaError
 from stream_detector.config import build_settings
 from stream_detector.errors import TryAgainError
 from stream_detector.events.decoders import make_decoder
-from stream_detector.kafka.inbox import Chunk
 from stream_detector.kafka.loop import Loop
 from stream_detector.kafka.shard import Shard
 from stream_detector.kafka.thresholds import ThresholdRecord
@@ -245,8 +244,9 @@ class World:
 
     def scored(self):
         """The partition and offset of each record in a committed batch."""
-        chunk = Chunk.join([step[0] for steps in self.committed_steps.values() for step in steps])
-        return sorted(np.column_stack([chunk.partitions, chunk.offsets]).tolist())
+        chunks = [step[0] for steps in self.committed_steps.values() for step in steps]
+        places = (np.column_stack([chunk.partitions, chunk.offsets]).tolist() for chunk in chunks)
+        return sorted(place for each in places for place in each)
 
     def undisturbed_alerts(self):
         decoder, alerts = make_decoder(self.settings), []

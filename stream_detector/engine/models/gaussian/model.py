@@ -18,7 +18,7 @@ from stream_detector.engine.models.base import (
     report,
     run,
 )
-from stream_detector.engine.models.compiled import loop
+from stream_detector.engine.models.compiled import loop, prefetch_row
 from stream_detector.engine.models.factor import factor_size
 from stream_detector.engine.models.gaussian.learning import clipping, learn, restart
 from stream_detector.engine.models.gaussian.scoring import (
@@ -40,6 +40,8 @@ from stream_detector.engine.models.gaussian.state import (
 )
 from stream_detector.engine.models.pace import follow_episode, retention
 from stream_detector.engine.scores import Explain, Learning, Scores
+
+_FETCHED_AHEAD = 3  # events; with many keys, waiting for memory would cost more than the sums
 
 
 class GaussianModel:
@@ -83,6 +85,10 @@ def _update(
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
+        soon = batch.rows[min(i + _FETCHED_AHEAD, len(batch.rows) - 1)]
+        prefetch_row(keys, soon)
+        prefetch_row(features, soon)
+        prefetch_row(factors, soon)
         model = Gaussian(keys[row], features[row], factors[row], debts[row])
         status = standing(rules, model, x)
         warm = status == SCORED
