@@ -24,8 +24,9 @@ app = App(
 
     To try it, then to use it:
       stream-detector demo
-      stream-detector replay history.csv --key host --features latency_ms,cpu
-      stream-detector run --topic checkout --key host --features latency_ms,cpu
+      stream-detector init --brokers localhost:9092 --topic checkout
+      stream-detector replay --report report.html
+      stream-detector run
     """,
     help_format="plaintext",
     result_action="return_value",

@@ -29,7 +29,7 @@ def demo(
 ) -> None:
     """See the live loop catch faults, on a Kafka cluster inside this process.
 
-    Examples:
+    For example:
       stream-detector demo
       stream-detector demo pump.csv --time datetime --features Current,Pressure
 
@@ -40,7 +40,7 @@ def demo(
     seconds
         How long the fleet's story takes (12 by default), or when to stop a file.
     """
-    from stream_detector.config.load import assign, load_tree
+    from stream_detector.config.load import apply_overrides, load_tree
     from stream_detector.demo import plot
     from stream_detector.demo.stage import Stage
 
@@ -52,8 +52,7 @@ def demo(
         return
     # The fleet has its own fields, so a detector.toml that lies about is not for it.
     tree = load_tree(options.config)[0] if options.config else {}
-    for name, value in [*plot.SETTINGS.items(), *options.overrides()]:
-        assign(tree, name, value)
+    apply_overrides(tree, [*plot.SETTINGS.items(), *options.overrides()])
     stage, story = Stage(tree, "settings"), plot.Plot()
     features = ", ".join(stage.settings.input.features)
     print(f"{len(story.fleet.hosts)} hosts report {features} every 10 s, sped up.")

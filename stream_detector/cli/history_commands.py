@@ -7,16 +7,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.options import NO_OPTIONS, Files, Output, SettingsOptions, Since
 from stream_detector.errors import UserError
-
-Output = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
-Files = Annotated[
-    tuple[Path, ...],
-    Parameter(consume_multiple=False, negative=(), show_default=False, allow_leading_hyphen=True),
-]
-Since = Annotated[str | None, Parameter(name="--from")]
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
 def register(app: App) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.options import NO_OPTIONS, Flag, SettingsOptions
 from stream_detector.cli.progress import progress_bar
 from stream_detector.errors import UserError
 
@@ -24,7 +24,7 @@ def init(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)] = _USUAL_OUTPUT,
-    force: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+    force: Flag = False,
     options: SettingsOptions = NO_OPTIONS,
 ) -> None:
     """Look at a file or a topic, and write settings that suit it.
@@ -67,8 +67,10 @@ def init(
     with open_output(output) as written:
         written.write(draft.toml().encode())
     chosen = "" if output == _USUAL_OUTPUT else f" -c {shlex.quote(str(output))}"
-    command = f"replay {shlex.quote(str(file))}" if file else "run"
-    ending = [f"Wrote {output}. Next: stream-detector {command}{chosen}"]
+    source = f" {shlex.quote(str(file))}" if file else ""
+    ending = [f"Wrote {output}. Next:"]
+    ending += [f"  stream-detector replay{source}{chosen} --report report.html"]
+    ending += [f"  stream-detector run{chosen}"] * bool(reaching.input.topic)
     report = [draft.heading[:1], list(draft.reasons()), draft.notes, trials, outlook]
     report += [] if output == STANDARD_STREAM else [ending]
     text = "\n\n".join("\n".join(map(printable, part)) for part in report if part)

@@ -53,6 +53,7 @@ def inspect_key(
 def _inspect_live(topic: Stretch, settings: Settings, inspector: Inspector) -> str:
     for partition in range(topic.partitions) if settings.input.by_partition else [None]:
         shard = LiveShard(topic, settings, partition)
+        resumed = len(shard.pipeline.engine.table) > 0
         for records in shard.learned():
             inspector.glance(records)
         for step, mode in shard.since():
@@ -62,4 +63,4 @@ def _inspect_live(topic: Stretch, settings: Settings, inspector: Inspector) -> s
     remarks = [] if topic.cluster.members() else ["No copy of the detector is running."]
     if shard.lag:
         remarks.append(f"This includes {count(shard.lag, 'record')} that it has not committed yet.")
-    return inspector.text(shard.pipeline.engine, remarks)
+    return inspector.text(shard.pipeline.engine, remarks, resumed)

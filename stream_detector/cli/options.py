@@ -1,4 +1,4 @@
-"""The options that every command takes."""
+"""The options that commands share."""
 
 import os
 from dataclasses import dataclass
@@ -9,6 +9,14 @@ from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
+
+Output = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
+Files = Annotated[
+    tuple[Path, ...],
+    Parameter(consume_multiple=False, negative=(), show_default=False, allow_leading_hyphen=True),
+]
+Since = Annotated[str | None, Parameter(name="--from")]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 _SHORTHANDS = {
     "brokers": "kafka.brokers",
@@ -39,7 +47,7 @@ class SettingsOptions:
     features: str | None = None
     """Fields to watch, comma-separated."""
     model: str | None = None
-    """The kind of model."""
+    """multivariate, independent, mixture or one-class."""
     epsilon: str | None = None
     """Alert when p(x) is below this."""
 

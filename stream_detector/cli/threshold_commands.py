@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import App
 
-from stream_detector.cli.history_commands import Flag
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.options import NO_OPTIONS, Flag, SettingsOptions
 from stream_detector.cli.progress import warn
 from stream_detector.errors import UserError
 
@@ -29,7 +28,7 @@ def register(app: App) -> None:
     app.command(threshold)
 
 
-def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> None:
+def label(id: str, verdict: str, /, *, options: SettingsOptions = NO_OPTIONS) -> None:
     """Record whether an alert was right, for `tune` to learn from.
 
     For example:
@@ -39,7 +38,7 @@ def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> N
     ----------
     id
         The alert's id.
-    right
+    verdict
         true for a real anomaly, false for a false alarm, or none to take a label back.
     """
     settings = _load(options)
@@ -47,10 +46,10 @@ def label(id: str, right: str, /, *, options: SettingsOptions = NO_OPTIONS) -> N
     from stream_detector.kafka.labels import find_alert, write_label
     from stream_detector.offline.tuning.labels import parse_label
 
-    verdict = parse_label(right) if right.strip() else None
-    if verdict is None or not id.strip():
+    parsed = parse_label(verdict) if verdict.strip() else None
+    if parsed is None or not id.strip():
         raise UserError("Give an alert's id, and then true, false or none.")
-    is_right, cluster = None if math.isnan(verdict) else bool(verdict), connect(settings)
+    is_right, cluster = None if math.isnan(parsed) else bool(parsed), connect(settings)
     alert = find_alert(cluster, settings, id.strip())
     if not alert and is_right is not None:
         warn(f'None of the latest alerts in "{settings.alerts_topic}" has the id {id}.')
@@ -92,6 +91,7 @@ def set_epsilon(
         A note for `threshold show`.
     """
     from stream_detector.cli.threshold_text import in_force
+    from stream_detector.offline.tuning.cautions import too_loose, too_strict
 
     log10_epsilon = math.nan
     with suppress(InvalidOperation):
@@ -101,8 +101,11 @@ def set_epsilon(
     decisions = _decisions(options)
     if log10_epsilon >= 0 and decisions.live.on == "probability":
         raise UserError("ε is a probability, so it must be below 1, such as 1e-7.")
+    before = decisions.live
     decisions.set(log10_epsilon, signed("threshold set"), {"summary": reason} if reason else {})
     print(in_force(decisions))
+    if caution := too_loose(decisions.live) or too_strict(decisions.live, before):
+        warn(f"{caution} `threshold rollback` takes it back.")
 
 
 def rollback(*, options: SettingsOptions = NO_OPTIONS) -> None:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App
 
-from stream_detector.cli.history_commands import Files, Flag, Output, Since
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.options import NO_OPTIONS, Files, Flag, Output, SettingsOptions, Since
 from stream_detector.errors import UserError
 
 if TYPE_CHECKING:

@@ -26,8 +26,13 @@ class Entry:
 
     def lines(self) -> list[str]:
         fields = self.alert.fields
-        facts = [f"score {fields['score']:.4g}", fields["time"], self.alert.key, fields["id"]]
+        facts = [f"score {show_score(fields['score'])}", fields["time"], self.alert.key]
+        facts.append(fields["id"])
         return ["  " + "  ".join(filter(None, facts)), f"    {fields['summary']}"]
+
+
+def show_score(score: float) -> str:
+    return f"{score:,.0f}" if 1000 <= score < 1e9 else f"{score:.4g}"
 
 
 class IncidentLog:

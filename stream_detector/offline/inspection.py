@@ -17,9 +17,10 @@ from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records
 from stream_detector.events.texts import SEPARATOR, show_key, to_text
 from stream_detector.events.times import format_time
+from stream_detector.offline.incident_log import show_score
 from stream_detector.offline.probe import Belief, Probe
 from stream_detector.offline.selection import levels_of
-from stream_detector.offline.summary import columns, count, place_of, show_epsilon
+from stream_detector.offline.summary import columns, count, place_of, show_epsilon, unit_of
 from stream_detector.pipeline import Mode, Pipeline, Result
 from stream_detector.pipeline.wording import show_number
 from stream_detector.terminal import printable
@@ -43,7 +44,7 @@ class Inspector:
         self._settings, self._until = settings, math.inf if until is None else until
         parts = key.split("|", max(0, len(settings.input.key) - 1))
         self.key = SEPARATOR.join(map(to_text, parts))
-        self._unit = "window" if settings.input.window else "event"
+        self._unit = unit_of(settings)
         self._extractor = Extractor(settings)
         self._fates: Counter[str] = Counter()
         self._fate = self._reject = self._keyless_reject = ""
@@ -102,8 +103,8 @@ class Inspector:
     def knows(self, engine: Engine) -> bool:
         return self.key in engine.table.index
 
-    def text(self, engine: Engine, remarks: Sequence[str] = ()) -> str:
-        """Uses up the engine."""
+    def text(self, engine: Engine, remarks: Sequence[str] = (), resumed: bool = False) -> str:
+        """Uses up the engine. If it was `resumed` from a snapshot, earlier scores are unknown."""
         belief = None
         if self.knows(engine):
             probe = Probe(engine, self._settings)
@@ -113,7 +114,7 @@ class Inspector:
         name = show_key(self.key) or "The model"
         lines = [f"{name}: {self._verdict(engine, belief)}", *remarks]
         lines += ["", *self._table(belief)] if belief else []
-        return "\n".join(map(printable, [*lines, "", *self._facts(engine)])).rstrip()
+        return "\n".join(map(printable, [*lines, "", *self._facts(engine, resumed)])).rstrip()
 
     def _own(self, keys: Sequence[str], among: Flags) -> Ints:
         return np.flatnonzero(among & np.fromiter(map(self.key.__eq__, keys), np.bool_, len(keys)))
@@ -149,7 +150,8 @@ class Inspector:
         if incident := engine.incidents.of(engine.table.index[self.key]):
             since = f" since {format_time(incident.opened)}" * (not math.isnan(incident.opened))
             flagged = count(incident.events, f"flagged {unit}")
-            return f"alerting. An incident is open{since}: {flagged}, peak {incident.peak:.4g}."
+            peak = f"peak {show_score(incident.peak)}"
+            return f"alerting. An incident is open{since}: {flagged}, {peak}."
         if self._fate == "filtered":
             return "filtered. `where` leaves out its latest record."
         epsilon = show_epsilon(engine.threshold)
@@ -188,26 +190,28 @@ class Inspector:
             shown = ["-" if math.isnan(x) else show_number(x, step) for x in numbers]
             rows.append([name, *shown[:2], f"{shown[2]} to {shown[3]}", *shown[4:]])
         if latest and latest.flagged:  # it has fired
-            return columns([row[:4] for row in rows])
+            note = ["After a lasting shift, the ranges are for the recent average (model.smooth)."]
+            return columns([row[:4] for row in rows]) + note * bool(self._settings.model.smooth)
         held = "latest" if belief.from_latest else "usual"
         note = [f"Each feature fires with the others at their {held} values."]
         return columns(rows) + note * (len(rows) > 2)
 
-    def _facts(self, engine: Engine) -> Iterator[str]:
+    def _facts(self, engine: Engine, resumed: bool) -> Iterator[str]:
         fates = ", ".join(f"{number:,} {fate}" for fate, number in self._fates.items() if number)
-        yield f"Its records, among the {self._records:,} read: {fates or 'none'}."
+        among = f"the latest {self._records:,}" if resumed else f"the {self._records:,} read"
+        yield f"Its records, among {among}: {fates or 'none'}."
         if not math.isnan(self._time):
             yield f"The latest that was used is from {format_time(self._time)}."
         if self._reject and self._fate != "rejected":
             yield f"The latest that was rejected is at {self._reject}."
         if self._keyless_reject and not self.knows(engine):
             yield f"Records with no key were rejected, as at {self._keyless_reject}."
-        if peak := self._peak:
+        if resumed:
+            yield "For its earlier scores and incidents, use --at or `replay`."
+        elif peak := self._peak:
             when = f", at {format_time(peak.time)}" * (not math.isnan(peak.time))
-            share = f"{self._flagged:,} of its last {count(self._scored, f'scored {self._unit}')}"
-            p = f"a {engine.threshold.on} of {_power(peak.level)}"
-            yield f"Flagged: {share}."
-            yield f"The most unusual of them had {p}{when}."
+            yield f"Flagged: {self._flagged:,} of {count(self._scored, f'scored {self._unit}')}."
+            yield f"The most unusual had a {engine.threshold.on} of {_power(peak.level)}{when}."
 
 
 def _power(level: float) -> str:

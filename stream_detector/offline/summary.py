@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stream_detector.config import Threshold
+from stream_detector.config import Settings, Threshold
 from stream_detector.engine.outcome import Kind
 from stream_detector.engine.scores import Status
 from stream_detector.events.table import Reason, Records
 from stream_detector.events.times import format_time
+from stream_detector.offline.coverage import Coverage, show_days, show_rate
 from stream_detector.offline.files.records import FileRecords
 from stream_detector.offline.incident_log import IncidentLog
 from stream_detector.offline.shards import Shards
@@ -18,7 +19,6 @@ from stream_detector.pipeline.wording import eviction_warning
 from stream_detector.terminal import printable
 
 _WORST_KEPT = 200
-_DAY = 86_400.0
 
 
 class Summary:
@@ -33,6 +33,7 @@ class Summary:
         self.alerts: Counter[Kind] = Counter()
         self._examples: dict[Reason, str] = {}
         self._earliest, self._latest = np.inf, -np.inf
+        self._coverage = Coverage()
 
     def add(self, records: Records | None, result: Result) -> None:
         scored = result.scored
@@ -46,6 +47,7 @@ class Summary:
         times = scored.times[scored.codes <= Status.WARMING]
         self._earliest = np.fmin.reduce(times, initial=self._earliest)
         self._latest = np.fmax.reduce(times, initial=self._latest)
+        self._coverage.add(scored.times[scored.codes == Status.SCORED])
         for position, (reason, detail) in result.faults.items():
             self.rejected[reason] += 1
             if records and reason not in self._examples:
@@ -60,9 +62,9 @@ class Summary:
     def text(self, worst: int = 5) -> str:
         lines = [line for entry in self.log.worst(worst) for line in entry.lines()]
         title = ["", "Worst incidents, each at its worst alert:"] if lines else []
-        return "\n".join(
-            map(printable, [*self.input_facts(), *self._finding_lines(), *title, *lines])
-        )
+        alerts = [_tally("Alerts", {kind: self.alerts[kind] for kind in Kind})] * bool(self.alerts)
+        findings = [self.finding(), *alerts] if self.statuses[Status.SCORED] else alerts
+        return "\n".join(map(printable, [*self.input_facts(), *findings, *title, *lines]))
 
     def input_facts(self) -> Iterator[str]:
         settings = self.shards.settings
@@ -86,21 +88,29 @@ class Summary:
         if self.evicted:
             yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings)}"
         if self.used and not self.statuses[Status.SCORED]:
-            needed = settings.model.warmup_events(len(settings.input.features))
-            unit = "window" if settings.input.window else "event"
-            yield f"Nothing was scored: a key warms up for {count(needed, unit)} (model.warmup)."
+            yield self.finding()
 
-    def _finding_lines(self) -> Iterator[str]:
-        threshold = self.shards.threshold
+    def finding(self) -> str:
+        settings, threshold = self.shards.settings, self.shards.threshold
+        if not self.statuses[Status.SCORED]:
+            return f"Nothing was scored: {warm_up_rule(settings)}."
         epsilon = show_epsilon(threshold)
         epsilon += f" (live version {threshold.version})" if threshold.version else ""
-        unit = "window" if self.shards.settings.input.window else "event"
-        found = f"At ε = {epsilon}: {count(self.flagged, f'flagged {unit}')}"
+        found = f"At ε = {epsilon}: {count(self.flagged, f'flagged {unit_of(settings)}')}"
         found += f" in {count(self.incidents, 'incident')}"
-        days = (self._latest - self._earliest) / _DAY
-        yield found + (f" ({self.incidents / days:,.2f} a day)." if days >= 1 else ".")
-        if self.alerts:
-            yield _tally("Alerts", {kind: self.alerts[kind] for kind in Kind})
+        if days := self._coverage.days:
+            found += f" ({show_rate(self.incidents, days)} a day, over {show_days(days)} scored)"
+        return found + "."
+
+
+def unit_of(settings: Settings) -> str:
+    return "window" if settings.input.window else "event"
+
+
+def warm_up_rule(settings: Settings) -> str:
+    needed = count(settings.model.warmup_events(len(settings.input.features)), unit_of(settings))
+    season = f" and a whole season of {settings.model.season}" * bool(settings.model.season)
+    return f"a key warms up for {needed} (model.warmup){season}"
 
 
 def count(number: int, noun: str) -> str:

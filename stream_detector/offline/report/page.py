@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from stream_detector.config import Settings, Threshold
 from stream_detector.events.texts import show_key
 from stream_detector.events.times import format_time
-from stream_detector.offline.incident_log import Entry
+from stream_detector.offline.incident_log import Entry, show_score
 from stream_detector.offline.probe import Probe
 from stream_detector.offline.replay import Sink, Step, feed
 from stream_detector.offline.report.against_epsilon import LevelCounts, tuning_charts
@@ -19,12 +19,11 @@ from stream_detector.offline.report.gaussianity import check_shape
 from stream_detector.offline.report.over_time import close_up, key_charts
 from stream_detector.offline.report.tracks import RECENT, Tracks
 from stream_detector.offline.shards import Shards, Sieve
-from stream_detector.offline.summary import Summary, count, show_epsilon
+from stream_detector.offline.summary import Summary, count, show_epsilon, unit_of
 from stream_detector.offline.tuning import text
 from stream_detector.offline.tuning.labels import Labels
 from stream_detector.offline.tuning.tune import Goal, Tuning
 from stream_detector.pipeline import Mode
-from stream_detector.pipeline.wording import show_number
 from stream_detector.terminal import printable
 
 CLOSE_UPS, LISTED, KEYS, FEATURES, SHAPES = 6, 100, 8, 8, 36
@@ -72,6 +71,7 @@ def make_report(
         .render(
             name=history.name,
             settings=settings,
+            unit=unit_of(settings),
             threshold=threshold,
             summary=summary,
             incidents=[_incident(entry, settings, tracks, keys) for entry in worst],
@@ -130,9 +130,7 @@ def _incident(entry: Entry, settings: Settings, tracks: Tracks, keys: list[str])
         "key": entry.alert.key,
         "anchor": keys.index(key) if key in keys else None,
         "opened": f"{format_time(entry.opened) or '':.19}".replace("T", " "),
-        "score": show_number(fields["score"], 1)
-        if fields["score"] < 1e6
-        else f"{fields['score']:.3g}",
+        "score": show_score(fields["score"]),
         "events": entry.events,
         "summary": fields["summary"],
         "chart": rows and close_up(rows, settings.input.features[j], j, len(tracks.close_ups) == 1),
@@ -164,6 +162,7 @@ def _key(
 def _tuning(tuning: Tuning) -> dict[str, Any]:
     return {
         "verdict": text.verdict(tuning),
+        "cautions": text.cautions(tuning),
         "table": text.table(tuning),
         "remarks": list(text.remarks(tuning)),
         "charts": tuning_charts(tuning),

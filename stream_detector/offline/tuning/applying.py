@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from stream_detector.errors import UserError
 from stream_detector.offline.summary import show_epsilon
+from stream_detector.offline.tuning.by_rate import RateTuning
 from stream_detector.offline.tuning.tune import Tuning
 
 
@@ -19,6 +20,8 @@ def worth_applying(tuning: Tuning, rolled_back: Iterable[float | None], force: b
         return False
     if tuning.worse:
         why = f"does worse than today's{' on the held-out part' * bool(tuning.holdout)}"
+    elif isinstance(tuning, RateTuning) and tuning.rash:
+        why = "is far stricter than today's, and rests on too few incidents"
     elif chosen.log10_epsilon in rolled_back:
         why = "was rolled back before"
     else:

@@ -11,10 +11,14 @@ from stream_detector.arrays import Flags
 from stream_detector.config import Threshold
 from stream_detector.config.values import parse_duration
 from stream_detector.errors import UserError
+from stream_detector.offline.coverage import DAY, Coverage, show_days, show_rate
 from stream_detector.offline.selection import Alarms, lowest_bar, middle
+from stream_detector.offline.summary import count
+from stream_detector.offline.tuning.cautions import is_drastic, too_loose, too_strict
 from stream_detector.offline.tuning.trace import Trace
 
-DAY = 86_400.0
+_ENOUGH = 10  # incidents, to know a rate within a factor of two
+_PIECE = 1 << 16
 _UNITS = {
     "sec": "s",
     "second": "s",
@@ -78,6 +82,21 @@ class RateTuning:
     def changes_nothing(self) -> bool:
         return all(p.opened(self.chosen) == p.opened(self.current) for p in (self.fit, self.trial))
 
+    @property
+    def rash(self) -> bool:
+        """Far stricter than today's ε, on the word of a few incidents that may all be faults."""
+        return self.fit.opened(self.chosen) < _ENOUGH and is_drastic(self.chosen, self.current)
+
+    def cautions(self) -> list[str]:
+        found = [too_loose(self.chosen), too_strict(self.chosen, self.current)]
+        if (opened := self.fit.opened(self.chosen)) < _ENOUGH:
+            found.append(
+                f"This ε rests on {count(opened, 'incident')}. If the worst in this history were "
+                "real faults, it is too strict: look at them with `replay`. "
+                f"This rate needs {show_days(_ENOUGH / self.rate)} of history."
+            )
+        return list(filter(None, found))
+
     def figures(self) -> dict[str, Any]:
         return {
             "alert_rate_a_day": self.rate,
@@ -91,15 +110,15 @@ def tune_by_rate(
     trace: Trace, current: Threshold, rate: float, holdout: float, notes: list[str]
 ) -> RateTuning:
     """The loosest ε that keeps to `rate`, as does every stricter one."""
-    start, end = _span(trace)
-    cut = end - holdout * (end - start)
+    coverage = _coverage(trace)
+    days, cut = coverage.days, coverage.time_at(1 - holdout)
     later = trace.scored & (trace.times >= cut if holdout else False)
-    fit = _period(trace, trace.scored & ~later, cut - start)
+    fit = _period(trace, trace.scored & ~later, days * (1 - holdout))
     allowed = math.floor(rate * fit.days * (1 + 1e-9))
     if not allowed:
         raise UserError(
-            f"No ε was chosen: at that rate, the {fit.days:.3g} days of scored history would have "
-            f"no incident. It takes at least {1 / rate:.3g} days."
+            f"No ε was chosen: at that rate, the {show_days(fit.days)} of scored history would "
+            f"have no incident. It takes at least {show_days(1 / rate)}."
         )
     rises, floor = fit.incidents.rises, lowest_bar(current.on)
     rises = rises[rises > floor]
@@ -109,29 +128,27 @@ def tune_by_rate(
     if not len(too_many):
         most = int(fit.incidents.at(np.nextafter(rises, -np.inf)).max())
         raise UserError(
-            f"No ε was chosen: none opens more than {most / fit.days:.3g} incidents a day, because "
-            "alerts within alerts.quiet of each other are one incident. Ask for a lower rate."
+            f"No ε was chosen: none opens more than {show_rate(most, fit.days)} incidents a day, "
+            "because alerts within alerts.quiet of each other are one incident. "
+            "Ask for a lower rate."
         )
     bottom = float(rises[too_many[-1]])
     steps = np.concatenate([rises[too_many[-1] :], fit.incidents.merges])
     top = float(np.min(steps, where=steps > bottom, initial=bottom + 2))
-    trial = _period(trace, later, end - cut) if holdout else None
+    trial = _period(trace, later, days * holdout) if holdout else None
     chosen = Threshold(-middle(bottom, top), current.on)
     return RateTuning(chosen, current, rate, fit, trial, cut if holdout else math.nan, notes)
 
 
-def _period(trace: Trace, events: Flags, seconds: float) -> Period:
-    return Period(trace.levels.incidents(events), int(events.sum()), seconds / DAY)
+def _period(trace: Trace, events: Flags, days: float) -> Period:
+    return Period(trace.levels.incidents(events), int(events.sum()), days)
 
 
-def _span(trace: Trace) -> tuple[float, float]:
-    """When the scored events begin and end. A few wrong times do not stretch it."""
-    times = trace.times[trace.scored & ~np.isnan(trace.times)]
-    if len(times) < 2 or times.min() == times.max():
+def _coverage(trace: Trace) -> Coverage:
+    coverage = Coverage()
+    for start in range(0, len(trace), _PIECE):  # so that the trace is never copied whole
+        piece = slice(start, start + _PIECE)
+        coverage.add(trace.times[piece][trace.scored[piece]])
+    if not coverage.days:
         raise UserError("--alert-rate needs scored events at different times: set input.time.")
-    few = min(1 + len(times) // 1000, (len(times) - 2) // 2)
-    times.partition([few, len(times) - 1 - few])
-    low, high = times[few], times[-1 - few]
-    margin = (high - low) / 10 or np.inf
-    believed = times[(times >= low - margin) & (times <= high + margin)]
-    return float(believed.min()), float(believed.max())
+    return coverage

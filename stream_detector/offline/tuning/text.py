@@ -6,10 +6,11 @@ from typing import Any
 
 from stream_detector.config import Threshold
 from stream_detector.events.times import format_time
+from stream_detector.offline.coverage import show_days, show_rate
 from stream_detector.offline.selection import Evidence
 from stream_detector.offline.summary import columns, count, show_epsilon
 from stream_detector.offline.tuning.by_labels import LabelTuning, counts_at
-from stream_detector.offline.tuning.by_rate import Period
+from stream_detector.offline.tuning.by_rate import Period, RateTuning
 from stream_detector.offline.tuning.tune import Tuning
 from stream_detector.terminal import printable
 
@@ -17,11 +18,13 @@ from stream_detector.terminal import printable
 def as_json(tuning: Tuning) -> dict[str, Any]:
     figures = tuning.figures()
     figures["current"] |= _epsilon(tuning.current) | {"version": tuning.current.version}
-    return _epsilon(tuning.chosen) | {"on": tuning.chosen.on} | figures | {"notes": tuning.notes}
+    words = {"cautions": cautions(tuning), "notes": tuning.notes}
+    return _epsilon(tuning.chosen) | {"on": tuning.chosen.on} | figures | words
 
 
 def as_text(tuning: Tuning) -> str:
-    lines = [verdict(tuning), "", *columns(table(tuning)), "", *remarks(tuning)]
+    lines = [verdict(tuning), *(f"Caution: {caution}" for caution in cautions(tuning))]
+    lines += ["", *columns(table(tuning)), "", *remarks(tuning)]
     return "\n".join(map(printable, lines))
 
 
@@ -35,8 +38,15 @@ def evidence(tuning: Tuning) -> str:
         faults = count(len(tuning.trial.faults), "fault")
         return f"{part}F{tuning.beta:g} {old:.2f} → {new:.2f}, on {faults}"
     days = tuning.trial.days
-    old, new = (tuning.trial.opened(t) / days for t in (tuning.current, tuning.chosen))
-    return f"{part}incidents a day {old:,.2f} → {new:,.2f}, over {days:.3g} days"
+    before, after = (
+        show_rate(tuning.trial.opened(t), days) for t in (tuning.current, tuning.chosen)
+    )
+    return f"{part}incidents a day {before} → {after}, over {show_days(days)}"
+
+
+def cautions(tuning: Tuning) -> list[str]:
+    """With labels, the table itself shows what an ε would miss."""
+    return tuning.cautions() if isinstance(tuning, RateTuning) else []
 
 
 def verdict(tuning: Tuning) -> str:
@@ -56,7 +66,7 @@ def table(tuning: Tuning) -> list[list[str]]:
     if tuning.holdout:
         trials.append(("held out", "new", tuning.holdout, tuning.chosen))
     trials.append((trials[-1][0], "today", tuning.trial, tuning.current))
-    header, beta = ["Events", "Days", "Incidents", "A day"], 1.0
+    header, beta = ["Scored", "Over", "Incidents", "A day"], 1.0
     if isinstance(tuning, LabelTuning):
         header, beta = ["Found", "False", "Precision", "Recall", "F1"], tuning.beta
         header += [f"F{beta:g}"] * (beta != 1)
@@ -84,7 +94,12 @@ def remarks(tuning: Tuning) -> Iterator[str]:
 def _cells(part: Evidence | Period, threshold: Threshold, beta: float) -> list[str]:
     if isinstance(part, Period):
         opened = part.opened(threshold)
-        return [f"{part.events:,}", f"{part.days:.3g}", f"{opened:,}", f"{opened / part.days:,.2f}"]
+        return [
+            f"{part.events:,}",
+            show_days(part.days),
+            f"{opened:,}",
+            show_rate(opened, part.days),
+        ]
     counts = counts_at(part, threshold)
     shares = zip(
         (counts.precision, counts.recall, counts.f()), counts.intervals().values(), strict=True

@@ -10,7 +10,7 @@ from stream_detector.config import Settings, Threshold
 from stream_detector.errors import UserError
 from stream_detector.offline.replay import Step, feed
 from stream_detector.offline.selection import check_beta
-from stream_detector.offline.summary import count
+from stream_detector.offline.summary import count, warm_up_rule
 from stream_detector.offline.tuning.by_labels import LabelTuning, tune_by_labels
 from stream_detector.offline.tuning.by_rate import RateTuning, tune_by_rate
 from stream_detector.offline.tuning.labels import Labels
@@ -105,10 +105,9 @@ def _record(
     feed(steps, [recorder])
     trace = recorder.finish()
     if not trace.scored.any():
-        warmup = settings.model.warmup_events(len(settings.input.features))
         raise UserError(
-            f"No ε was chosen, because nothing was scored: a key warms up for {warmup:,} events "
-            "(model.warmup). Give more history, or earlier events with --train."
+            f"No ε was chosen, because nothing was scored: {warm_up_rule(settings)}. "
+            "Give more history, or earlier events with --train."
         )
     if recorder.rejected:
         notes.append(f"{count(recorder.rejected, 'event')} could not be used; `replay` says why.")
