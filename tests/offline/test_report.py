@@ -60,6 +60,36 @@ def test_the_worst_incidents_come_first_among_many_keys(report):
     assert len(page.markup) < 300_000
 
 
+def points(page, style):
+    """Of each path in this style."""
+    return [np.array(re.findall(r"[\d.]+", d), float).reshape(-1, 2) for d in page.paths(style)]
+
+
+def test_with_smooth_the_band_keeps_its_width_and_the_shifted_feature_is_blamed(report):
+    events = history(size=560, hosts=["h"])
+    for event in events[480:]:
+        event["a"] += 2.5
+    page = report(events, *BY_HOST, "--set", "model.smooth=25")
+    assert "has lately averaged" in page.text
+    close_up = points(page, "band")[0]
+    lows, highs = np.split(close_up[:, 1], 2)
+    widths = lows - highs[::-1]
+    assert widths.min() > 0.8 * widths.max()
+    *_, on_a, on_b = (
+        part.split("</figure>")[0].count("h0M")
+        for part in re.split("<figcaption>[ab]<", page.markup)
+    )
+    assert on_a > 50 > 5 > on_b
+
+
+def test_contours_of_a_logarithm_keep_to_positive_values(report):
+    events = [e | {"a": np.exp(e["a"]).item()} for e in history(hosts=["h"], size=1000)]
+    page = report(events, *BY_HOST, "--set", "feature.a.transform=log")
+    contours = page.markup.split("Density contours")[-1].split("</svg>")[0]
+    ticks = re.findall(r'class="middle"[^>]*>([-−]?[\d.]+)<', contours)
+    assert min(float(tick.replace("−", "-")) for tick in ticks) > 0
+
+
 def test_incidents_a_day_are_drawn_for_a_rate(report):
     page = report(history(FAULTS), *BY_HOST, "--alert-rate", "1/d", command="tune")
     assert "Incidents a day on all history" in page.text

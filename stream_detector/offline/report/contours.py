@@ -42,7 +42,11 @@ def contour_chart(
         )
         # Alerts are shown, but one far out must not shrink the rest to a dot.
         near = np.clip(older.then(recent).values[:, j], 1.5 * low - high / 2, 1.5 * high - low / 2)
-        ranges.append(axes.extent([low, high], near, margin=0.03))
+        low, high = axes.extent([low, high], near, margin=0.03)
+        if settings.features[names[j]].transform == "log" and (near > 0).any():
+            # Zero and less count as half of the least value, which would draw false contours.
+            low = max(low, float(near[near > 0].min()) / 2)
+        ranges.append((low, high))
     xs, ys = (np.linspace(low, high, _GRID) for low, high in ranges)
     grid = np.full((_GRID**2, len(names)), np.nan)
     j, k = pair

@@ -1,5 +1,6 @@
 """What the charts need of a few keys, in memory that does not grow with the events."""
 
+import math
 from collections.abc import Sequence
 from itertools import repeat
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
+from stream_detector.engine.models.gaussian.state import OUTLIER
 from stream_detector.engine.outcome import Scored
 from stream_detector.engine.scores import Status
 from stream_detector.events.extract import Events
@@ -20,6 +22,8 @@ BUCKETS = 600
 SAMPLE = 3000
 RECENT = 500
 BEFORE, AFTER = 70, 40  # events in a close-up, around the incident's start and its alert
+# With `smooth`, only above this score can a range be that of the average. Two tests share p.
+_SHIFT_SCORE = -OUTLIER / math.log(10) - math.log10(2)
 
 
 class Rows(NamedTuple):
@@ -40,10 +44,15 @@ class Rows(NamedTuple):
     def then(self, later: "Rows") -> "Rows":
         return Rows._make(map(np.concatenate, zip(self, later, strict=True)))
 
-    def strays(self) -> Floats:
+    def strays(self, smooth: int) -> Floats:
         """The values to blame for flagged events: the furthest out, and those nearly as far."""
         with np.errstate(all="ignore"):
-            far = np.abs(self.values - (self.lows + self.highs) / 2) / (self.highs - self.lows)
+            off = (self.values - (self.lows + self.highs) / 2) / (self.highs - self.lows)
+            far = np.abs(off)
+            if smooth:  # or whose recent average is
+                sums = np.clip(np.nan_to_num(off), -1, 1).cumsum(axis=0)
+                sums[smooth:] -= sums[:-smooth].copy()
+                far = np.maximum(far, np.abs(sums) / math.sqrt(smooth))
         blamed = far >= 0.7 * np.fmax.reduce(far, axis=1, keepdims=True)
         return np.where(self.flagged[:, None] & blamed, self.values, np.nan)
 
@@ -51,7 +60,8 @@ class Rows(NamedTuple):
 class Outline:
     """The extremes in each of at most BUCKETS runs of events, so that no spike is lost."""
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, smooth: int = 0) -> None:
+        self._smooth = smooth
         self.width = 1  # events in a bucket
         self._used = 0
         # A minimum is kept as the maximum of the negative, so that one operation serves all.
@@ -63,7 +73,7 @@ class Outline:
             self._most, self.width = np.vstack([halved, halved * np.nan]), 2 * self.width
         buckets = rows.numbers // self.width
         starts = np.flatnonzero(np.diff(buckets, prepend=-1))
-        strays, flagged = rows.strays(), np.where(rows.flagged, rows.levels, np.nan)
+        strays, flagged = rows.strays(self._smooth), np.where(rows.flagged, rows.levels, np.nan)
         pairs = [-rows.values, rows.values, -rows.lows, rows.highs, -strays, strays]
         columns = np.column_stack([-rows.times, rows.levels, flagged, *pairs])
         at = buckets[starts]
@@ -85,8 +95,8 @@ class Outline:
 
 
 class Track:
-    def __init__(self, first: Rows) -> None:
-        self.outline = Outline(first.values.shape[1])
+    def __init__(self, first: Rows, smooth: int) -> None:
+        self.outline = Outline(first.values.shape[1], smooth)
         self.sample = self.recent = first.take(slice(0))
         self.events = self.flagged = 0
         self._random, self._lots = np.random.default_rng(0), np.empty(0)
@@ -109,6 +119,8 @@ class Tracks:
     def __init__(self, settings: Settings, keys: Sequence[str], close_ups: Sequence[Entry]) -> None:
         self._on, self._wanted = settings.threshold.on, close_ups
         self._index = {key: i for i, key in enumerate(keys)}
+        self._smooth = round(settings.model.smooth or 0)
+        self._reaches: dict[str, Floats] = {}  # each key's latest band, less its expected values
         self.by_key: dict[str, Track] = {}
         self.close_ups: dict[str, Rows] = {}  # by incident
         self.centres: dict[str, int] = {}
@@ -122,7 +134,7 @@ class Tracks:
         for key, i in self._index.items():
             if len(at := np.flatnonzero(which == i)):
                 rows = self._rows(scored, at, self.by_key.get(key))
-                track = self.by_key[key] = self.by_key.get(key) or Track(rows)
+                track = self.by_key[key] = self.by_key.get(key) or Track(rows, self._smooth)
                 for entry in self._wanted:
                     if entry.alert.notice.key == key:
                         self._follow(entry, track.recent, rows, scored.score[at])
@@ -135,12 +147,27 @@ class Tracks:
         values = scored.values[at]
         with np.errstate(over="ignore"):
             steps = np.diff(values, axis=0, prepend=track.recent.values[-1:] if track else np.nan)
+        bands = self._for_one_event(scored, at) if self._smooth else scored.bands[at]
         return Rows(
             np.arange(len(at)) + (track.events if track else 0),
             scored.times[at],
             levels_of(scored.score[at], scored.log_density[at], self._on),
-            *(scored.flagged[at], values, steps, scored.bands[at, 1], scored.bands[at, 2]),
+            *(scored.flagged[at], values, steps, bands[:, 1], bands[:, 2]),
         )
+
+    def _for_one_event(self, scored: Scored, at: Ints) -> Floats:
+        """During a shift, the model gives the far narrower range of the average. Values are
+        drawn, so the band keeps the width that it had before. Nothing is learned meanwhile.
+        """
+        bands, key = scored.bands[at], scored.keys[at[0]]
+        with np.errstate(all="ignore"):
+            reaches = bands - bands[:, :1]
+            known = np.concatenate([self._reaches.get(key, reaches[:1]), reaches])
+            calm = (scored.score[at] <= _SHIFT_SCORE)[:, None, None] & ~np.isnan(reaches)
+            numbers = np.arange(1, len(known))[:, None, None]
+            held = np.take_along_axis(known, np.maximum.accumulate(numbers * calm), axis=0)
+            self._reaches[key] = held[-1:].copy()
+            return np.where(np.isnan(held), bands, bands[:, :1] + held)
 
     def _follow(self, entry: Entry, earlier: Rows, rows: Rows, scores: Floats) -> None:
         """The pass is deterministic, so the alert's event is known by its score and time."""
