@@ -1,61 +1,36 @@
-"""The models that are tried, simplest first. All but the first are the presets in config/."""
+"""The models that are tried, simplest first. All but the first are the presets."""
 
-import math
+import tomllib
+from importlib.resources import files
 from typing import NamedTuple
 
 from stream_detector.config.load import Tree
 
 
 class Candidate(NamedTuple):
-    name: str
     suits: str
     tables: Tree
     needs_bell_curves: bool = False
     ordered: bool | None = None  # tried only on events whose order means something, or only not
 
 
+def _preset(name: str) -> Tree:
+    """The files are in the package so that a wheel has them. config/ links to them."""
+    return tomllib.loads((files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
+
+
 CANDIDATES = (
     Candidate(
-        "default",
         "features that scatter about steady values",
         {"model": {"kind": "multivariate"}},
         needs_bell_curves=True,
     ),
+    Candidate("skewed and many-peaked metrics", _preset("metrics"), ordered=True),
     Candidate(
-        "metrics",
-        "skewed and many-peaked metrics",
-        {"model": {"kind": "mixture", "memory": [10_000, "1h"]}, "threshold": {"epsilon": 1e-7}},
-        ordered=True,
-    ),
-    Candidate(
-        "sensors",
         "sensors whose faults are small but last",
-        {
-            "model": {
-                "kind": "multivariate",
-                "smooth": 25,
-                "warmup": 400,
-                "memory": 3000,
-                "hold": 500,
-            },
-            "threshold": {"epsilon": 1e-16},
-        },
+        _preset("sensors"),
         needs_bell_curves=True,
         ordered=True,
     ),
-    Candidate(
-        "records",
-        "records with heavy tails and no order in time",
-        {
-            "model": {
-                "kind": "multivariate",
-                "scaling": "robust",
-                "shrinkage": 0.5,
-                "clip": 0.2,
-                "hold": math.inf,
-            },
-            "threshold": {"epsilon": 1e-6},
-        },
-        ordered=False,
-    ),
+    Candidate("records with heavy tails and no order in time", _preset("records"), ordered=False),
 )

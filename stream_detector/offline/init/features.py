@@ -1,10 +1,10 @@
-"""Tells measurements from ids, labels and codes, and finds the counters among them."""
+"""Tells measurements from ids, labels and codes, and finds those that move one way."""
 
 from collections import defaultdict
 
 import numpy as np
 
-from stream_detector.arrays import Ints
+from stream_detector.arrays import Flags, Ints
 from stream_detector.errors import UserError
 from stream_detector.offline.init.draft import Draft
 from stream_detector.offline.init.fields import Field, steps_within
@@ -69,13 +69,22 @@ def _listed(names: list[str]) -> str:
     return ", ".join(name[:60] for name in names[:_NAMES_SHOWN]) + more
 
 
-def propose_counters(fields: list[Field], keys: Ints, timed: bool, draft: Draft) -> None:
+def propose_one_way(fields: list[Field], keys: Ints, timed: bool, draft: Draft) -> None:
+    """For what only rises, as a counter does, or only falls, as a battery's charge does."""
     for field in fields:
         later, earlier = steps_within(keys, field.numbers)
         rises, falls = later > earlier, later < earlier
         restarts = falls & (later <= earlier / 2)
-        rising = rises.sum() >= 20 and falls.sum() <= 0.02 * rises.sum()
-        if rising and field.present.min() >= 0 and restarts.sum() >= 0.9 * falls.sum():
+        counts = _is_one_way(rises, falls) and field.present.min() >= 0
+        if counts and restarts.sum() >= 0.9 * falls.sum():
             transform, what = ("rate", "each second") if timed else ("diff", "at each event")
             reason = f"A counter: what matters is how much it grows {what}."
             draft.propose(("feature", field.name, "transform"), transform, reason)
+        elif _is_one_way(falls, rises) and falls.mean() < 0.1:
+            step = float(np.median((earlier - later)[falls]))
+            reason = f"It runs down in rare steps of {step:g}, and a step or two is no news."
+            draft.propose(("feature", field.name, "min_change"), float(f"{3 * step:.3g}"), reason)
+
+
+def _is_one_way(onward: Flags, back: Flags) -> bool:
+    return bool(onward.sum() >= 20 and back.sum() <= 0.02 * onward.sum())

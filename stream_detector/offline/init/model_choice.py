@@ -2,26 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_detector.config import Settings, build_settings
+from stream_detector.engine.outcome import Scored
 from stream_detector.errors import UserError
 from stream_detector.offline.init import trial
 from stream_detector.offline.init.candidates import CANDIDATES, Candidate
 from stream_detector.offline.init.draft import Draft
-from stream_detector.offline.init.series import Series, season, straightening_transform
+from stream_detector.offline.init.series import (
+    Series,
+    is_log_normal,
+    season,
+    straightening_transform,
+)
+from stream_detector.offline.summary import columns
 
 # A simpler model stays unless another's merit is this many times its own.
 _CLEARLY_BETTER = 1.15
 _MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
 _SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
+_HEADER = ["Model", "Scored", "Flagged", "Incidents", "Planted faults caught"]
 
 
 class _Entry(NamedTuple):
-    name: str
-    suits: str
+    candidate: Candidate
     draft: Draft
     settings: Settings
 
@@ -41,48 +49,64 @@ def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
     verdicts = {
         i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair
     }
-    good_enough = max(verdict.merit for verdict in verdicts.values()) / _CLEARLY_BETTER
-    best = next(i for i in fair if verdicts[i].merit >= good_enough)
-    why = "No other did clearly better on the sample."
+    best, why = _simplest_good(verdicts), "No other did clearly better on the sample."
     # Odd records differ in many features and planted faults in one, which flatters the default.
-    misfit = verdicts[best].flagged > _MISFIT_SHARE * compared.sum()
-    if misfit and best != fair[-1] and not series.is_ordered():
-        best, why = fair[-1], "The default flags too much of the sample to fit it."
+    for_records = {i: v for i, v in verdicts.items() if entries[i].candidate.ordered is False}
+    misfit = runs[best].flagged[compared].mean() > _MISFIT_SHARE
+    if misfit and for_records and best not in for_records and not series.is_ordered():
+        best, why = _simplest_good(for_records), "The default flags too much of the sample to fit."
     chosen = entries[best]
-    chosen.draft.explain(("model", "kind"), f"Suits {chosen.suits}. {why}")
-    return chosen.draft, _table({entries[i].name: v for i, v in verdicts.items()}, chosen.name)
+    chosen.draft.explain(("model", "kind"), f"Suits {chosen.candidate.suits}. {why}")
+    rows = [_row(entries[i].settings, runs[i], verdicts[i], i == best) for i in fair]
+    return chosen.draft, columns([_HEADER, *rows])
 
 
-def _table(verdicts: dict[str, trial.Verdict], chosen: str) -> list[str]:
-    rows = [("Model", "planted faults caught", "incidents without them", "flagged")]
-    for name, (caught, planted, incidents, flagged, _) in verdicts.items():
-        marked = f"{name} (chosen)" if name == chosen else name
-        rows.append((marked, f"{caught} of {planted}", f"{incidents:,}", f"{flagged:,}"))
-    width = max(len(row[0]) for row in rows)
-    return [f"{a:<{width}}  {b:>21}  {c:>22}  {d:>7}" for a, b, c, d in rows]
+def _simplest_good(verdicts: dict[int, trial.Verdict]) -> int:
+    good_enough = max(verdict.merit for verdict in verdicts.values()) / _CLEARLY_BETTER
+    return next(i for i, verdict in verdicts.items() if verdict.merit >= good_enough)
+
+
+def _row(settings: Settings, clean: Scored, verdict: trial.Verdict, chosen: bool) -> list[str]:
+    """The model goes by the words that its settings have, and its counts are those of a replay."""
+    model = settings.model
+    options = {"smooth": model.smooth, "scaling": model.scaling != "none", "season": model.season}
+    transforms = sorted({f.transform for f in settings.features.values() if f.transform})
+    name = " + ".join([model.kind, *filter(options.__getitem__, options), *transforms])
+    counts = trial.was_scored(clean).sum(), clean.flagged.sum(), clean.opens.sum()
+    caught = f"{verdict.caught} of {verdict.planted}"
+    return [name + " (chosen)" * chosen, *(f"{number:,}" for number in counts), caught]
 
 
 def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
-    """Each candidate that agrees with what the user gave, and again with a season if one shows."""
+    """Each candidate that agrees with what the user gave, and again with a season if one shows.
+
+    One that does not need long tails evened out is tried both ways, unless they are log-normal:
+    all that it would then catch besides are ordinary values. Evened out comes first, and so wins
+    a tie, because its ranges grow with the level.
+    """
     kind, ordered = draft.get("model", "kind"), series.is_ordered()
     candidates = [c for c in CANDIDATES if kind in (None, c.tables["model"]["kind"])]
     candidates = [c for c in candidates if kind or c.ordered in (None, ordered)]
-    transforms = {
-        name: straightening_transform(series, index)
-        for index, name in enumerate(draft.settings().features)
+    names = list(draft.settings().features)
+    evening = {
+        name: transform
+        for index, name in enumerate(names)
+        if not draft.get("feature", name, "transform")
+        and (transform := straightening_transform(series, index))
     }
+    in_doubt = not all(is_log_normal(series, names.index(name)) for name in evening)
     period = None if draft.get("model", "season") else season(series)
     periods = [None, period] if period else [None]
-    for candidate in candidates or [Candidate(kind, "what was asked for", {})]:
-        for period in periods:
-            filled = _fill(draft.copy(), candidate, transforms, period)
-            name = f"{candidate.name}, with {_SEASONS[period]}" if period else candidate.name
+    for candidate in candidates or [Candidate("what was asked for", {})]:
+        scales = [evening, {}] if in_doubt and not candidate.needs_bell_curves else [evening]
+        for period, scale in product(periods, scales):
+            filled = _fill(draft.copy(), candidate, scale, period)
             with suppress(UserError):  # it does not go with a setting that the user gave
-                yield _Entry(name, candidate.suits, filled, _for_series(filled))
+                yield _Entry(candidate, filled, _for_series(filled))
 
 
 def _fill(
-    draft: Draft, candidate: Candidate, transforms: dict[str, str | None], period: str | None
+    draft: Draft, candidate: Candidate, transforms: dict[str, str], period: str | None
 ) -> Draft:
     for table, values in candidate.tables.items():
         for name, value in values.items():
@@ -91,9 +115,8 @@ def _fill(
         reason = f"The values follow {_SEASONS[period]}, by the clock of model.timezone."
         draft.propose(("model", "season"), period, reason)
     for name, transform in transforms.items():
-        if transform and candidate.needs_bell_curves:
-            reason = "Its upper tail is long, and this evens it out."
-            draft.propose(("feature", name, "transform"), transform, reason)
+        reason = "Its upper tail is long, and this evens it out."
+        draft.propose(("feature", name, "transform"), transform, reason)
     return draft
 
 
@@ -108,4 +131,6 @@ def _for_series(draft: Draft) -> Settings:
         for name in draft.settings().features
     }
     tree = {table: draft.get(table) or {} for table in ("model", "threshold")}
+    alerts = draft.get("alerts") or {}
+    tree["alerts"] = {name: alerts[name] for name in ("persist", "quiet") if name in alerts}
     return build_settings(tree | {"input": {"features": list(features)}, "feature": features})

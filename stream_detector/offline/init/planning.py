@@ -1,5 +1,6 @@
 """The steps from a sample to settings, in order."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
-from stream_detector.config.values import format_duration
 from stream_detector.engine.outcome import Scored
 from stream_detector.engine.scores import Status
 from stream_detector.errors import UserError
@@ -23,11 +23,11 @@ from stream_detector.offline.init.model_choice import choose_model
 from stream_detector.offline.init.sample import Sample
 from stream_detector.offline.init.series import Series
 from stream_detector.offline.init.times import choose_time
-from stream_detector.offline.replay import replay
-from stream_detector.offline.summary import count
-from stream_detector.pipeline import FileSource, Mode, Pipeline
+from stream_detector.offline.replay import Step, feed, replay
+from stream_detector.offline.shards import Shards
+from stream_detector.offline.summary import Summary, count
+from stream_detector.pipeline import FileSource, Mode
 
-_DAY = 86_400.0
 _KEY_TABLE_BYTES = 150  # a key's name and its entry in the index
 
 
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 def plan(sample: Sample, draft: Draft) -> Plan:
     sample = _with_given_names(sample, draft.settings())
     _choose_input(sample, draft)
-    scored = _replay(sample, draft.settings())[1]
+    scored = Scored.join([step.result.scored for step in _replay(sample, draft.settings())[1]])
     used = np.flatnonzero(scored.codes <= Status.WARMING)
     trials: list[str] = []
     if len(used):
@@ -89,7 +89,7 @@ def _choose_input(sample: Sample, draft: Draft) -> None:
         draft.propose(
             ("input", "features"), [field.name for field in measured], "The measurements."
         )
-    return features.propose_counters(measured, keys, times is not None, draft)
+    return features.propose_one_way(measured, keys, times is not None, draft)
 
 
 def _times(sample: Sample, draft: Draft) -> Floats | None:
@@ -105,48 +105,20 @@ def _keys(sample: Sample, names: tuple[str, ...]) -> Ints:
     return keys
 
 
-def _replay(sample: Sample, settings: Settings) -> tuple[Pipeline, Scored]:
-    pipeline = Pipeline(settings, FileSource([sample.name]))
-    steps = replay(pipeline, [sample.records()], mode=Mode.QUIET)
-    return pipeline, Scored.join([step.result.scored for step in steps])
+def _replay(sample: Sample, settings: Settings) -> tuple[Shards, Iterator[Step]]:
+    shards = Shards(settings, FileSource([sample.name]), settings.threshold.initial)
+    return shards, replay(shards, [sample.records()], mode=Mode.QUIET)
 
 
-def _outlook(pipeline: Pipeline, scored: Scored) -> list[str]:
-    settings, table = pipeline.settings, pipeline.engine.table
-    each = table.bytes_per_key + _KEY_TABLE_BYTES
-    memory = f"Memory: {_size(each * len(table))} for {count(len(table), 'key')}"
-    lines = [_alert_rate(settings, scored), f"{memory}, beside about 200 MB for the program."]
-    if rejected := pipeline.diagnosis.rejected.total():
+def _outlook(shards: Shards, steps: Iterator[Step]) -> list[str]:
+    summary = Summary(shards)
+    feed(steps, [summary])
+    each = shards.engines[0].table.bytes_per_key + _KEY_TABLE_BYTES
+    memory = f"Memory: {_size(each * summary.keys)} for {count(summary.keys, 'key')}"
+    lines = [summary.finding(), f"{memory}, beside about 200 MB for the program."]
+    if rejected := summary.rejected.total():
         lines.append(f"Rejected: {count(rejected, 'event')}. `replay` says why.")
     return lines
-
-
-def _alert_rate(settings: Settings, scored: Scored) -> str:
-    judged = scored.codes == Status.SCORED
-    unit = "window" if settings.input.window else "event"
-    if not judged.any():
-        needed = count(settings.model.warmup_events(len(settings.input.features)), unit)
-        return f"No key in the sample has the {needed} that it needs to warm up."
-    incidents, times = int(scored.opens.sum()), scored.times[judged]
-    found = f"Incidents: {incidents:,} in {count(int(judged.sum()), f'scored {unit}')}"
-    days = _days_covered(times[~np.isnan(times)])
-    if not days:
-        return f"{found}."
-    if not incidents:
-        return f"{found}, which cover {_roughly(days * _DAY)}."
-    return f"{found}, or about {float(f'{incidents / days:.2g}'):,g} a day."
-
-
-def _days_covered(times: Floats) -> float:
-    """Gaps of over a week, such as one wrong time makes, do not count."""
-    gaps = np.diff(np.unique(times))
-    longest = max(7 * _DAY, 2 * float(np.median(gaps))) if len(gaps) else 0
-    return float(gaps[gaps <= longest].sum()) / _DAY
-
-
-def _roughly(seconds: float) -> str:
-    unit = next((unit for unit in (_DAY, 3600, 60) if seconds >= 2 * unit), 1)
-    return format_duration(round(seconds / unit) * unit or seconds)
 
 
 def _size(size: int) -> str:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Floats, Ints
+from stream_detector.offline.coverage import DAY
 from stream_detector.offline.init.fields import by_key, ranks, steps_within
 
-_DAY = 86_400.0
 _KEYS_EXAMINED = 100
 _SKEWED = 2.0  # the upper tail is this many times as long as the lower
+_EVEN = 1.25
 _SEASONAL = 0.3  # the share of variance that the hour must predict
 
 
@@ -36,22 +37,30 @@ def straightening_transform(series: Series, feature: int) -> str | None:
     """For a feature with a long upper tail that logarithms would even out."""
     values = series.values[:, feature]
     present = values[~np.isnan(values)]
-    if not len(present) or present.min() < 0:
+    if not len(present):
         return None
     name, function = ("log", np.log) if present.min() > 0 else ("asinh", np.arcsinh)
-    before, after = (_lopsidedness(series, v) for v in (values, function(values)))
+    before, after = (np.median(_lopsidedness(series, v)) for v in (values, function(values)))
     return name if before > np.log(_SKEWED) and abs(after) < 0.6 * before else None
 
 
-def _lopsidedness(series: Series, values: Floats) -> float:
-    """For the middle key, the log of how much longer the upper tail is than the lower."""
+def is_log_normal(series: Series, feature: int) -> bool:
+    """Whether, for most keys, logarithms leave no tail longer than the other."""
+    values = series.values[:, feature]
+    if (values <= 0).any():
+        return False
+    return bool(np.quantile(np.abs(_lopsidedness(series, np.log(values))), 0.75) < np.log(_EVEN))
+
+
+def _lopsidedness(series: Series, values: Floats) -> list[float]:
+    """For each key, the log of how much longer the upper tail is than the lower."""
     found = []
     for positions in series.busiest_keys():
         own = values[positions][~np.isnan(values[positions])]
         if len(own) >= 50:
             low, middle, high = np.quantile(own, [0.02, 0.5, 0.98])
             found.append(np.log((high - middle) / (middle - low)) if low < middle < high else 0.0)
-    return float(np.median(found)) if found else 0.0
+    return found or [0.0]
 
 
 def season(series: Series) -> str | None:
@@ -60,16 +69,16 @@ def season(series: Series) -> str | None:
     for positions in series.busiest_keys():
         positions = positions[~np.isnan(series.times[positions])]
         times = series.times[positions]
-        days = np.ptp(times) / _DAY if len(times) else 0
+        days = np.ptp(times) / DAY if len(times) else 0
         if days < 3 or len(times) < 12 * days:
             continue
         hours = (times // 3600 % 24).astype(np.int64)
-        weekends = (times // _DAY + 3) % 7 >= 5  # 1970 began on a Thursday
+        weekends = (times // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
         standings = [ranks(column) for column in series.values[positions].T]
-        daily.append(max(_predicted(s, hours, times // _DAY) for s in standings))
+        daily.append(max(_predicted(s, hours, times // DAY) for s in standings))
         if days >= 14:
             slots = hours + 24 * weekends
-            weekly.append(max(_predicted(s, slots, times // (7 * _DAY)) for s in standings))
+            weekly.append(max(_predicted(s, slots, times // (7 * DAY)) for s in standings))
     by_day, by_week = (float(np.median(shares or [0])) for shares in (daily, weekly))
     if by_week > max(_SEASONAL, by_day + 0.1):
         return "1w"

@@ -30,9 +30,7 @@ class Planted(NamedTuple):
 class Verdict(NamedTuple):
     caught: int
     planted: int
-    incidents: int  # on the sample as it is
-    flagged: int
-    merit: float  # the F1 that those would give
+    merit: float  # the F1 that those and the alerts on the untouched sample would give
 
 
 def run(settings: Settings, series: Series, values: Floats | None = None) -> Scored:
@@ -95,9 +93,7 @@ def judge(
     alarms = incidents + flagged / _FLAGS_LIKE_AN_INCIDENT
     expected = max(1.0, compared.sum() / _EVENTS_FOR_A_FAULT)
     found = expected * caught / max(1, planted)
-    return Verdict(
-        caught, planted, incidents, flagged, float(2 * found / (expected + found + alarms))
-    )
+    return Verdict(caught, planted, float(2 * found / (expected + found + alarms)))
 
 
 def was_scored(scored: Scored) -> Flags:

@@ -1,12 +1,11 @@
 import json
+import re
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-
-from stream_detector.offline.init.candidates import CANDIDATES
 
 START = 1_700_000_000
 
@@ -123,6 +122,65 @@ def test_two_peaks_get_the_mixture(init):
     assert init({"t": np.arange(4000), "x": peaks})["model"]["kind"] == "mixture"
 
 
+def payments(sigma, size=12_000):
+    random = np.random.default_rng(0)
+    shop = random.integers(3, size=size)
+    amount = random.lognormal(3 + shop, sigma)
+    amount[9000] = np.exp(3 + shop[9000] + 8 * sigma)
+    return {"ts": START + 7 * np.arange(size), "shop": np.array([*"abc"])[shop], "amount": amount}
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "mixture"]])
+@pytest.mark.parametrize("sigma", [0.5, 1.2])
+def test_log_normal_payments_give_one_alert_with_a_positive_range(init, cli, sigma, options):
+    assert init(payments(sigma), *options)["feature"] == {"amount": {"transform": "log"}}
+    (alert,) = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
+    assert (alert["id"], alert["features"][0]["low"] > 0) == ("events.csv:9000", True)
+
+
+def test_with_refunds_the_mixture_is_tried_both_ways(init):
+    events = payments(1.2)
+    events["amount"][::200] *= -1
+    init(events)
+    tried = re.findall(r"^(mixture.*?)(?: \(chosen\))?  ", init.out, re.MULTILINE)
+    assert tried == ["mixture + asinh", "mixture"]
+
+
+def test_the_chosen_row_has_the_words_of_the_file_and_the_counts_of_a_replay(init, cli):
+    tails = np.random.default_rng(1).standard_t(3, 4000)
+    peaks = 30 * (np.random.default_rng(1).random(4000) < 0.3) + tails
+    peaks[[150, 155]] = 900  # before the slowest candidate has warmed up
+    found = init({"t": np.arange(4000), "x": peaks}, "--set", "alerts.quiet=2")
+    row = next(line for line in init.out.splitlines() if "(chosen)" in line)
+    name, scored, flagged, incidents, _ = re.split("  +", row)
+    assert name.startswith(found["model"]["kind"])
+    replayed = cli("replay", "events.csv")[1]
+    assert f"{scored} scored" in replayed
+    assert f"{flagged} flagged events in {incidents} incidents" in replayed
+
+
+def test_one_failure_on_a_quiet_night_is_no_alert_and_an_outage_is(init, cli):
+    random = np.random.default_rng(0)
+    times = np.sort(random.uniform(0, 2.9 * 86_400, 60_000))
+    times = times[(times % 86_400 > 6 * 3600) | (random.random(len(times)) < 0.05)]
+    status = np.where(random.random(len(times)) < 0.01, 500, 200)
+    status[40_000:40_040] = 503
+    found = init({"time": START + times, "status": status})
+    assert found["input"]["features"] == ["requests", "errors"]
+    alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
+    blamed = [a["features"][0] for a in alerts if a["kind"] == "anomaly"]
+    assert min(f["value"] for f in blamed if f["name"] == "errors") >= 5
+
+
+def test_a_battery_may_run_down_but_not_collapse(init, cli):
+    events = fleet(hosts=4, rounds=2000)
+    events["battery"] = 100 - np.arange(8000) // 1000
+    events["battery"][7900:][::4] = 40
+    assert init(events)["feature"] == {"battery": {"min_change": 3}}
+    alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
+    assert {a["event"]["battery"] for a in alerts} == {40}
+
+
 def test_heavy_tailed_records_get_their_preset(init):
     tails = np.random.default_rng(0).standard_t(2, size=(4, 3000))
     assert init(dict(zip("abcd", tails, strict=True)))["model"]["scaling"] == "robust"
@@ -166,7 +224,7 @@ def test_names_stay_text(init):
 
 def test_nothing_is_overwritten_unasked(init, cli):
     init({"x": noise(20)})
-    assert "needs to warm up" in init.out
+    assert "a key warms up for 100 events" in init.out
     Path("detector.toml").write_text("mine")
     assert cli("init", "events.csv")[0] == 2
     assert cli("init", "events.csv", "--output", "events.csv", "--force")[0] == 2
@@ -192,9 +250,3 @@ def test_a_sample_that_will_not_do_says_why(cli, content, options, message):
     status, _, err = cli("init", "events.csv", *options)
     assert (status, Path("detector.toml").exists()) == (2, False)
     assert message in err
-
-
-@pytest.mark.parametrize("candidate", CANDIDATES[1:], ids=lambda candidate: candidate.name)
-def test_the_candidates_are_the_presets(candidate):
-    preset = Path(__file__).parents[3] / f"config/{candidate.name}.toml"
-    assert candidate.tables == tomllib.loads(preset.read_text(encoding="utf-8"))

@@ -176,6 +176,32 @@ def test_a_rate_gives_that_many_incidents(tune, cli, rate, a_day):
     assert opened == result["fit"]["incidents"] == int(a_day * 7799 * 300 / 86_400)
 
 
+@pytest.mark.parametrize("settings", [[], ["--set", "input.window=20m"]])
+def test_init_replay_and_tune_agree_on_incidents_a_day(tune, cli, settings):
+    events = history(FAULTS | BLIPS)
+    for event in events[2000:] * (not settings):
+        event["ts"] += 90 * 86_400  # a gap in the history
+    today = tune(events, "--alert-rate", "1/d", *settings)["current"]
+    assert 10 < today["days"] < 13.2
+    said = f"in {today['incidents']} incidents ({today['incidents_a_day']:.3g} a day, over"
+    assert said in cli("replay", "e.csv", *BY_HOST, *settings)[1]
+    drafted = cli("init", "e.csv", *BY_HOST, *settings)[1]
+    assert (
+        next(line for line in drafted.splitlines() if "At ε" in line) in cli("replay", "e.csv")[1]
+    )
+
+
+def test_a_rate_that_would_silence_plain_faults_comes_with_cautions(tune, cli):
+    events = history(FAULTS)
+    strict, thin = tune(events, "--alert-rate", "1/w")["cautions"]
+    assert "far stricter than 1e-05" in strict
+    assert "rests on 1 incident." in thin
+    assert "needs 70 days" in thin
+    assert f"Caution: {thin}" in cli("tune", "e.csv", *BY_HOST, "--alert-rate", "1/w")[1]
+    assert tune(events, "--alert-rate", "0.8/d")["cautions"] == []
+    assert "of ordinary events" in tune(events, "--alert-rate", "3/d")["cautions"][0]
+
+
 @pytest.mark.parametrize(
     ("events", "options", "cause"),
     [
