@@ -4,9 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,25 +14,15 @@ from stream_detector.engine import incidents
 from stream_detector.engine.clocks import KeyClocks, ShardClock
 from stream_detector.engine.features import Derived, Features
 from stream_detector.engine.keys import KeyTable
-from stream_detector.engine.outcome import Blame, Kind, Notice, Outcome, Scored
+from stream_detector.engine.notices import notices_of
+from stream_detector.engine.outcome import Kind, Notice, Outcome, Scored
 from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.scorer import Scorer
-from stream_detector.engine.scores import Explain, Learning, Scores, Status
+from stream_detector.engine.scores import Batch, Explain, Learning, Scores, Status
 from stream_detector.engine.silence import Silence
 from stream_detector.engine.windows import NO_EVENT, Windows
 
 _DAY = 86_400.0
-
-
-class Batch(NamedTuple):
-    """Events, as rows of the key table."""
-
-    rows: Ints
-    times: Floats
-    values: Floats
-    partitions: Ints
-    offsets: Ints
-    steps: Ints  # positions in the caller's batch
 
 
 @dataclass(slots=True)
@@ -193,7 +181,7 @@ class Engine:
         opens = (steps.did & incidents.OPENS) != 0
         this.parts.append(self._scored(keys, times, derived, scores, flagged, opens))
         if this.notify and steps.did.any():
-            self._notify(batch, keys, derived, scores, steps, this.notices)
+            this.notices += notices_of(batch, keys, derived.shown, scores, steps, self._all_events)
         warm: Flags = scores.status == Status.SCORED
         self.table["warm"][rows[warm]] = True
         return warm
@@ -250,43 +238,6 @@ class Engine:
             *(keys, times, scores.status, scores.score, scores.log_density),
             *(flagged, opens, scores.rebaselined, derived.shown, bands),
         )
-
-    def _notify(
-        self,
-        batch: Batch,
-        keys: Sequence[str],
-        derived: Derived,
-        scores: Scores,
-        steps: incidents.Steps,
-        notices: list[Notice],
-    ) -> None:
-        anomaly = incidents.ALERTS if self._all_events else incidents.OPENS
-        wanted = anomaly | incidents.REBASELINES | (0 if self._all_events else incidents.RESOLVES)
-        at = np.flatnonzero(steps.did & wanted)
-        why = scores.explanations
-        alerting = at[(steps.did[at] & anomaly) != 0]
-        explained = np.searchsorted(why.positions, alerting)
-        tables = [derived.shown[alerting]]
-        tables += [part[explained] for part in (why.expected, why.low, why.high, why.share)]
-        blames = map(Blame._make, np.stack(tables, axis=1).tolist())
-        recent = why.average[explained]
-        averages = repeat(None) if np.isnan(recent).all() else iter(recent.tolist())
-        columns = (steps.did, batch.times, batch.steps, batch.partitions, batch.offsets)
-        for i, incident, did, time, step, partition, offset, score, log_density in zip(
-            at.tolist(),
-            steps.incidents(at),
-            *(column[at].tolist() for column in (*columns, scores.score, scores.log_density)),
-            strict=True,
-        ):
-            facts = keys[i], time, step, (partition, offset), score, log_density, incident
-            if did & anomaly:
-                opens = bool(did & incidents.OPENS)
-                blame, means = next(blames), next(averages)
-                notices.append(Notice(Kind.ANOMALY, *facts, opens, blame, averages=means))
-            if did & incidents.REBASELINES:
-                notices.append(Notice(Kind.REBASELINE, *facts))
-            if did & wanted & incidents.RESOLVES:
-                notices.append(Notice(Kind.RESOLVED, *facts))
 
     def _evict(self, this: _Pass) -> None:
         rows, keys = self.table.evict()

@@ -8,10 +8,12 @@ import numpy as np
 
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
+from stream_detector.config.feature import FeatureSettings
 from stream_detector.engine.kernel import kernel
 from stream_detector.engine.keys import KeyTable
 
 _VALUE, _TIME, _SEEN = range(3)
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 @dataclass(slots=True)
@@ -34,6 +36,13 @@ class Features:
         )
         self._changes = np.array(diffs + rates, np.int64)
         self._first_rate = len(diffs)
+        counts = {measure.name for measure in settings.measures if measure.aggregate == "count"}
+        self._lowest = np.array(
+            [
+                0 if f.transform == "rate" or _is_count(name, f, counts) else -_LARGEST
+                for name, f in settings.features.items()
+            ]
+        )
         self._table = table
         table.declare("features.previous", len(self._changes), 3)
         table.declare("features.least", len(self._logs))
@@ -72,12 +81,17 @@ class Features:
             self._table[name][rows] = saved
 
     def to_shown(self, modelled: Floats) -> Floats:
+        """Also keeps a range to what the feature can be."""
         shown = modelled.copy()
         with np.errstate(over="ignore"):
             shown[:, self._logs] = np.exp(modelled[:, self._logs])
             shown[:, self._asinhs] = np.sinh(modelled[:, self._asinhs])
-        largest = np.finfo(np.float64).max
-        return np.clip(shown, -largest, largest, out=shown)
+        return np.clip(shown, self._lowest, _LARGEST, out=shown)
+
+
+def _is_count(name: str, feature: FeatureSettings, counts: set[str]) -> bool:
+    """Or a ratio of counts: it cannot be negative."""
+    return feature.transform != "diff" and {name, feature.divide_by or name} <= counts
 
 
 @kernel

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints
 from stream_detector.config.alerts import AlertSettings
@@ -19,7 +20,7 @@ _DESCRIBED = 5
 _SKIPPED = int(Status.SKIPPED)
 
 
-class Incident(NamedTuple):
+class Incident(Struct, gc=False):
     partition: int  # with `offset`, where its opening event is stored
     offset: int
     opened: float  # the time of that event
@@ -27,9 +28,10 @@ class Incident(NamedTuple):
     peak: float  # the highest score so far
 
 
-def _incident(numbers: list[float]) -> Incident:
-    partition, offset, opened, events, peak = numbers
-    return Incident(int(partition), int(offset), opened, int(events), peak)
+def _incidents(described: Floats) -> list[Incident]:
+    partitions, offsets, opened, events, peaks = described.T
+    columns = partitions.astype(int), offsets.astype(int), opened, events.astype(int), peaks
+    return list(map(Incident, *(column.tolist() for column in columns)))
 
 
 class Steps(NamedTuple):
@@ -37,7 +39,7 @@ class Steps(NamedTuple):
     described: Floats  # filled only where `did` is not 0
 
     def incidents(self, positions: Ints) -> list[Incident]:
-        return list(map(_incident, self.described[positions].tolist()))
+        return _incidents(self.described[positions])
 
 
 class Incidents:
@@ -87,7 +89,7 @@ class Incidents:
     def of(self, row: int) -> Incident | None:
         """The key's open incident."""
         state = self._table["incidents"][row]
-        return _incident(state[:_DESCRIBED].tolist()) if state[_EVENTS] else None
+        return _incidents(state[None, :_DESCRIBED])[0] if state[_EVENTS] else None
 
     def clear(self) -> None:
         self._table["incidents"][:] = 0

@@ -47,6 +47,11 @@ class KeyTable:
     def bytes_per_key(self) -> int:
         return sum(array[0].nbytes for array in self._arrays.values())
 
+    @property
+    def size(self) -> int:
+        """The bytes that `export` would copy."""
+        return len(self.keys) * self.bytes_per_key
+
     def find(self, keys: Sequence[str]) -> Ints:
         """The row of each key, or -1. Changes nothing."""
         return np.fromiter(map(self.index.get, keys, repeat(-1)), np.int64, len(keys))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints
@@ -23,17 +24,7 @@ class Kind(StrEnum):
     SILENCE = "silence"
 
 
-class Blame(NamedTuple):
-    """For each feature, in users' units. NaN where it is missing."""
-
-    value: list[float]
-    expected: list[float]
-    low: list[float]
-    high: list[float]
-    share: list[float]
-
-
-class Notice(NamedTuple):
+class Notice(Struct, gc=False):
     """Something to tell the user, before it is put into words."""
 
     kind: Kind
@@ -45,9 +36,10 @@ class Notice(NamedTuple):
     log_density: float | None = None
     incident: Incident | None = None
     opens: bool = False
-    blame: Blame | None = None
+    # Rows of value, expected, low, high and share, in users' units; NaN for a missing feature.
+    blame: Floats | None = None
     silent_since: float | None = None
-    averages: list[float] | None = None  # for each feature: see `Explanations.average`
+    averages: Floats | None = None  # for each feature: see `Explanations.average`
 
 
 @dataclass(slots=True)

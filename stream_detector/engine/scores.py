@@ -1,4 +1,4 @@
-"""What passes between the engine and its models."""
+"""What passes between the engine and its stages."""
 
 import math
 from dataclasses import dataclass
@@ -21,6 +21,17 @@ class Learning(IntEnum):
     NEVER = 0  # score only: no state changes
     WARMUP = 1  # only keys that are still warming up learn
     ALWAYS = 2
+
+
+class Batch(NamedTuple):
+    """Events, as rows of the key table."""
+
+    rows: Ints
+    times: Floats
+    values: Floats
+    partitions: Ints
+    offsets: Ints
+    steps: Ints  # positions in the caller's batch
 
 
 class Explain(NamedTuple):

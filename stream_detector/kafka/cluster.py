@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import (
@@ -10,6 +11,7 @@ from confluent_kafka import (
     KafkaError,
     KafkaException,
     Message,
+    Producer,
     TopicCollection,
     TopicPartition,
 )
@@ -19,7 +21,6 @@ from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import TryAgainError, UserError, did_you_mean
 from stream_detector.kafka.clients import Clients
 from stream_detector.kafka.failures import (
-    COORDINATOR_NOT_READY,
     attempt,
     error_of,
     failure,
@@ -47,6 +48,11 @@ class Cluster:
         self.brokers = settings.brokers
         self.clients = Clients(settings, group)
         self._admin = self.clients.admin()
+
+    @cached_property
+    def snapshot_producer(self) -> Producer:
+        """Kept, as connecting takes longer than a small snapshot. For one thread alone."""
+        return self.clients.producer()
 
     def connect(self) -> list[str]:
         """The names of the topics. Fails, with the cause, if no broker answers."""
@@ -106,18 +112,10 @@ class Cluster:
 
         Ask only just after a broker has answered: if this times out, librdkafka may abort.
         """
-        group, deadline = self.clients.group, time.monotonic() + 2 * TIMEOUT
+        group = self.clients.group
         with attempt(f'describe the group "{group}"'):
-            while True:
-                found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
-                try:
-                    return {m.member_id: m.client_id for m in found[group].result().members}
-                except KafkaException as exception:
-                    # On a new cluster, the first request about a group sets its coordinator up.
-                    early = error_of(exception).code() in COORDINATOR_NOT_READY
-                    if not early or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.1)
+            found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
+            return {m.member_id: m.client_id for m in found[group].result().members}
 
     def first_offsets(self, topic: str, partitions: Iterable[int]) -> Offsets:
         return self._list_offsets(topic, partitions, OffsetSpec.earliest())

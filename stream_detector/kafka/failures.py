@@ -35,11 +35,6 @@ _TLS_REFUSALS = {  # by OpenSSL's words for them
     "alert unknown ca": _NO_CLIENT_CERTIFICATE,
 }
 _NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
-COORDINATOR_NOT_READY = (
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.NOT_COORDINATOR,
-)
 
 
 class PurgedError(TryAgainError):

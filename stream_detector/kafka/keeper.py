@@ -23,6 +23,7 @@ SNAPSHOT_SECONDS = 600.0
 # the keys. These bound the first in seconds, and the second as a share of the work.
 SNAPSHOT_RECORDS = 2_000_000
 SNAPSHOT_RECORDS_PER_KEY = 30
+_LEAST_SHARE = 1 / 20  # of SNAPSHOT_RECORDS, for one of many shards
 _RETRY_SECONDS = 5.0
 _MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
 
@@ -71,6 +72,11 @@ class Keeper:
         return self._saving is not None
 
     @property
+    def writing(self) -> bool:
+        """Whether a copy of the state is held."""
+        return self._saving is not None and not self._saving.pointer.done()
+
+    @property
     def changed(self) -> bool:
         """Whether there is state that no snapshot has."""
         return self._changed_at is not None or self.checkpoint is None
@@ -88,7 +94,9 @@ class Keeper:
         now = self._runtime.now()
         if self._saving or now < self._retry_at or not self.changed:
             return False
-        many = self._records >= max(SNAPSHOT_RECORDS * share, SNAPSHOT_RECORDS_PER_KEY * keys)
+        many = self._records >= max(
+            SNAPSHOT_RECORDS * max(share, _LEAST_SHARE), SNAPSHOT_RECORDS_PER_KEY * keys
+        )
         old = self._changed_at is not None and now - self._changed_at >= SNAPSHOT_SECONDS
         return many or old or self.checkpoint is None
 

@@ -7,8 +7,8 @@ from stream_detector.events.table import Records
 from stream_detector.kafka.cluster import Offsets
 from stream_detector.kafka.journal import Step
 from stream_detector.kafka.recovery import plan_recovery
-from stream_detector.kafka.replay import read_journalled
-from stream_detector.kafka.shard import WHOLE_TOPIC
+from stream_detector.kafka.relearning import Relearning
+from stream_detector.kafka.replay import read_again
 from stream_detector.kafka.snapshots import StateTopic
 from stream_detector.kafka.stretch import Stretch
 from stream_detector.kafka.topics import Topics
@@ -29,10 +29,7 @@ class LiveShard:
         self._topic, self._settings = topic, settings
         shards = 1 if partition is None else topic.partitions
         cluster, state = topic.cluster, Topics.of(settings).state
-        place = (partition or 0) % cluster.require(state).partitions
-        store = StateTopic(
-            cluster, state, place, WHOLE_TOPIC if partition is None else str(partition)
-        )
+        store = StateTopic(cluster, state, cluster.require(state).partitions, partition)
         partitions = list(range(topic.partitions)) if partition is None else [partition]
         self._plan = plan = plan_recovery(
             cluster, settings, topic.start, partitions, store, 1 / shards
@@ -42,9 +39,7 @@ class LiveShard:
             settings, topic.source, partition=partition, shards=shards, bands=True
         )
         self.pipeline.engine.threshold = topic.decisions.live
-        if plan.snapshot:
-            self.pipeline.engine.table.restore(plan.snapshot.state)
-            self.pipeline.engine.threshold = plan.snapshot.threshold
+        self._relearning = Relearning(plan, self.pipeline, partition is None)
 
     def learned(self) -> Iterator[Records]:
         """The latest of the records that the state already includes."""
@@ -56,19 +51,14 @@ class LiveShard:
 
     def since(self) -> Iterator[tuple[Records | float, Mode]]:
         """What to give the pipeline, to bring it up to date: records, and seconds to let pass."""
-        plan, engine = self._plan, self.pipeline.engine
-        mode, positions = Mode.QUIET if plan.snapshot else Mode.TRAIN, dict(plan.starts)
-        for item in read_journalled(self._topic.cluster, self._settings, plan.starts, plan.steps):
+        plan, engine, mode = self._plan, self.pipeline.engine, self._relearning.mode
+        for item in read_again(self._topic.cluster, self._settings, self._relearning):
             if not isinstance(item, Step):
                 yield item, mode
                 continue
-            positions |= item.ends
             engine.threshold = item.threshold or engine.threshold
             if item.tick is not None:
                 yield item.tick, mode
-        yield from ((records, mode) for records in self._read(positions, plan.resume))
-        if mode is Mode.TRAIN:
-            self.pipeline.end_training()
         engine.threshold = self._topic.decisions.live
         yield from ((records, Mode.QUIET) for records in self._read(plan.resume, self._topic.ends))
 

@@ -1,9 +1,11 @@
 """Records on their way to Kafka."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.failures import error_of, failure
@@ -12,7 +14,7 @@ ANY_PARTITION = -1
 _FLUSH_TIMEOUT = 15.0
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, gc=False):
     topic: str
     key: str | bytes | None
     value: bytes | None
@@ -43,10 +45,11 @@ def send(producer: Producer, records: Iterable[Outgoing]) -> Callable[[], None]:
         if unsent:
             raise TryAgainError("Could not write: the broker does not answer.")
 
-    for topic, key, value, partition, headers in records:
+    for topic, key, value, partition, headers in map(astuple, records):
         while True:
             try:
-                producer.produce(topic, value, key, partition, on_delivery=report, headers=headers)
+                # By position, as keywords would take longer than all the rest.
+                producer.produce(topic, value, key, partition, report, None, 0, headers)
                 break
             except BufferError:
                 wait()

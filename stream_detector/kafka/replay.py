@@ -1,8 +1,7 @@
 """A stretch of a topic, read in the live loop's order. Joins no group and writes nothing."""
 
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 
@@ -15,6 +14,7 @@ from stream_detector.kafka.cluster import TIMEOUT, Cluster, Offsets
 from stream_detector.kafka.inbox import Inbox
 from stream_detector.kafka.journal import Step
 from stream_detector.kafka.reader import Reader
+from stream_detector.kafka.relearning import Relearning
 
 _PATIENCE = 3 * TIMEOUT
 
@@ -41,17 +41,18 @@ def read_records(
             fetcher.fetch(unread, moved)
 
 
-def read_journalled(
-    cluster: Cluster, settings: Settings, starts: Offsets, steps: Sequence[Step]
+def read_again(
+    cluster: Cluster, settings: Settings, relearning: Relearning
 ) -> Iterator[Records | Step]:
-    """The batches that the live detector took, each followed by its step."""
-    inbox, untaken = Inbox(starts), deque(steps)
+    """The batches of a recovery, each followed by its step."""
     with closing(_Fetcher(cluster, settings, ())) as fetcher:
-        while untaken:
-            if moved := inbox.holds(untaken[0].ends):
-                yield from fetcher.take(inbox, untaken[0].ends)
-                yield untaken.popleft()
-            fetcher.fetch([inbox], moved)
+        while not relearning.done:
+            if step := relearning.next_step():
+                yield from fetcher.take(relearning.inbox, step.ends)
+                yield step
+                relearning.taken(step)
+            fetcher.fetch([relearning.inbox], step is not None)
+    relearning.finish()
 
 
 class _Fetcher:

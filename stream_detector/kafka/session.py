@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 
 from confluent_kafka import TopicPartition
 
@@ -30,6 +29,7 @@ COMMIT_INTERVAL = 1.0
 _IDLE_COMMIT_INTERVAL = 1800.0  # a group's offsets expire if they are never renewed
 _MOST_OUTPUTS, _MOST_OUTPUT_BYTES = 20_000, 16 << 20
 _HANDOVER_SECONDS = 60.0
+_COPIED_BYTES = 64 << 20
 
 
 class Session:
@@ -104,7 +104,10 @@ class Session:
             (now - self._output_at >= OUTPUT_DELAY and not behind)
             or (waited >= COMMIT_INTERVAL and any(shard.uncommitted for shard in shards))
             or (now - self._renewed_at >= _IDLE_COMMIT_INTERVAL and bool(self.running))
-            or any(shard.keeper.saved() for shard in shards)
+            or (
+                any(shard.keeper.saved() for shard in shards)
+                and not any(shard.keeper.writing for shard in shards)
+            )
             or self.full
         )
 
@@ -129,16 +132,16 @@ class Session:
             self._renewed_at = self._committed_at
 
     def start_snapshots(self) -> None:
-        """Begin those that are due. Few at a time, since each holds a copy of its shard."""
-        room = 2 - sum(shard.keeper.saving for shard in self.shards.values())
-        for shard in self.shards.values():
+        """Begin those that are due. Few large ones at a time, since each is a copy of a shard."""
+        shards, share = self.shards.values(), 1 / self.context.shards
+        copies = [shard.engine.table.size for shard in shards if shard.keeper.writing]
+        for shard in shards:
             at_rest = shard.phase is not Phase.RESTORING and not shard.uncommitted
-            due = partial(
-                shard.keeper.snapshot_due, len(shard.engine.table), 1 / self.context.shards
-            )
-            if at_rest and (room > 0 or shard.phase is Phase.SAVING) and due():
+            if not (at_rest and shard.keeper.snapshot_due(len(shard.engine.table), share)):
+                continue
+            if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
                 shard.keeper.start_snapshot(shard.engine, shard.inbox.positions)
-                room -= 1
+                copies.append(shard.engine.table.size)
 
     def hand_over(self, shard_ids: Iterable[ShardId]) -> None:
         """Commit and snapshot these shards, so that their next owner has nothing to learn again."""
@@ -150,9 +153,7 @@ class Session:
             for shard in shards:
                 if shard.keeper.changed and not shard.keeper.saving:
                     shard.keeper.start_snapshot(shard.engine, shard.inbox.positions)
-            while self._now() < deadline and any(
-                not shard.keeper.saved() and shard.keeper.saving for shard in shards
-            ):
+            while self._now() < deadline and any(shard.keeper.writing for shard in shards):
                 self._monitor.beat()
                 self.context.runtime.sleep(0.005)
         self._commit_patiently()
@@ -187,6 +188,8 @@ class Session:
         return self.commit()
 
     def _publish(self, shards: list[Shard]) -> None:
+        if any(shard.outputs for shard in shards):
+            self._require_same_topic()
         proposals = [shard.keeper.propose(shard.inbox.positions) for shard in shards]
         commit, topic = Commit([], [], []), self.context.topics.input
         for shard, (checkpoint, journal, upkeep) in zip(shards, proposals, strict=True):
@@ -211,6 +214,13 @@ class Session:
         for shard, proposal in zip(shards, proposals, strict=True):
             shard.keeper.committed(proposal)
             shard.mark_committed()
+
+    def _require_same_topic(self) -> None:
+        """The reader goes on unawares in a topic made again, whose records will be read anew."""
+        name = self.context.topics.input
+        topic = self.context.cluster.describe(name)
+        if topic is None or topic.id != self.context.start.topic_id:
+            raise NotCommittedError(f'"{name}" is no longer the topic that was being read.')
 
     def _new_publisher(self) -> Publisher:
         settings, cluster = self.context.settings, self.context.cluster

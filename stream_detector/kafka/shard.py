@@ -1,7 +1,6 @@
 """One shard: its pipeline, its place in the input, and the output that awaits a commit."""
 
 import logging
-from collections import deque
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -13,20 +12,18 @@ from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import Cluster, Offsets
 from stream_detector.kafka.control import StartRecord
 from stream_detector.kafka.dead_letters import dead_letter
-from stream_detector.kafka.inbox import Inbox
 from stream_detector.kafka.journal import Step
 from stream_detector.kafka.keeper import Keeper
 from stream_detector.kafka.outbox import Outgoing
 from stream_detector.kafka.recovery import Recovery, plan_recovery
+from stream_detector.kafka.relearning import Relearning
 from stream_detector.kafka.runtime import Runtime
-from stream_detector.kafka.snapshots import StateTopic
+from stream_detector.kafka.snapshots import WHOLE_TOPIC, StateTopic
 from stream_detector.kafka.topics import Topics
 from stream_detector.metrics import Tally
 from stream_detector.pipeline import Mode, Pipeline, Result, TopicSource
 
 log = logging.getLogger(__name__)
-
-WHOLE_TOPIC = "all"
 
 
 @dataclass(slots=True)
@@ -60,10 +57,10 @@ class Claim:
 
     def __init__(self, context: Context, partition: int | None) -> None:
         self.context, self.partition = context, partition
-        self.name = WHOLE_TOPIC if partition is None else str(partition)
         self.began = context.runtime.now()
-        place = (partition or 0) % context.state_partitions
-        self.store = StateTopic(context.cluster, context.topics.state, place, self.name)
+        topic = context.topics.state
+        self.store = StateTopic(context.cluster, topic, context.state_partitions, partition)
+        self.name = self.store.shard
         self.retry()
 
     def retry(self) -> None:
@@ -87,10 +84,8 @@ class Shard:
             diagnosis=context.diagnosis,
         )
         self.engine = self.pipeline.engine
-        if plan.snapshot:
-            self.engine.table.restore(plan.snapshot.state)
-            self.engine.threshold = plan.snapshot.threshold
-        self.inbox = Inbox(plan.starts)
+        self._relearning = Relearning(plan, self.pipeline, claim.partition is None)
+        self.inbox = self._relearning.inbox
         fingerprint, generation = context.settings.fingerprint, context.start.generation
         self.keeper = Keeper(context.runtime, claim.store, plan, fingerprint, generation)
         self.phase = Phase.RESTORING
@@ -100,35 +95,23 @@ class Shard:
         self.uncommitted = False
         self.used = 0  # events, since it went live
         self.tally = Tally(self.name, context.followed)
-        self._starts = plan.starts
-        self._steps = deque(plan.steps)
-        self._silent_mode = Mode.QUIET if plan.snapshot else Mode.TRAIN
         self._learned = self._would_alert = 0
 
     @property
     def unrestored(self) -> tuple[int, int]:
         """How many offsets remain to be learned silently, and of how many."""
-        if self.phase is not Phase.RESTORING:
-            return 0, 0
-        end = sum(self.committed.values())
-        return end - sum(self.inbox.positions.values()), end - sum(self._starts.values())
+        return self._relearning.remaining if self.phase is Phase.RESTORING else (0, 0)
 
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
-        step = self._steps[0] if self._steps else None
-        goal = step.ends if step else self.committed
-        # Only a topic shard's journal gives whole batches; any other way may be long.
-        if not (step and self.name == WHOLE_TOPIC) and not self.inbox.reached(goal):
-            if not (ends := self.inbox.next_ends(goal)):
-                return False
-            self._learn(Step(ends, threshold=None if self.keeper.checkpoint else threshold))
-        elif step:
-            if not self.inbox.holds(goal):
-                return False
-            self._learn(step)
-            self._steps.popleft()
-        else:
+        if self._relearning.done:
             self._end_restoring()
+            return True
+        if not (step := self._relearning.next_step()):
+            return False
+        self._learn(step)
+        if not self.keeper.checkpoint:  # no journal tells what ε was
+            self.engine.threshold = threshold
         return True
 
     def take_batch(self) -> bool:
@@ -187,18 +170,18 @@ class Shard:
         self.tally.add(result, windowed=bool(self._context.settings.input.window))
 
     def _learn(self, step: Step) -> None:
-        chunk, result = self._apply(step, self._silent_mode)
+        chunk, result = self._apply(step, self._relearning.mode)
+        self._relearning.taken(step)
         self.keeper.note(None, len(chunk))
         self._learned += len(chunk)
         self._would_alert += int(result.scored.flagged.sum()) if result else 0
 
     def _end_restoring(self) -> None:
+        self._relearning.finish()
         if self.keeper.checkpoint:
             self._go_live()
             return
         self.phase = Phase.SAVING
-        if self._silent_mode is Mode.TRAIN:
-            self.pipeline.end_training()
         if self._learned:
             log.info(
                 "Shard %s learned %s records of history, of which %s would have been flagged. "

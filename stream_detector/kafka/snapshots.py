@@ -18,6 +18,7 @@ PAGE_BYTES = 512 << 10
 _PAGES_IN_FLIGHT = 8  # few enough that none times out in the queue of a throttled broker
 JOURNAL = "journal"
 SNAPSHOT = "snapshot"
+WHOLE_TOPIC = "all"
 
 
 @dataclass(slots=True)
@@ -40,7 +41,7 @@ class _Pager(io.RawIOBase):
     """A file that sends what is written to it, a page at a time."""
 
     def __init__(self, cluster: Cluster, topic: str, partition: int, name: str) -> None:
-        self._producer = cluster.clients.producer()
+        self._producer = cluster.snapshot_producer
         self._where = topic, partition, name
         self._rest = bytearray()
         self._waits: list[Any] = []
@@ -79,9 +80,10 @@ class _Pager(io.RawIOBase):
 class StateTopic:
     """One shard's part of the state topic: the keys that start with its name."""
 
-    def __init__(self, cluster: Cluster, topic: str, partition: int, shard: str) -> None:
-        self._cluster = cluster
-        self.topic, self.partition, self.shard = topic, partition, shard
+    def __init__(self, cluster: Cluster, topic: str, partitions: int, shard: int | None) -> None:
+        """`partitions` are the state topic's. `shard` is an input partition, or None for all."""
+        self._cluster, self.topic, self.partition = cluster, topic, (shard or 0) % partitions
+        self.shard = WHOLE_TOPIC if shard is None else str(shard)
 
     def key(self, kind: str, unique: str) -> str:
         return f"{self.shard}/{kind}/{unique}"

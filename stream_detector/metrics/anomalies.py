@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_detector.arrays import Floats
 from stream_detector.config import Settings
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.outcome import Blame, Scored
+from stream_detector.engine.outcome import Scored
 from stream_detector.metrics.catalogue import Metric, Sample
 from stream_detector.metrics.labels import label_values
 from stream_detector.metrics.tally import Tally
@@ -56,7 +57,7 @@ class _News(NamedTuple):
     """A shard's commits since the last review."""
 
     flagged: list[Scored]
-    blames: dict[str, tuple[float, Blame]]  # of each key's worst alert, with its score
+    blames: dict[str, tuple[float, Floats]]  # of each key's worst alert, with its score
 
 
 class Anomalies:
@@ -72,7 +73,7 @@ class Anomalies:
         flagged += tally.flagged
         for notice in (alert.notice for alert in tally.alerts):
             score = notice.score or 0.0
-            if notice.blame and score > blames.get(notice.key, (-math.inf,))[0]:
+            if notice.blame is not None and score > blames.get(notice.key, (-math.inf,))[0]:
                 blames[notice.key] = score, notice.blame
 
     def review(self, engines: Mapping[str, Engine], now: float) -> int:
@@ -146,12 +147,14 @@ class Anomalies:
         ):
             with np.errstate(all="ignore"):
                 outside = np.nan_to_num(np.abs(values - expected) / (high - low))
-            blame = Blame(*(part.tolist() for part in (values, expected, low, high, outside)))
+            blame = np.stack([values, expected, low, high, outside])
             anomaly = self.shown[key]
             if outside.any() or not anomaly.worst:  # after a rebaseline, nothing is expected
                 anomaly.worst = _culprit(score, blame)
 
 
-def _culprit(score: float, blame: Blame) -> Culprit:
-    feature = int(np.nan_to_num(blame.share).argmax())
-    return Culprit(score, feature, blame.value[feature], blame.low[feature], blame.high[feature])
+def _culprit(score: float, blame: Floats) -> Culprit:
+    """`blame` is as a notice has it."""
+    feature = int(np.nan_to_num(blame[-1]).argmax())
+    value, _, low, high, _ = blame[:, feature].tolist()
+    return Culprit(score, feature, value, low, high)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -11,8 +11,9 @@ import numpy as np
 import orjson
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from stream_detector.arrays import Floats
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine.outcome import Blame, Kind, Notice
+from stream_detector.engine.outcome import Kind, Notice
 from stream_detector.events.texts import SEPARATOR, show_key, split_key
 from stream_detector.events.times import format_time, format_times
 from stream_detector.pipeline import wording
@@ -23,6 +24,7 @@ from stream_detector.pipeline.wording import FeatureReport
 MAX_INCLUDED_EVENT_BYTES = 100_000
 
 _SHARE = attrgetter("share")
+_encode_into = msgspec.json.Encoder().encode_into
 
 
 class _Document(Struct, gc=False):
@@ -44,7 +46,7 @@ class _Document(Struct, gc=False):
     event_omitted: str | UnsetType = UNSET
 
 
-class Alert(NamedTuple):
+class Alert(Struct, gc=False):
     """Kept as bytes, because a storm holds many thousands until their commit."""
 
     notice: Notice
@@ -68,6 +70,7 @@ class AlertWriter:
         self._source = source
         self._detector = settings.group
         self._key_fields, self._features = settings.input.key, settings.input.features
+        self._subjects = wording.subjects(settings)
         self._window = settings.input.window
         self._partition = partition
         self._includes_events = settings.alerts.include_event and not self._window
@@ -79,25 +82,28 @@ class AlertWriter:
         if not notices:
             return []
         times = format_times(np.array([notice.time for notice in notices])).astype(str).tolist()
-        epsilon, alerts = threshold.epsilon, []
+        keys = {key: split_key(key, self._key_fields) for key in {each.key for each in notices}}
+        (log10_epsilon, _, version), epsilon, alerts = threshold, threshold.epsilon, []
+        buffer = bytearray()  # growing a new one for each alert would scatter the heap
         for notice, time in zip(notices, times, strict=True):
             document = _Document(
-                id="",
-                detector=self._detector,
-                kind=notice.kind,
-                key=split_key(notice.key, self._key_fields),
-                time=time or None,
-                source=self._describe_source(notice, time),
-                score=notice.score,
-                log_density=notice.log_density,
-                epsilon=epsilon,
-                log10_epsilon=threshold.log10_epsilon,
-                threshold_version=threshold.version,
+                "",
+                self._detector,
+                notice.kind,
+                keys[notice.key],
+                time or None,
+                self._describe_source(notice, time),
+                notice.score,
+                notice.log_density,
+                epsilon,
+                log10_epsilon,
+                version,
             )
             incident_id = self._explain(notice, document)
-            if notice.blame and self._includes_events:
+            if notice.blame is not None and self._includes_events:
                 _include(event_at(notice.step), document)
-            alerts.append(Alert(notice, msgspec.json.encode(document), incident_id))
+            _encode_into(document, buffer)
+            alerts.append(Alert(notice, bytes(buffer), incident_id))
         return alerts
 
     def _describe_source(self, notice: Notice, start: str) -> dict[str, object]:
@@ -116,9 +122,9 @@ class AlertWriter:
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
         document.incident = {"id": incident_id, "opens": notice.opens}
-        if notice.blame:
+        if notice.blame is not None:
             document.id, document.features = own_id, self._report(notice.blame, notice.averages)
-            document.summary = wording.anomaly_summary(document.features)
+            document.summary = wording.anomaly_summary(document.features, self._subjects)
         elif kind is Kind.REBASELINE:
             document.id, document.summary = f"{own_id}:{kind}", wording.rebaseline_summary(incident)
         else:
@@ -134,10 +140,11 @@ class AlertWriter:
             name = str(self._partition)
         return f"window:{name}:{format_time(time)}"
 
-    def _report(self, blame: Blame, averages: Sequence[float] | None) -> list[FeatureReport]:
-        reports = list(map(FeatureReport, self._features, *blame))
-        for report, average in zip(reports, averages, strict=True) if averages else ():
-            report.average = UNSET if math.isnan(average) else average
+    def _report(self, blame: Floats, averages: Floats | None) -> list[FeatureReport]:
+        reports = list(map(FeatureReport, self._features, *blame.tolist()))
+        if averages is not None:
+            for report, average in zip(reports, averages.tolist(), strict=True):
+                report.average = UNSET if math.isnan(average) else average
         # A feature that is missing, or still warming up, has no expected value.
         reports = [report for report in reports if report.expected == report.expected]
         reports.sort(key=_SHARE, reverse=True)

@@ -1,7 +1,7 @@
 """The sentence in an alert that a person reads first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -11,6 +11,7 @@ from stream_detector.engine.incidents import Incident
 
 _NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
 _FORMATS = [f",.{digits}g" for digits in range(18)]
+_CHANGES: dict[str | None, str] = {"diff": "the change in {}", "rate": "the rate of {}"}
 
 
 class FeatureReport(Struct, gc=False):
@@ -23,16 +24,26 @@ class FeatureReport(Struct, gc=False):
     average: float | UnsetType = UNSET  # of recent events, when the range is for that
 
 
-def anomaly_summary(features: Sequence[FeatureReport]) -> str:
+def subjects(settings: Settings) -> dict[str, str]:
+    """What to call each feature. One that bears its field's name may not be that field's value."""
+    return {
+        name: _CHANGES.get(feature.transform, "{}").format(name)
+        if feature.field in (None, name)
+        else name
+        for name, feature in settings.features.items()
+    }
+
+
+def anomaly_summary(features: Sequence[FeatureReport], subjects: Mapping[str, str]) -> str:
     """`features` come in order of share."""
     top = features[0]
-    low, high = top.low, top.high
+    name, low, high = subjects[top.name], top.low, top.high
     verb, value = (
         ("is", top.value) if top.average is UNSET else ("has lately averaged", top.average)
     )
     outside = max(low - value, value - high)
     if outside <= 0 and len(features) > 1:
-        shown = ", ".join(f"{f.name} is {f.value:.4g}" for f in features[:3])
+        shown = ", ".join(f"{subjects[f.name]} is {f.value:.4g}" for f in features[:3])
         return f"no one feature is out of range, but together they are unusual: {shown}"
     # Enough digits to tell the three numbers apart.
     gap = outside if outside > 0 else high - low
@@ -42,9 +53,9 @@ def anomaly_summary(features: Sequence[FeatureReport]) -> str:
     shown_high = show_number(high, step) if abs(high) > _NOTHING else "0"
     expected = shown_low if shown_low == shown_high else f"{shown_low} to {shown_high}"
     if outside <= 0:
-        return f"{top.name} {verb} {shown_value}, which is rare although within {expected}"
+        return f"{name} {verb} {shown_value}, which is rare although within {expected}"
     given = "given the other features, " if len(features) > 1 else ""
-    return f"{top.name} {verb} {shown_value}; {given}{expected} was expected"
+    return f"{name} {verb} {shown_value}; {given}{expected} was expected"
 
 
 def show_number(value: float, step: float) -> str:

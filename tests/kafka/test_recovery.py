@@ -1,14 +1,22 @@
 """What happens after each thing that an operator, or fate, can do to a detector's topics."""
 
+import math
 import threading
+import time
+from contextlib import closing
 
 import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
+from stream_detector.config import build_settings
+from stream_detector.kafka import session, survey
+from stream_detector.kafka.cluster import Cluster
 from stream_detector.kafka.commit import ExactlyOnce
+from stream_detector.kafka.loop import Loop
 from stream_detector.kafka.membership import Membership
+from stream_detector.metrics import Monitor
 from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
 
@@ -164,6 +172,36 @@ def test_a_topic_made_again_is_read_from_its_beginning_with_new_ids(brokers, tmp
         f"{topic.name}:0:500",
         f"{topic.name}~2:0:500",
     ]
+
+
+def test_a_topic_made_again_between_two_surveys_doubles_no_alert(brokers, monkeypatch):
+    topic = Topic(brokers, 1)
+    topic.produce(noise(600, spikes={500}))
+    source = {"topic": topic.name, "key": ["host"], "features": ["a", "b"]}
+    settings = build_settings({"kafka": {"brokers": brokers, "start": "earliest"}, "input": source})
+    loop = Loop(settings, Cluster(settings.kafka, settings.group), Monitor(settings))
+
+    def run_until(condition):
+        eventually(lambda: any(loop.step() or condition() for _ in range(20)))
+
+    def shards():
+        return loop.session.running if loop.session else []
+
+    with closing(loop):
+        loop.start()
+        run_until(lambda: any(shard.committed == {0: 600} for shard in shards()))
+        monkeypatch.setattr(survey, "INTERVAL", math.inf)
+        topic.admin.delete_topics([topic.name])[topic.name].result()
+        eventually(lambda: not topic.exists(topic.name))
+        topic.create(topic.name)
+        topic.produce(noise(900, spikes={800}))
+        run_until(lambda: any(shard.inbox.positions == {0: 900} for shard in shards()))
+        time.sleep(session.COMMIT_INTERVAL)
+        loop.step()  # a commit is due
+        monkeypatch.undo()
+        run_until(lambda: any(shard.committed == {0: 900} for shard in shards()))
+    ids = [alert["id"] for alert in topic.alerts()]
+    assert ids == [f"{topic.name}:0:500", f"{topic.name}~2:0:800"]
 
 
 @pytest.mark.parametrize("guarantee", ["exactly-once", "at-least-once"])

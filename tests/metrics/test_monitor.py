@@ -118,7 +118,7 @@ def test_json_logs_carry_the_alert_and_the_last_error(cli, capsys):
 
 def test_version_examples_and_completion(cli):
     assert cli("--version")[1].count(".") == 2
-    assert "stream-detector run --topic" in cli("--help")[1]
+    assert "stream-detector demo" in cli("--help")[1]
     script = cli("completion", "bash")[1]
     ask = """
         COMP_WORDS=(stream-detector run --until); COMP_CWORD=2

@@ -170,3 +170,21 @@ def test_results_do_not_depend_on_batches_or_restarts(seed, windowed, cuts):
     np.testing.assert_array_equal(np.concatenate(scores), expected)
     assert pieces.alerts == whole.alerts
     assert len({alert["id"] for alert in whole.alerts}) == len(whole.alerts)
+
+
+def test_a_count_is_never_expected_to_be_negative():
+    stream = Stream(input__window="1s", input__time="t", feature__x__aggregate="count")
+    counts = [*np.random.default_rng(0).poisson(0.5, 400).tolist(), 60, 1, 1, 1]
+    stream.send({"t": T0 + second} for second, count in enumerate(counts) for _ in range(count))
+    stream.finish()
+    assert stream.alerts[-1]["summary"].startswith("x is 60; 0 to ")
+
+
+@pytest.mark.parametrize(
+    ("transform", "subject"), [("rate", "the rate of x"), ("diff", "the change in x")]
+)
+def test_a_summary_says_when_it_is_not_about_the_field_itself(transform, subject):
+    stream = Stream(input__time="t", feature__x__transform=transform)
+    totals = np.cumsum([*np.random.default_rng(0).integers(8, 13, 300), 90]).tolist()
+    stream.send({"t": T0 + i, "x": total} for i, total in enumerate(totals))
+    assert stream.alerts[0]["summary"].startswith(f"{subject} is 90; ")

@@ -110,7 +110,7 @@ class Producer:
         self.transaction = Transaction()
         self._broker.open.append(self.transaction)
 
-    def produce(self, topic, value, key, partition, on_delivery, headers):
+    def produce(self, topic, value, key, partition, callback, on_delivery, timestamp, headers):
         self._queue.append((topic, max(partition, 0), key.encode(), value))
 
     def flush(self, timeout):
