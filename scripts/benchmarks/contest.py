@@ -56,7 +56,7 @@ def ours(topic: Topic, workload: Workload, *settings: str, **how: str) -> Conten
 
 def peer_job(topic: Topic, workload: Workload) -> dict[str, Any]:
     where = {"brokers": topic.brokers, "topic": topic.name, "partitions": topic.partitions}
-    return where | {"events": workload.events, "fields": workload.fields}
+    return where | {"events": workload.events, "keys": workload.keys, "fields": workload.fields}
 
 
 def peer(topic: Topic, workload: Workload, name: str) -> Contender:

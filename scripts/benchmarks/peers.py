@@ -7,7 +7,9 @@ dict, and no transactions. This file also runs where the detector is not install
 import gc
 import json
 import logging
+import math
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -80,22 +82,28 @@ def poll_loop(job: dict[str, Any], parse: Callable[[bytes], Any], score: Scorer 
     own = {"bootstrap.servers": job["brokers"], "group.id": "peer", "enable.auto.commit": False}
     consumer = Consumer(TUNING | own | {"enable.auto.offset.store": False})
     consumer.assign([TopicPartition(job["topic"], p, 0) for p in range(job["partitions"])])
-    consumer.consume(1, 30)
-    done, began = 1, time.perf_counter()
-    while done < job["events"] and time.perf_counter() < began + LONGEST_SECONDS:
-        messages = consumer.consume(min(2000, job["events"] - done), 1)
-        done += len(messages)
-        for message in messages:
-            try:
-                event = parse(message.value())
-            except ValueError:
-                continue
-            if score:
-                score(event)
-    return done / (time.perf_counter() - began)
+
+    def work(events: int, deadline: float) -> int:
+        done = 0
+        while done < events and time.perf_counter() < deadline:
+            messages = consumer.consume(min(2000, events - done), 1)
+            done += len(messages)
+            for message in messages:
+                try:
+                    event = parse(message.value())
+                except ValueError:
+                    continue
+                if score:
+                    score(event)
+        return done
+
+    # Connecting and making the models are left out of its time.
+    untimed = work(min(2 * job["keys"], job["events"] // 2), math.inf)
+    began = time.perf_counter()
+    return work(job["events"] - untimed, began + LONGEST_SECONDS) / (time.perf_counter() - began)
 
 
-def quix(job: dict[str, Any], score: Scorer) -> float:
+def quix(job: dict[str, Any], score: Scorer, folder: str) -> float:
     from quixstreams import Application
 
     app = Application(
@@ -104,6 +112,7 @@ def quix(job: dict[str, Any], score: Scorer) -> float:
         auto_offset_reset="earliest",
         consumer_extra_config=TUNING,
         loglevel=None,
+        state_dir=folder,
     )
     done, began, rate = 0, 0.0, 0.0
 
@@ -129,7 +138,10 @@ def main(name: str, job: dict[str, Any]) -> float:
     gc.disable()
     runner, _, model = name.partition("+")
     score = globals()[model](job["fields"]) if model else None
-    return quix(job, score) if runner == "quix" else poll_loop(job, orjson.loads, score)
+    if runner == "poll":
+        return poll_loop(job, orjson.loads, score)
+    with tempfile.TemporaryDirectory() as folder:
+        return quix(job, score, folder)
 
 
 if __name__ == "__main__":

@@ -104,12 +104,14 @@ def formats(bench: Bench) -> None:
 def matrix(bench: Bench) -> None:
     """The plain workload, with one thing changed at a time."""
     cells = {
+        "Plain": PLAIN,
         "1 feature": replace(PLAIN, features=1),
         "32 features": replace(PLAIN, features=32, events=1_200_000),
         "128 features": replace(PLAIN, features=128, keys=100, events=360_000),
         "1 key": replace(PLAIN, keys=1),
         "100,000 keys": replace(PLAIN, keys=100_000, events=6_000_000),
-        "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=6_000_000),
+        # As many events as come between two snapshots, since the run ends with one.
+        "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=30_000_000),
         "100-byte events (5 features)": replace(PLAIN, features=5),
         "2 KB events": replace(PLAIN, padding=1900, events=900_000),
         "1 partition": replace(PLAIN, partitions=1),
@@ -129,7 +131,7 @@ def matrix(bench: Bench) -> None:
                     "parse": peer(topic, workload, "poll"),
                     "river": peer(topic, workload, RIVER),
                 },
-                rounds=1,
+                rounds=3 if workload.events < 10_000_000 else 1,
             )
         slower = min(rates["topic"], rates["partition"])
         row(name, *rates.values(), ratio(slower, rates["parse"]), ratio(slower, rates["river"]))
