@@ -15,6 +15,19 @@ Array = Any  # pyarrow has no type annotations
 _TRIAL = 32  # a cast that fails is slow, so a few values go first
 
 
+def from_cells(bounds: NDArray[np.uint32], data: NDArray[np.uint8]) -> Array:
+    """Texts, of which the empty ones are null. Raises UnicodeError unless each is UTF-8."""
+    present = np.packbits(bounds[1:] > bounds[:-1], bitorder="little")
+    buffers = list(map(pa.py_buffer, (present, bounds, data)))
+    texts = pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers)
+    if data.max(initial=0) > 127:
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            raise UnicodeError from None
+    return texts
+
+
 def to_numpy(array: Array, dtype: type[np.generic]) -> NDArray[Any]:
     """Nulls have any value."""
     return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[

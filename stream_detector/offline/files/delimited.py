@@ -1,6 +1,5 @@
 """CSV and TSV."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -10,30 +9,25 @@ from itertools import chain
 from typing import Any, cast
 
 import orjson
-import pyarrow as pa
-import pyarrow.csv
 
-from stream_detector.events.table import MAX_EVENT_BYTES, Column, Fault, Reason
+from stream_detector.events.table import Column, Fault, Reason
 from stream_detector.offline.files import arrow
 from stream_detector.offline.files.decimals import Decimals
 from stream_detector.offline.files.doubts import Doubt, once_clear
 from stream_detector.offline.files.header import Header, check_named, find_columns, find_header
 from stream_detector.offline.files.records import Piece, Wanted
 from stream_detector.offline.files.rows import Rows, find_rows
-from stream_detector.offline.files.streams import FileError
 from stream_detector.offline.files.text import wrong_encoding
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,18})(\.\d+)?([eE][-+]?\d\d?)?", re.ASCII)
-_TOTALS = re.compile(rb"\W*((grand |sub)?totals?|sum|average)\b[\s:\"]*[,;\t|]", re.IGNORECASE)
+_TOTALS = re.compile(rb"\W*((grand |sub)?totals?|sum|average)[\s:]*\n", re.IGNORECASE)
 
 
 def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
     """`blocks` hold whole lines."""
     start = next(blocks)
     header = find_header(start, wanted.fields)
-    if not header.names:
-        raise FileError("it has no header. Add a first line that names the columns.")
-    if not wanted.fields:
+    if not (header.names and wanted.fields):
         check_named(header.names)
     layout = _Layout(header, wanted)
     body = chain(start.split(b"\n", header.lines)[-1:], blocks)
@@ -54,42 +48,23 @@ class _Layout:
     """What the rows of one file have in common."""
 
     def __init__(self, header: Header, wanted: Wanted) -> None:
-        self.wanted, self.separator = wanted, header.separator
+        self.wanted = wanted
         self.columns = find_columns(header.names, wanted)
         spellings = {index: field for field, index in self.columns.items()}
         self.names = [spellings.get(index, name) for index, name in enumerate(header.names)]
         # Where semicolons separate, the comma is often the decimal mark.
         semicolons = header.separator == ";" and len(header.names) > 1
         self.decimals = Decimals(wanted.input.decimal, point_is_usual=not semicolons)
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
 
     def learn(self, piece: Piece) -> Doubt | None:
         fields = [f for f in self.columns if f in self.wanted.numbers or not self.wanted.fields]
         return self.decimals.learn(cast(_Table, piece.table).texts, fields)
 
-    def parse(self, text: bytes) -> dict[str, arrow.Array]:
-        labels = list(map(str, range(len(self.names))))
-        chosen = [labels[index] for index in set(self.columns.values())]
+    def texts(self, rows: Rows) -> dict[str, arrow.Array]:
         try:
-            table = pa.csv.read_csv(
-                pa.py_buffer(b"\n" + text),  # or a first row that begins with U+FEFF would lose it
-                pa.csv.ReadOptions(
-                    use_threads=False, block_size=len(text) + 2, skip_rows=1, column_names=labels
-                ),
-                pa.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
-                ),
-                pa.csv.ConvertOptions(
-                    column_types=dict.fromkeys(chosen, pa.string()),
-                    include_columns=chosen,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid:  # the rows are sound, so it is their bytes
+            return {f: arrow.from_cells(*rows.column(index)) for f, index in self.columns.items()}
+        except UnicodeError:
             raise wrong_encoding(self.wanted.input.encoding) from None
-        table = table.combine_chunks()
-        return {field: table[labels[index]].chunk(0) for field, index in self.columns.items()}
 
 
 class _Table:
@@ -99,14 +74,14 @@ class _Table:
         self._layout, self._rows = layout, rows
         self._columns: dict[str, Column] = {}
         self._decimals = layout.decimals
-        self.texts = layout.parse(rows.text)
+        self.texts = layout.texts(rows)
         self.faults = rows.faults
         if rows.last and self._ends_with_totals():
             self.faults[len(self) - 1] = Fault(Reason.MALFORMED, "the row holds totals")
 
     def _ends_with_totals(self) -> bool:
-        label = _TOTALS.match(self._rows.row(len(self) - 1))
-        return bool(label and len(self) > 1 and self._rows.text.count(label[1]) == 1)
+        label = _TOTALS.match(b"\n".join(self._rows.row(len(self) - 1)))
+        return bool(label and len(self) > 1 and self._rows.text.tobytes().count(label[1]) == 1)
 
     def __len__(self) -> int:
         return len(self._rows.lines)
@@ -131,9 +106,8 @@ class _Table:
         return arrow.exact(numbers, texts) if may_be_time else numbers
 
     def event(self, position: int) -> bytes:
-        row = self._rows.row(position).decode(errors="replace")
-        cells = next(csv.reader([row], delimiter=self._layout.separator))
-        named = zip(self._layout.names, map(_tidy, cells), strict=False)
+        cells = [_tidy(cell.decode(errors="replace")) for cell in self._rows.row(position)]
+        named = zip(self._layout.names, cells, strict=True)
         return orjson.dumps({name: self._value(name, text) for name, text in named if name})
 
     def _value(self, field: str, text: str) -> Any:

@@ -1,57 +1,67 @@
-"""Finds the rows of delimited text, so that Arrow is given only rows that it can parse."""
+"""Cuts delimited text into rows and cells. A bad row spoils no other, as it would in Arrow."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
-from stream_detector.engine.kernel import kernel
+from stream_detector.engine.kernel import inline, kernel
 from stream_detector.events.json_table import TOO_LARGE
 from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason
 from stream_detector.offline.files.records import batch_rows
 
 _Bytes = NDArray[np.uint8]
+_Offsets = NDArray[np.uint32]
 _NEWLINE, _SPACE, _TAB, _QUOTE = b'\n \t"'
 _OPEN_QUOTE, _OVERSIZE, _UNFINISHED = -1, -2, -3  # in place of a number of cells
-_END, _LINE, _CELLS = range(3)
+_LINE, _CELLS = range(2)
+_MOST_CELLS = 1 << 22  # in a batch: a short, faulty row takes as many as any other
 
 
 class Rows(NamedTuple):
     """Rows that all have the header's width. A row with a fault has been made blank."""
 
-    text: bytes
-    ends: Ints  # row i is text[ends[i] : ends[i + 1]]
+    text: _Bytes  # the cells, without their quotes, each followed by one byte
+    starts: _Offsets  # of each cell in `text`, row after row, and of one past the last
+    width: int
     lines: Ints
     faults: dict[int, Fault]
     last: bool
 
-    def row(self, position: int) -> bytes:
-        return self.text[self.ends[position] : self.ends[position + 1]]
+    def row(self, position: int) -> list[bytes]:
+        starts = self.starts[position * self.width : (position + 1) * self.width + 1]
+        text, bounds = self.text[starts[0] : starts[-1]].tobytes(), (starts - starts[0]).tolist()
+        return [text[start : following - 1] for start, following in pairwise(bounds)]
+
+    def column(self, index: int) -> tuple[_Offsets, _Bytes]:
+        """Its cells laid end to end, after their bounds."""
+        return _gather(self.text, self.starts, index, self.width)
 
 
 def find_rows(blocks: Iterable[bytes], separator: str, width: int, line: int) -> Iterator[Rows]:
     """`blocks` hold whole lines, of which the first has the number `line`."""
-    blocks = iter(blocks)
+    blocks, most = iter(blocks), min(batch_rows(width), 1 + _MOST_CELLS // width)
     text, upcoming = b"", next(blocks, None)
     while upcoming is not None:
         text, upcoming = text + upcoming, next(blocks, None)
         data, at = np.frombuffer(text, np.uint8), 0
-        out = np.empty(len(data) + batch_rows(width) * width, np.uint8)
         while at < len(data):
-            found = np.zeros((3, batch_rows(width) + 1), np.int64)
-            count, at, line = _tidy(
-                data, at, line, ord(separator), width, upcoming is None, out, found
+            out = np.empty(len(data) - at + most * width, np.uint8)
+            starts, found = np.empty(most * width + 1, np.uint32), np.empty((2, most), np.int64)
+            count, at, line = _cut(
+                data, at, line, ord(separator), width, upcoming is None, out, starts, found
             )
             if not count:
                 break
-            ends, cells = found[_END, : count + 1], found[_CELLS, :count]
+            starts, (lines, cells) = starts[: count * width + 1], found[:, :count]
             faults = {
                 i: _fault(int(cells[i]), width) for i in np.flatnonzero(cells != width).tolist()
             }
             last = upcoming is None and at == len(data)
-            yield Rows(out[: ends[-1]].tobytes(), ends, found[_LINE, :count], faults, last)
+            yield Rows(out[: starts[-1]], starts, width, lines, faults, last)
         text = text[at:]
 
 
@@ -66,7 +76,7 @@ def _fault(cells: int, width: int) -> Fault:
 
 
 @kernel
-def _tidy(
+def _cut(
     data: _Bytes,
     at: int,
     line: int,
@@ -74,16 +84,17 @@ def _tidy(
     width: int,
     final: bool,
     out: _Bytes,
+    starts: _Offsets,
     found: Ints,
 ) -> tuple[int, int, int]:
-    """Copies rows to `out` without empty rows, spaces before a cell, or empty cells past `width`.
+    """Copies cells to `out` without empty rows, spaces before a cell, or empty cells past `width`.
 
     Returns how many rows it found, and the position and line that it got to.
     """
-    count = 0
-    while at < len(data) and count < found.shape[1] - 1:
-        start, begin = at, found[_END, count]
-        at, end, cells, breaks = _copy_row(data, at, separator, width, out, begin)
+    count = starts[0] = 0
+    while at < len(data) and count < found.shape[1]:
+        start, first = at, count * width
+        at, cells, breaks = _copy_row(data, at, separator, width, out, starts, first)
         if cells == _UNFINISHED and not final:
             return count, start, line
         if cells < 0:
@@ -93,61 +104,55 @@ def _tidy(
                 at += 1
         cells = _OVERSIZE if at - start > MAX_EVENT_BYTES else cells
         if cells:
-            if cells != width:
-                end = begin + width - 1
-                out[begin:end] = separator
-            out[end] = _NEWLINE
+            for cell in range(first, first + width * (cells != width)):
+                out[starts[cell]], starts[cell + 1] = _NEWLINE, starts[cell] + 1
             found[_LINE, count], found[_CELLS, count] = line, cells
             count += 1
-            found[_END, count] = end + 1
         line += 1 + breaks
     return count, at, line
 
 
-@kernel
+@inline
 def _copy_row(
-    data: _Bytes, at: int, separator: int, width: int, out: _Bytes, end: int
-) -> tuple[int, int, int, int]:
-    """Returns where the row ends in `data` and in `out`, its cells, and its inner line ends."""
-    limit, kept = at + MAX_EVENT_BYTES, end
+    data: _Bytes, at: int, separator: int, width: int, out: _Bytes, starts: _Offsets, first: int
+) -> tuple[int, int, int]:
+    """Returns where the row ends in `data`, its number of cells, and its inner line ends."""
+    limit, end = at + MAX_EVENT_BYTES, int(starts[first])
     cells = filled = breaks = 0  # `filled` counts the cells up to the last that has anything
     while True:
-        while data[at] == _SPACE or (data[at] == _TAB and separator != _TAB):
+        start, byte = end, data[np.uint64(at)]  # an unsigned index spares a test for a negative one
+        while byte == _SPACE or (byte == _TAB and separator != _TAB):
             at += 1
-        start = end
-        if data[at] == _QUOTE:
-            closing, inside = _closing_quote(data, at + 1, limit)
-            if closing == len(data):
-                return at, end, _UNFINISHED, 0
-            after = np.int64(data[closing + 1]) if data[closing] == _QUOTE else _QUOTE
-            if after == _QUOTE or (inside and after not in (separator, _NEWLINE, _SPACE)):
-                return at, end, _OPEN_QUOTE, 0
-            breaks += inside
-            if closing > at + 1 or after not in (separator, _NEWLINE):  # "" is an empty cell
-                for i in range(at, closing + 1):
-                    out[np.uint64(end + i - at)] = data[np.uint64(i)]
-                end += closing + 1 - at
-            at = closing + 1
-        byte = data[at]
+            byte = data[np.uint64(at)]
+        if byte == _QUOTE:
+            at, end, inside = _copy_quoted(data, at + 1, limit, out, end)
+            if at == len(data):
+                return at, _UNFINISHED, 0
+            if data[at] != _QUOTE:
+                return at, _OPEN_QUOTE, 0
+            at, byte, breaks = at + 1, data[at + 1], breaks + inside
+            if inside and byte != separator and byte != _NEWLINE and byte != _SPACE:
+                return at, _OPEN_QUOTE, 0
         while byte != separator and byte != _NEWLINE:
-            out[np.uint64(end)] = byte  # an unsigned index spares Numba's test for a negative one
+            out[np.uint64(end)] = byte
             at, end = at + 1, end + 1
             byte = data[np.uint64(at)]
         at, cells = at + 1, cells + 1
         filled = cells if end > start else filled
-        kept = end if cells == width else kept
+        out[np.uint64(end)] = _NEWLINE
+        end += 1
+        if cells <= width:
+            starts[np.uint64(first + cells)] = end
         if breaks and (filled > width or (byte == _NEWLINE and cells < width)):
-            return at, end, _OPEN_QUOTE, 0
+            return at, _OPEN_QUOTE, 0
         if byte == _NEWLINE:
             cells = width if filled <= width <= cells else cells
-            return at, kept, cells if filled else 0, breaks
-        out[end] = separator
-        end += 1
+            return at, cells if filled else 0, breaks
 
 
-@kernel
-def _closing_quote(data: _Bytes, at: int, limit: int) -> tuple[int, int]:
-    """Where a quoted cell ends, or where the search did; and the line ends on the way."""
+@inline
+def _copy_quoted(data: _Bytes, at: int, limit: int, out: _Bytes, end: int) -> tuple[int, int, int]:
+    """Where the closing quote is, or the search ended; the end in `out`; and the line ends met."""
     breaks = 0
     while at < len(data):
         byte = data[np.uint64(at)]
@@ -157,6 +162,22 @@ def _closing_quote(data: _Bytes, at: int, limit: int) -> tuple[int, int]:
             at += 1
         elif at > limit:
             break
+        out[np.uint64(end)] = byte
         breaks += byte == _NEWLINE
-        at += 1
-    return at, breaks
+        at, end = at + 1, end + 1
+    return at, end, breaks
+
+
+@kernel
+def _gather(text: _Bytes, starts: _Offsets, index: int, width: int) -> tuple[_Offsets, _Bytes]:
+    firsts, followers = starts[index:-1:width], starts[index + 1 :: width]
+    bounds = np.zeros(len(firsts) + 1, np.uint32)
+    for row in range(len(firsts)):
+        bounds[row + 1] = bounds[row] + followers[row] - firsts[row] - np.uint32(1)
+    out = np.empty(bounds[-1], np.uint8)
+    for row in range(len(firsts)):
+        source, target, stop = np.uint64(firsts[row]), np.uint64(bounds[row]), bounds[row + 1]
+        while target < stop:
+            out[target] = text[source]
+            source, target = source + np.uint64(1), target + np.uint64(1)
+    return bounds, out

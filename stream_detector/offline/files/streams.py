@@ -50,12 +50,11 @@ class _Metered(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._file.read(len(buffer))
+            size: int = self._file.readinto(buffer)  # type: ignore[attr-defined]
         except _DAMAGE as error:
             raise FileError(f"it is damaged or cut short ({error}).") from None
-        buffer[: len(data)] = data
-        self._count(len(data))
-        return len(data)
+        self._count(size)
+        return size
 
     def seekable(self) -> bool:
         return self._seekable
