@@ -47,7 +47,8 @@ def _read(source: IO[bytes], wanted: Wanted) -> Iterator[Piece]:
     check_expansion(source.seek(0, io.SEEK_END), sum(group.total_byte_size for group in groups))
     leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
     lists = [index for index, leaf in enumerate(leaves) if leaf.max_repetition_level]
-    sizes = [_batch_size(group, lists) for group in groups]
+    counts = _count_values(source, metadata, lists)
+    sizes = list(map(_batch_size, groups, counts))
     known = dict(_paths(metadata.schema.to_arrow_schema(), (), wanted))
     steps = list(known.values())
     paths = {field: steps[index] for field, index in find_columns(list(known), wanted).items()}
@@ -84,10 +85,19 @@ def _place(first: int, position: int) -> str:
     return f"row {first + position}"
 
 
-def _batch_size(group: Any, lists: list[int]) -> int:
-    """`lists` are the columns with many values to a row, which may be stored in very few bytes."""
-    # No other column's metadata is asked for: Arrow aborts the process where that is damaged.
-    listed = sum(group.column(index).num_values for index in lists)
+def _count_values(source: IO[bytes], metadata: Any, columns: list[int]) -> Iterator[int]:
+    """For each row group."""
+    reader = pq.ParquetFile(source, metadata=metadata, **_STREAMING).reader
+    for index in range(metadata.num_row_groups):
+        # Where a column's metadata is damaged, asking for it aborts the process. Reading no
+        # rows of the column makes the same checks, and raises an error.
+        if columns:
+            next(reader.iter_batches(0, [index], columns, use_threads=False), None)
+        yield sum(metadata.row_group(index).column(column).num_values for column in columns)
+
+
+def _batch_size(group: Any, listed: int) -> int:
+    """`listed` counts the values in its lists, which may be stored in very few bytes."""
     row_bytes = max(group.total_byte_size, listed, 1) / max(1, group.num_rows)
     if row_bytes > MAX_EVENT_BYTES:
         raise FileError(f"its rows are larger than an event may be, {MAX_EVENT_BYTES:,} bytes.")

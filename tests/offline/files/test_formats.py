@@ -118,6 +118,18 @@ def test_a_file_that_cannot_be_read_says_why(read, content, message):
         read(content)
 
 
+def test_damaged_list_metadata_does_not_abort_the_process(tmp_path):
+    sound = parquet(pa.table({"x": [1, 2, 3], "list": [[1, 2], [], [3]]}))
+    # The list's `element` field becomes required, so its level histogram is one too long.
+    damaged = sound.replace(b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element")
+    assert damaged != sound
+    (tmp_path / "data").write_bytes(damaged)
+    command = [sys.executable, "-m", "stream_detector", "replay", "data", "--features", "x"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "data: it is damaged" in done.stderr
+
+
 MOMENT = datetime(2024, 1, 31, 12, 0, 0, 123000, UTC)
 
 
