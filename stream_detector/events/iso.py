@@ -1,17 +1,19 @@
-"""Reads many ISO 8601 times in one compiled pass, and writes them."""
+"""Reads or writes many ISO 8601 times in one compiled pass."""
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Flags, Ints
+from stream_detector.arrays import Flags, Floats, Ints
 
 UNREAD = np.iinfo(np.int64).min
+EARLIEST, LATEST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
 _Bytes = NDArray[np.uint8]
 
 _PADDING = 32  # so that the parser may look ahead without a bounds check
 _MONTH_STARTS = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
 _DAYS_BEFORE_1970 = 719_162
+_TEMPLATE = np.frombuffer(b"0000-00-00T00:00:00.000Z", np.uint8)
 _END, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _COLON, _T, _Z = b"\n +,-.0:TZ"
 
 
@@ -47,7 +49,7 @@ def _epoch_day(year: int, month: int, day: int) -> int:
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _parse(text: _Bytes, micros: Ints, local: Flags) -> int:
-    """Takes YYYY-MM-DD[Thh:mm[:ss[.f]][Z|±hh:mm|±hhmm]]. Returns where it stopped."""
+    """Takes YYYY-MM-DD[Thh:mm[:ss[.f]][Z|±hh[[:]mm]]]. Returns where it stopped."""
     at = 0
     for i in range(len(micros)):
         year = 100 * _pair(text, at) + _pair(text, at + 2)
@@ -77,6 +79,8 @@ def _parse(text: _Bytes, micros: Ints, local: Flags) -> int:
                 elif text[at] == _PLUS or text[at] == _MINUS:
                     last = at + 4 if text[at + 3] == _COLON else at + 3
                     hour, minute = _pair(text, at + 1), _pair(text, last)
+                    if text[at + 3] == _END:  # as PostgreSQL writes it
+                        minute, last = 0, at + 1
                     if hour < 24 and minute < 60:
                         seconds += (3600 * hour + 60 * minute) * (-1 if text[at] == _PLUS else 1)
                         local[i] = False
@@ -89,15 +93,41 @@ def _parse(text: _Bytes, micros: Ints, local: Flags) -> int:
     return at
 
 
-def format_millis(millis: Ints) -> NDArray[np.bytes_]:
-    """Each as 2026-11-03T09:14:07.120Z."""
-    days, of_day = np.divmod(millis, 86_400_000)
-    distinct, which = np.unique(days, return_inverse=True)
-    texts = np.strings.add(distinct.astype("datetime64[D]").astype("S10"), b"T00:00:00.000Z")[which]
-    characters = texts.view(np.uint8).reshape(len(texts), 24)
-    for column, base in zip((22, 21, 20, 18, 17, 15, 14), (10, 10, 10, 10, 6, 10, 6), strict=True):
-        rest = of_day // base
-        characters[:, column] = _ZERO + of_day - rest * base
-        of_day = rest
-    characters[:, 11], characters[:, 12] = _ZERO + of_day // 10, _ZERO + of_day % 10
+def write(seconds: Floats | list[float]) -> NDArray[np.bytes_]:
+    """Each as 2026-11-03T09:14:07.120Z, or as b"" for NaN."""
+    texts = np.zeros(len(seconds), "S24")
+    _write(np.array(seconds, np.float64), texts.view(np.uint8))  # a copy is always of one kind
     return texts
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _write(seconds: Floats, text: _Bytes) -> None:
+    today, date = UNREAD, 0
+    for i in range(len(seconds)):
+        if np.isnan(seconds[i]):
+            continue
+        moment = min(max(seconds[i], EARLIEST), LATEST)
+        whole = np.floor(moment)
+        millis = int(whole) * 1000 + int(np.rint((moment - whole) * 1e6)) // 1000
+        day, millis = divmod(millis, 86_400_000)
+        if day != today:
+            today, date = day, _date_digits(day)
+        hour, minute = divmod(millis // 60_000, 60)
+        digits = ((date * 100 + hour) * 100 + minute) * 100_000 + millis % 60_000
+        for column in range(len(_TEMPLATE) - 1, -1, -1):
+            character = _TEMPLATE[column]
+            if character == _ZERO:
+                character, digits = _ZERO + digits % 10, digits // 10
+            text[len(_TEMPLATE) * i + column] = character
+
+
+@njit  # type: ignore[untyped-decorator]
+def _date_digits(day: int) -> int:
+    """YYYYMMDD. The search goes back from a month that cannot be too early."""
+    months = min(12 * 1970 + day * 4800 // 146_097 + 1, 12 * 9999 + 11)
+    while True:
+        year, month = months // 12, months % 12 + 1
+        first: int = _epoch_day(year, month, 1)
+        if first <= day:
+            return year * 10_000 + month * 100 + day - first + 1
+        months -= 1

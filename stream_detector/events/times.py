@@ -1,12 +1,11 @@
-"""Column values into epoch seconds.
+"""Column values into epoch seconds, and those into text.
 
 Every spelling is first made whole microseconds, so one instant always gives the same float.
 """
 
-import math
 import struct
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -18,11 +17,9 @@ from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.events import iso
 from stream_detector.events.dates import to_iso
-from stream_detector.events.iso import UNREAD
+from stream_detector.events.iso import EARLIEST, LATEST, UNREAD
 from stream_detector.events.table import Column
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EARLIEST, _LATEST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
 _NANOSECONDS_IN = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 1000, "nanoseconds": 1}
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from 30 December 1899
 _EXACT_IN_A_FLOAT = 2**53
@@ -118,7 +115,7 @@ class TimeReader:
         unread = micros == UNREAD
         if self._zone:
             local &= ~unread
-            wall = np.clip(micros[local] // 60_000_000, int(_EARLIEST // 60), int(_LATEST // 60))
+            wall = np.clip(micros[local] // 60_000_000, int(EARLIEST // 60), int(LATEST // 60))
             minutes, which = np.unique(wall, return_inverse=True)
             offsets = map(self._zone.utcoffset, minutes.astype("datetime64[m]").tolist())
             micros[local] -= np.array(list(offsets), "timedelta64[us]").astype(np.int64)[which]
@@ -156,14 +153,14 @@ def _scale(numbers: NDArray[Any], nanoseconds: int, seconds: Floats) -> None:
             10**9 if size < 1e11 else 10**6 if size < 1e14 else 1000 if size < 1e17 else 1
         )
         if not size < min(9e18, 3e20 / unit):
-            seconds[i] = np.nan if not size < np.inf else _LATEST if number > 0 else _EARLIEST
+            seconds[i] = np.nan if not size < np.inf else LATEST if number > 0 else EARLIEST
             continue
         whole = np.int64(number)
         if unit == 1:
             micros = (whole + 500) // 1000
         else:
             micros = whole * (unit // 1000) + np.int64(np.rint((number - whole) * (unit // 1000)))
-        seconds[i] = min(max(micros / 1e6, _EARLIEST), _LATEST)
+        seconds[i] = min(max(micros / 1e6, EARLIEST), LATEST)
 
 
 def _spell_digits(number: float) -> str:
@@ -174,18 +171,12 @@ def _spell_digits(number: float) -> str:
     return "{}{}-{}-{}T{}:{}:{}".format(*(f"{digits:0<14}"[at : at + 2] for at in range(0, 14, 2)))
 
 
-def format_time(seconds: float) -> str | None:
-    """ISO 8601 in UTC, to the millisecond, or None for an event without a time."""
-    if math.isnan(seconds):
-        return None
-    moment = _EPOCH + timedelta(seconds=min(max(seconds, _EARLIEST), _LATEST))
-    return moment.isoformat(timespec="milliseconds")[:-6] + "Z"
-
-
 def format_times(seconds: Floats) -> NDArray[np.bytes_]:
-    """As `format_time`, with b"" for an event without a time."""
-    fraction, whole = np.modf(np.clip(np.nan_to_num(seconds), _EARLIEST, _LATEST))
-    millis = whole * 1000 + np.rint(fraction * 1e6) // 1000
-    texts = iso.format_millis(millis.astype(np.int64))
-    texts[np.isnan(seconds)] = b""
-    return texts
+    """ISO 8601 in UTC, to the millisecond, or b"" for an event without a time."""
+    return iso.write(seconds)
+
+
+def format_time(seconds: float) -> str | None:
+    """One of `format_times`, or None for an event without a time."""
+    text: bytes = iso.write([seconds]).item()
+    return text.decode() or None

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.config import build_settings
+from stream_detector.events.iso import EARLIEST, LATEST, parse_lines
 from stream_detector.events.times import TimeReader, format_time, format_times
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -55,6 +56,11 @@ def test_every_spelling_of_an_instant_is_the_same_float(micros, offset):
     assert set(read(spellings)) == {micros / 10**6}
     for spelling in spellings:
         assert read([spelling])[0] == read([spelling, None])[0] == micros / 10**6
+
+
+def test_an_offset_of_whole_hours_is_read_in_the_compiled_pass():
+    micros, local = parse_lines("1970-01-01 03:00:00+02\n1970-01-01 03:00:00.5-01", 2)
+    assert (micros.tolist(), local.any()) == ([3600 * 10**6, 14_400_500_000], False)
 
 
 @given(st.datetimes(datetime(1, 1, 3), datetime(9999, 12, 29)))
@@ -128,6 +134,17 @@ def test_a_stated_unit_overrides_the_size_of_the_number():
         st.floats(-1e12, 1e12) | st.just(math.nan) | st.integers(0, 2**41).map(lambda n: n / 1000)
     )
 )
-def test_many_times_are_written_as_one_is(seconds):
-    expected = [(format_time(one) or "").encode() for one in seconds]
-    assert format_times(np.array(seconds)).tolist() == expected
+def test_times_are_written_as_datetime_writes_them(seconds):
+    def written(one):
+        moment = datetime(1970, 1, 1) + timedelta(seconds=min(max(one, EARLIEST), LATEST))
+        return moment.isoformat(timespec="milliseconds") + "Z"
+
+    expected = [None if math.isnan(one) else written(one) for one in seconds]
+    assert list(map(format_time, seconds)) == expected
+    assert format_times(np.array(seconds)).tolist() == [(e or "").encode() for e in expected]
+
+
+def test_every_day_is_written_as_numpy_writes_it():
+    days = np.arange("0001-01-02", "9999-12-31", dtype="datetime64[D]")
+    written = format_times(days.astype(np.int64) * 86_400.0)
+    np.testing.assert_array_equal(written.astype("S10"), days.astype("S10"))
