@@ -14,6 +14,7 @@ _PADDING = 32  # so that the parser may look ahead without a bounds check
 _MONTH_STARTS = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
 _DAYS_BEFORE_1970 = 719_162
 _TEMPLATE = np.frombuffer(b"0000-00-00T00:00:00.000Z", np.uint8)
+_TEN = np.uint64(10)  # unsigned division is the quicker
 _END, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _COLON, _T, _Z = b"\n +,-.0:TZ"
 
 
@@ -113,12 +114,13 @@ def _write(seconds: Floats, text: _Bytes) -> None:
         if day != today:
             today, date = day, _date_digits(day)
         hour, minute = divmod(millis // 60_000, 60)
-        digits = ((date * 100 + hour) * 100 + minute) * 100_000 + millis % 60_000
+        digits = np.uint64(((date * 100 + hour) * 100 + minute) * 100_000 + millis % 60_000)
+        line = text[len(_TEMPLATE) * i :]
         for column in range(len(_TEMPLATE) - 1, -1, -1):
-            character = _TEMPLATE[column]
-            if character == _ZERO:
-                character, digits = _ZERO + digits % 10, digits // 10
-            text[len(_TEMPLATE) * i + column] = character
+            line[column] = _TEMPLATE[column]
+            if _TEMPLATE[column] == _ZERO:
+                line[column] += digits % _TEN
+                digits //= _TEN
 
 
 @njit  # type: ignore[untyped-decorator]
