@@ -1,21 +1,18 @@
 """Tells a mistake in the settings from a bad event."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-
-import numpy as np
-import orjson
 
 from stream_detector.config import Settings
 from stream_detector.errors import did_you_mean
 from stream_detector.events.columns import Columns
 from stream_detector.events.extract import Events, wanted_fields
+from stream_detector.events.fields import decoded_positions, fields_of
 from stream_detector.events.table import Fault, Reason, Records
 
 # This many records are enough to judge the settings by.
 SAMPLE = 1000
 _EXAMPLES = 20
+_MOST_FIELDS = 10_000
 _SETTINGS_MAY_CAUSE = {
     Reason.BAD_KEY,
     Reason.BAD_TIME,
@@ -59,11 +56,10 @@ class Diagnosis:
             self.rejected[fault.reason] += 1
             self._first_faults.setdefault(fault.reason, fault)
         self._unseen = {f: s for f, s in self._unseen.items() if not columns.present(f).any()}
-        if self._unseen and len(self._known) < SAMPLE:
-            decoded = np.setdiff1d(np.arange(len(table)), [*table.faults, *table.empty])
-            for position in decoded[:: 1 + len(decoded) // _EXAMPLES].tolist():
-                with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
-                    self._known |= dict.fromkeys(_paths(orjson.loads(table.event(position))))
+        if self._unseen and len(self._known) < _MOST_FIELDS:
+            decoded = decoded_positions(table)
+            examples = decoded[:: 1 + len(decoded) // _EXAMPLES]
+            self._known |= dict.fromkeys(fields_of(table, examples, _MOST_FIELDS, lists=True))
 
     def absent_fields(self) -> list[str]:
         """A message for each field that the settings name and no record has had."""
@@ -80,11 +76,3 @@ class Diagnosis:
             return "Every record is empty, or is left out by `where`."
         reason = self.rejected.most_common(1)[0][0]
         return f"In the first of them, {self._first_faults[reason].detail}."
-
-
-def _paths(value: object, prefix: str = "") -> Iterator[str]:
-    for name, member in value.items() if isinstance(value, dict) else ():
-        if isinstance(member, dict):
-            yield from _paths(member, f"{prefix}{name}.")
-        else:
-            yield prefix + name

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from copy import copy
-from functools import partial
 from itertools import chain
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ from stream_detector.offline.files import arrow
 from stream_detector.offline.files.decimals import Decimals
 from stream_detector.offline.files.doubts import Doubt, once_clear
 from stream_detector.offline.files.header import Header, check_named, find_columns, find_header
-from stream_detector.offline.files.records import Piece, Wanted
+from stream_detector.offline.files.records import Piece, Wanted, on_lines
 from stream_detector.offline.files.rows import Rows, find_rows
 from stream_detector.offline.files.text import wrong_encoding
 
@@ -33,15 +32,11 @@ def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
     body = chain(start.split(b"\n", header.lines)[-1:], blocks)
     found = find_rows(body, header.separator, len(header.names), header.lines + 1)
     pieces = (
-        Piece(_Table(layout, rows), list(layout.columns), partial(_place, rows)) for rows in found
+        Piece(_Table(layout, rows), list(layout.columns), on_lines(rows.lines)) for rows in found
     )
     for piece in once_clear(pieces, layout.decimals, layout.learn):
         cast(_Table, piece.table).convert(copy(layout.decimals))
         yield piece
-
-
-def _place(rows: Rows, position: int) -> str:
-    return f"line {rows.lines[position]}"
 
 
 class _Layout:

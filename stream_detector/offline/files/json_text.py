@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
 from stream_detector.engine.kernel import kernel
+from stream_detector.events.fields import decoded_positions, fields_of
 from stream_detector.events.json_table import JsonDecoder
-from stream_detector.offline.files.records import MAX_DISCOVERED_FIELDS, Piece, Wanted, batch_rows
+from stream_detector.offline.files.records import (
+    MAX_DISCOVERED_FIELDS,
+    Piece,
+    Wanted,
+    batch_rows,
+    on_lines,
+)
 from stream_detector.offline.files.streams import FileError
 from stream_detector.offline.files.text import MAX_RUN_ON_BYTES, endless, whole_lines
 
@@ -48,11 +52,7 @@ def read_json(start: bytes, blocks: Iterable[bytes], wanted: Wanted) -> Iterator
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])
-            yield Piece(table, fields, partial(_place, lines[at : at + size]))
-
-
-def _place(lines: Sequence[int], position: int) -> str:
-    return f"line {lines[position]}"
+            yield Piece(table, fields, on_lines(lines[at : at + size]))
 
 
 def fields_in(records: Sequence[bytes]) -> list[str]:
@@ -60,19 +60,7 @@ def fields_in(records: Sequence[bytes]) -> list[str]:
     # At random, since a fixed stride could meet only one of several kinds that take turns.
     picks = np.random.default_rng(0).permutation(len(records))[:_RECORDS_FOR_FIELDS]
     table = JsonDecoder([]).decode([records[position] for position in sorted(picks)])
-    found: dict[str, None] = {}
-
-    def walk(value: object, path: str, depth: int) -> None:
-        if isinstance(value, dict) and depth < 16:
-            for name, member in value.items():
-                walk(member, f"{path}.{name}" if depth else name, depth + 1)
-        elif path and not isinstance(value, dict | list) and len(found) < MAX_DISCOVERED_FIELDS:
-            found[path] = None
-
-    for position in sorted(set(range(len(table))) - {*table.faults, *table.empty}):
-        with suppress(orjson.JSONDecodeError):
-            walk(orjson.loads(table.event(position)), "", 0)
-    return list(found)
+    return fields_of(table, decoded_positions(table), MAX_DISCOVERED_FIELDS, lists=False)
 
 
 def _split_lines(blocks: Iterable[bytes]) -> Iterator[_Values]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stream_detector.arrays import Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import InputSettings
 from stream_detector.events.extract import wanted_fields
@@ -54,6 +55,11 @@ class Piece(NamedTuple):
     table: Table
     fields: Sequence[str]
     place: Callable[[int], str]  # where the record at a position is, such as "line 7"
+
+
+def on_lines(lines: Sequence[int] | Ints) -> Callable[[int], str]:
+    """The `place` of records that begin on these lines."""
+    return lambda position: f"line {lines[position]}"
 
 
 @dataclass(slots=True)
