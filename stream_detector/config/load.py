@@ -2,15 +2,15 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
+from stream_detector.config.mistakes import first_mistake
 from stream_detector.config.settings import Settings
-from stream_detector.errors import UserError, did_you_mean
+from stream_detector.errors import UserError
 
 DEFAULT_FILE = Path("detector.toml")
 ENVIRONMENT_PREFIX = "STREAM_DETECTOR__"
@@ -66,12 +66,11 @@ def apply_overrides(tree: Tree, overrides: Iterable[tuple[str, object]]) -> Tree
 
 
 def build_settings(tree: Tree, source: str = "settings") -> Settings:
-    """Check a tree of settings. The first mistake is reported, an unknown name before others."""
+    """Check a tree of settings. The first mistake is reported."""
     try:
         return Settings.model_validate({"input": {}} | tree)
     except ValidationError as error:
-        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise UserError(f"{source}: {_describe(first)}") from None
+        raise UserError(f"{source}: {first_mistake(error)}") from None
 
 
 def parse_override(text: str) -> tuple[str, object]:
@@ -79,14 +78,13 @@ def parse_override(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not equals or "." not in name:
         raise UserError(f'--set needs section.name=value, and "{name}" is not of that form.')
-    if name.startswith(("kafka.client.", "input.registry.")):
-        return name.strip(), value.removeprefix('"').removesuffix(
-            '"'
-        )  # a password may look numeric
+    name = name.strip()
+    if name.startswith(("kafka.client.", "input.registry.")):  # a password may look numeric
+        return name, value.removeprefix('"').removesuffix('"')
     try:
-        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+        return name, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
-        return name.strip(), value
+        return name, value
 
 
 def assign(tree: Tree, name: str, value: object) -> None:
@@ -145,41 +143,3 @@ def _join_dotted_features(tables: Tree, prefix: str = "") -> Tree:
             features[prefix + name] = {k: v for k, v in table.items() if k not in inner}
         features |= _join_dotted_features(inner, f"{prefix}{name}.")
     return features
-
-
-def _describe(error: ErrorDetails) -> str:
-    path = [part for part in error["loc"] if isinstance(part, str)]
-    name = ".".join(path)
-    if error["type"] == "extra_forbidden":
-        return f"{name} is not a setting.{_suggest_setting(path)}"
-    if name == "input.features" and error["type"] in ("missing", "too_short"):
-        return "input.features is not set. Name the fields to watch there, or with --features."
-    if error["type"] == "missing":
-        return f"{name} is not set."
-    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    reason = reason.replace("Tuple ", "").replace(" after validation", "")
-    reason = reason.replace("a valid tuple", "a list").split(" or instance of")[0]
-    if error["type"] == "literal_error":
-        choices = error["ctx"]["expected"].split("'")[1::2]
-        reason += "." + did_you_mean(str(error["input"]), choices)
-    return f"{name}{': ' if name else ''}{reason}{'' if reason[-1] in '.?' else '.'}"
-
-
-def _suggest_setting(path: Sequence[str]) -> str:
-    *tables, unknown = path
-    section: type[BaseModel] = Settings
-    for table in tables[:1] if tables[:1] == ["feature"] else tables:
-        section = _section_in(section.model_fields[table].annotation)
-    elsewhere = [
-        f"{table}.{unknown}"
-        for table, field in Settings.model_fields.items()
-        if table != "feature" and unknown in _section_in(field.annotation).model_fields
-    ]
-    if elsewhere:
-        return f' Did you mean "{elsewhere[0]}"?'
-    return did_you_mean(unknown, section.model_fields)
-
-
-def _section_in(annotation: Any) -> type[BaseModel]:
-    candidates = (*get_args(annotation), annotation)
-    return next(c for c in candidates if isinstance(c, type) and issubclass(c, BaseModel))

@@ -6,14 +6,13 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from stream_detector.config.values import Duration, Section
+from stream_detector.config.values import Duration, Section, parse_names
 
 MAX_LISTED_KEYS = 100
 
 
 def _parse_keys(value: object) -> object:
-    if isinstance(value, str):
-        return [key.strip() for key in value.split(",") if key.strip()]
+    value = parse_names(value)
     keys = value if isinstance(value, list | tuple) else [value]
     return [str(key).lower() if isinstance(key, int) else key for key in keys]
 

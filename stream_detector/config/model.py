@@ -39,8 +39,7 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _allowed_together(self) -> Self:
-        fields = type(self).model_fields
-        changed = {name for name, value in self if value != fields[name].default}
+        changed = self.changed
         for name, kinds in _KINDS_FOR.items():
             if name in changed and self.kind not in kinds:
                 allowed = " or ".join(f'"{kind}"' for kind in kinds)
@@ -50,6 +49,12 @@ class ModelSettings(Section):
         if "clip" in changed and not self.robust:
             raise ValueError("clip does not go with robust = false, which never clips; remove one")
         return self
+
+    @property
+    def changed(self) -> dict[str, object]:
+        """The settings that differ from their defaults."""
+        fields = type(self).model_fields
+        return {name: value for name, value in self if value != fields[name].default}
 
     @property
     def has_density(self) -> bool:

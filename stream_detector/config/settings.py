@@ -104,11 +104,7 @@ class Settings(Section):
             [source.time_unit, source.date_order, source.by_partition, self.measures],
             [[feature.divide_by, feature.transform] for feature in self.features.values()],
             # Defaults are left out, so that a release that adds a setting keeps old snapshots.
-            {
-                name: value
-                for name, value in self.model
-                if name != "max_keys" and value != ModelSettings.model_fields[name].default
-            },
+            {name: value for name, value in self.model.changed.items() if name != "max_keys"},
         ]
         text = orjson.dumps(shape, default=list, option=orjson.OPT_SORT_KEYS)
         return hashlib.sha256(text).hexdigest()[:12]

@@ -51,7 +51,7 @@ def _parse_span(value: object) -> Span:
     return Span(float(counts[0]) if counts else None, durations[0] if durations else None)
 
 
-def _parse_names(value: object) -> object:
+def parse_names(value: object) -> object:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
     return value
@@ -65,5 +65,5 @@ def _check_topic(name: object) -> object:
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 SpanSetting = Annotated[Span, PlainValidator(_parse_span)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_parse_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(parse_names)]
 TopicName = Annotated[str, BeforeValidator(_check_topic)]
