@@ -1,4 +1,4 @@
-"""Every metric, once. The server and the table in docs/monitoring.md are both made from this."""
+"""Every metric, once. A test holds the table in docs/monitoring.md to this."""
 
 import math
 from enum import Enum
@@ -85,12 +85,3 @@ class Metric(Enum):
 
 Labels = tuple[str, ...]
 Sample = tuple[Metric, Labels, float]
-
-
-def markdown_table() -> str:
-    rows = ["| Metric | Type | Labels | Meaning |", "|---|---|---|---|"]
-    for metric in Metric:
-        kind, text, labels = metric.value
-        shown = ", ".join(f"`{label}`" for label in labels)
-        rows.append(f"| `{metric.name.lower()}` | {kind} | {shown} | {text} |")
-    return "\n".join(rows)

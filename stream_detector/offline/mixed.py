@@ -40,9 +40,8 @@ def files_then_topic(
     extractor, newest = Extractor(settings), np.full(2, -math.inf)
     for records in files:
         events = extractor.extract(records)
-        newest = np.sort(np.append(newest, events.times[events.used & ~np.isnan(events.times)]))[
-            -2:
-        ]
+        times = events.times[events.used & ~np.isnan(events.times)]
+        newest = np.sort(np.append(newest, times))[-2:]
         records.partitions = ~records.partitions
         yield records
     if newest[1] - newest[0] > 86_400 and newest[0] > -math.inf:

@@ -12,7 +12,7 @@ import pytest
 
 from stream_detector.cli.logs import start_logging
 from stream_detector.metrics import Tally, serve
-from stream_detector.metrics.catalogue import SCORE_BUCKETS, markdown_table
+from stream_detector.metrics.catalogue import SCORE_BUCKETS, Metric
 from tests.conftest import ROOT
 from tests.kafka.helpers import free_port
 from tests.metrics.rig import Rig
@@ -129,7 +129,12 @@ def test_version_examples_and_completion(cli):
 
 
 def test_the_docs_table_is_the_catalogue():
-    assert markdown_table() in (ROOT / "docs/monitoring.md").read_text(), markdown_table()
+    table = "| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
+    for metric in Metric:
+        kind, text, labels = metric.value
+        shown = ", ".join(f"`{label}`" for label in labels)
+        table += f"| `{metric.name.lower()}` | {kind} | {shown} | {text} |\n"
+    assert table in (ROOT / "docs/monitoring.md").read_text(), table
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,6 @@ class _AvroCodec:
         return parsed
 
     def fault(self, error: Exception) -> Fault:
-        if isinstance(error, RejectedError):
-            return error.fault
         return _TOO_DEEP if isinstance(error, RecursionError) else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

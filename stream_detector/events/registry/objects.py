@@ -25,7 +25,8 @@ class Codec(Protocol):
     def parse(self, payload: bytes) -> Any:
         """Any exception is the record's fault."""
 
-    def fault(self, error: Exception) -> Fault: ...
+    def fault(self, error: Exception) -> Fault:
+        """What an exception from the format's library means."""
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]: ...
 
@@ -67,7 +68,8 @@ class ObjectDecoder:
                 try:
                     objects.extend(map(codec.parse, unread))  # keeps what came before a failure
                 except Exception as error:
-                    faults[done + len(objects) - before] = codec.fault(error)
+                    fault = error.fault if isinstance(error, RejectedError) else codec.fault(error)
+                    faults[done + len(objects) - before] = fault
                     done += 1
                 done += len(objects) - before
             for field, column in columns.items():

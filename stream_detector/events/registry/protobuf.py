@@ -83,8 +83,6 @@ class _MessageCodec:
         return message
 
     def fault(self, error: Exception) -> Fault:
-        if isinstance(error, RejectedError):
-            return error.fault
         return _TOO_DEEP if "depth" in str(error).rpartition(":")[2].lower() else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

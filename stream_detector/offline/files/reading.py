@@ -11,15 +11,16 @@ from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.offline.files.json_text import is_json, read_json
 from stream_detector.offline.files.records import FileRecords, Piece, Wanted
-from stream_detector.offline.files.streams import STANDARD_INPUT, FileError, Progress, open_bytes
+from stream_detector.offline.files.streams import FileError, Progress, open_bytes
 from stream_detector.offline.files.text import read_blocks, whole_lines
 from stream_detector.offline.files.time_spelling import with_clear_times
+from stream_detector.offline.outputs import STANDARD_STREAM
 from stream_detector.pipeline import FileSource
 
 
 def name_of(path: Path) -> str:
     """Bytes of a name that are not UTF-8 become escapes, since alerts must be."""
-    return "stdin" if path == STANDARD_INPUT else bytes(path).decode(errors="backslashreplace")
+    return "stdin" if path == STANDARD_STREAM else bytes(path).decode(errors="backslashreplace")
 
 
 def source_of(paths: Sequence[Path]) -> FileSource:
@@ -35,7 +36,7 @@ def read_files(
 ) -> Iterator[FileRecords]:
     """A record's partition is its file's index, and its offset is its data row, from 0."""
     for path in paths:
-        if path != STANDARD_INPUT and not path.exists():
+        if path != STANDARD_STREAM and not path.exists():
             raise UserError(f"{name_of(path)}: there is no such file.")
     batches = _read_files(paths, Wanted.by(settings, extra_fields), progress)
     # A thread that waits on a pipe would keep the process from ending.

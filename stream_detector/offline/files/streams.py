@@ -15,8 +15,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from stream_detector.errors import UserError
+from stream_detector.offline.outputs import STANDARD_STREAM
 
-STANDARD_INPUT = Path("-")
 # Measurements with times rarely shrink to less than a fiftieth.
 MAX_EXPANSION = 500
 ALWAYS_ALLOWED_BYTES = 32 << 20
@@ -88,9 +88,8 @@ def open_bytes(path: Path, progress: Progress) -> Iterator[io.BufferedReader]:
 
     with ExitStack() as stack:
         try:
-            raw = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
-            )
+            piped = path == STANDARD_STREAM
+            raw = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise FileError(f"{error.strerror}.") from None
         file: io.BufferedReader = io.BufferedReader(_Metered(raw, count_stored, raw.seekable()))
