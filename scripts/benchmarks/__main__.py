@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 
-from scripts.benchmarks import in_memory, live, throughput
+from scripts.benchmarks import in_memory, live, models, offline, throughput
 from scripts.benchmarks.contest import ROOT, Bench
 
 SUITES = {
@@ -13,7 +13,8 @@ SUITES = {
     for suite in (
         *(throughput.peers, throughput.shapes, throughput.formats, throughput.matrix),
         *(live.latency, live.storm, live.failover, live.snapshots, live.scaling),
-        *(in_memory.python, in_memory.startup, in_memory.offline),
+        *(in_memory.python, in_memory.startup, models.models),
+        *(offline.files, offline.lengths, offline.tuning, offline.history),
     )
 }
 

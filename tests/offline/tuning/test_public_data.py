@@ -22,8 +22,8 @@ def test_the_course_data(cli, shared_data, kind, name, width, f1):
 
 
 def test_nabs_windows_improve_on_the_default_epsilon(cli, shared_data, tmp_path):
-    script = ROOT / "scripts/benchmark_tune.py"
-    subprocess.run([sys.executable, script, "nab", shared_data / "nab", tmp_path], check=True)
+    script = ROOT / "scripts/convert_nab.py"
+    subprocess.run([sys.executable, script, shared_data / "nab", tmp_path], check=True)
     options = "--key", "series", "--time", "timestamp", "--features", "value"
     result = json.loads(cli("tune", "nab.csv", *options, "--labels", "windows.csv", "--json")[1])
     assert result["holdout"]["f1"] > result["current"]["f1"]
