@@ -35,13 +35,15 @@ def to_numpy(array: Array, dtype: type[np.generic]) -> NDArray[Any]:
     ]
 
 
-def nulls(array: Array) -> NDArray[np.bool_]:
-    return to_numpy(array.is_null().cast(pa.uint8()), np.bool_)
+def where_null(array: Array, filler: float, values: NDArray[Any]) -> NDArray[Any]:
+    """`values`, with `filler` in the places where `array` is null."""
+    if not array.null_count:
+        return values
+    return np.where(to_numpy(array.is_null().cast(pa.uint8()), np.bool_), filler, values)
 
 
 def to_floats(array: Array) -> Floats:
-    floats = to_numpy(array.cast(pa.float64(), safe=False), np.float64)
-    return np.where(nulls(array), np.nan, floats) if array.null_count else floats
+    return where_null(array, np.nan, to_numpy(array.cast(pa.float64(), safe=False), np.float64))
 
 
 def holds_any(texts: Array, characters: bytes) -> bool:
@@ -72,8 +74,7 @@ def distinct(array: Array) -> tuple[list[Any], NDArray[np.int32]]:
     """The different values, ending with None, and for each entry the index of its own."""
     encoded = array.dictionary_encode()
     values, indices = encoded.dictionary.to_pylist(), encoded.indices.cast(pa.int32())
-    which = to_numpy(indices, np.int32)
-    return [*values, None], np.where(nulls(indices), -1, which) if indices.null_count else which
+    return [*values, None], where_null(indices, -1, to_numpy(indices, np.int32))
 
 
 def repeat(values: list[Any], which: NDArray[np.int32]) -> list[Any]:

@@ -69,7 +69,7 @@ def _column(array: arrow.Array, field: str, wanted: Wanted) -> Column:
 def _epoch_seconds(array: arrow.Array) -> Column:
     ticks, per_second = arrow.to_numpy(array, np.int64), _PER_SECOND[array.type.unit]
     seconds = (ticks + 500) // 1000 / 1e6 if per_second > 10**6 else ticks / per_second
-    return np.where(arrow.nulls(array), np.nan, np.minimum(seconds, 1e11 - 1))
+    return arrow.where_null(array, np.nan, np.minimum(seconds, 1e11 - 1))
 
 
 def _value(scalar: Any) -> Any:

@@ -109,8 +109,7 @@ class Decimals:
 
 def _flags(booleans: arrow.Array) -> Flags:
     """False where null."""
-    flags: Flags = arrow.to_numpy(booleans.cast("uint8"), np.bool_)
-    return flags & ~arrow.nulls(booleans)
+    return arrow.where_null(booleans, False, arrow.to_numpy(booleans.cast("uint8"), np.bool_))
 
 
 def _matching(texts: arrow.Array, pattern: str) -> Flags:
