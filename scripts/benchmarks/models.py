@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ _BATCH = 10_000
 
 def models(bench: Bench) -> None:
     workload = bench.sized(Workload(events=1_200_000))
+    workload = replace(workload, keys=workload.events // 1200)  # enough for a season to warm up
     table = as_table(workload, key_seconds=300)
     hosts, times = table["host"].to_pylist(), table["ts"].to_numpy() / 1000
     values = np.column_stack([table[field].to_numpy() for field in workload.fields])

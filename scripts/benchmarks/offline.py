@@ -70,7 +70,7 @@ def lengths(bench: Bench) -> None:
     short = replace(long, events=long.events // 10)
     title = f"`replay` of {short.events:,} events, then of ten times as many"
     header(title, "File", *(f"{name}, {n}" for n in ("1×", "10×") for name in _COST), "Time ÷")
-    for format in ("csv", "parquet", "jsonl"):
+    for format in ("csv", "parquet"):
         _compile(short, format, "replay")
         costs = []
         for workload in (short, long):
