@@ -16,6 +16,7 @@ from stream_detector.cli import (
     tuning_commands,
 )
 from stream_detector.cli.logs import report_failure, start_logging
+from stream_detector.cli.process import start_and_end_quickly
 from stream_detector.errors import ServiceError, UserError
 
 app = App(
@@ -51,6 +52,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 2 for a mistake in settings or input, or 1."""
+    if arguments is None:
+        start_and_end_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has an ε
     start_logging(logging.WARNING)
