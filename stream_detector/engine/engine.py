@@ -78,7 +78,7 @@ class Engine:
         while start < len(keys):
             # Few keys are looked up ahead of an eviction, so that a small table stays linear.
             reach = len(keys) if not this.evicted else start + max(64, self.table.limit)
-            rows = self.table.admit(keys[start:reach])
+            rows = self.table.admit(keys[start:reach] if this.evicted else keys)
             part = slice(start, start + len(rows))
             steps = np.arange(part.start, part.stop)
             batch = Batch(rows, times[part], values[part], partitions[part], offsets[part], steps)

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import DTypeLike, NDArray
 
-from stream_detector.arrays import Ints
+from stream_detector.arrays import Ints, Repeats
 
 State = dict[str, NDArray[Any]]
 
@@ -54,6 +54,8 @@ class KeyTable:
 
     def find(self, keys: Sequence[str]) -> Ints:
         """The row of each key, or -1. Changes nothing."""
+        if isinstance(keys, Repeats):
+            return self.find(keys.distinct)[keys.which]
         return np.fromiter(map(self.index.get, keys, repeat(-1)), np.int64, len(keys))
 
     def admit(self, keys: Sequence[str]) -> Ints:

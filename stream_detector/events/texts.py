@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from stream_detector.arrays import Repeats
 from stream_detector.events.table import Column
 
 # Joins the parts of a key, so it is escaped within one.
@@ -19,6 +20,9 @@ _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)\.0")
 
 def to_texts(column: Column) -> Sequence[str]:
     """Each value's text, or "" where it is missing, too long, or not a single value."""
+    if isinstance(column, Repeats):
+        texts = to_texts(column.distinct)
+        return column if texts is column.distinct else Repeats(texts, column.which)
     values = column.tolist() if isinstance(column, np.ndarray) else column
     if _already_plain(values):
         return values

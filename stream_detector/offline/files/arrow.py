@@ -71,13 +71,8 @@ def exact(numbers: Column, array: Array) -> Column:
 
 
 def distinct(array: Array) -> tuple[list[Any], NDArray[np.int32]]:
-    """The different values, ending with None, and for each entry the index of its own."""
+    """The different values, with None for nulls, and for each entry the index of its own."""
     encoded = array.dictionary_encode()
     values, indices = encoded.dictionary.to_pylist(), encoded.indices.cast(pa.int32())
-    return [*values, None], where_null(indices, -1, to_numpy(indices, np.int32))
-
-
-def repeat(values: list[Any], which: NDArray[np.int32]) -> list[Any]:
-    """Undoes `distinct`. Equal keys are then one object, whose hash is computed once."""
-    column: list[Any] = np.fromiter(values, object, len(values))[which].tolist()
-    return column
+    values += [None] * bool(indices.null_count)
+    return values, where_null(indices, -1, to_numpy(indices, np.int32))

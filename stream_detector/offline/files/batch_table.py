@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_detector.arrays import Repeats
 from stream_detector.events.table import Column, Fault
 from stream_detector.offline.files import arrow
 from stream_detector.offline.files.records import Wanted
@@ -62,7 +63,7 @@ def _column(array: arrow.Array, field: str, wanted: Wanted) -> Column:
     if types.is_dictionary(kind):  # its dictionary may be the whole row group's
         used = array.indices.dictionary_encode()
         values = array.dictionary.take(used.dictionary)
-        return arrow.repeat(*arrow.distinct(pa.DictionaryArray.from_arrays(used.indices, values)))
+        return Repeats(*arrow.distinct(pa.DictionaryArray.from_arrays(used.indices, values)))
     return list(array.to_pylist())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pyarrow.compute as pc
 
-from stream_detector.arrays import Flags
+from stream_detector.arrays import Flags, Repeats
 from stream_detector.config.input import DecimalMark
 from stream_detector.events.numbers import to_number
 from stream_detector.events.table import Column
@@ -103,7 +103,7 @@ class Decimals:
         numbered = (None if keep_words and text else to_number(text) for text in plain)
         values = [text if n is None else n for text, n in zip(plain, numbered, strict=True)]
         column = numbers.astype(object) if str in map(type, values) else numbers
-        column[_flags(is_odd)] = arrow.repeat(values, which)
+        column[_flags(is_odd)] = Repeats(values, which)
         return column if column is numbers else list(column)
 
 

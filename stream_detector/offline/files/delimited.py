@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import orjson
 
+from stream_detector.arrays import Repeats
 from stream_detector.events.table import Column, Fault, Reason
 from stream_detector.offline.files import arrow
 from stream_detector.offline.files.decimals import Decimals
@@ -93,7 +94,7 @@ class _Table:
         texts, wanted, decimals = self.texts[field], self._layout.wanted, self._decimals
         if wanted.is_text(field):
             values, which = arrow.distinct(texts)
-            return arrow.repeat([text and _tidy(text) for text in values], which)
+            return Repeats([text and _tidy(text) for text in values], which)
         may_be_time = wanted.may_be_time(field)
         if may_be_time and arrow.holds_any(texts, b":/"):
             return list(texts.to_pylist())
