@@ -4,7 +4,8 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import partial
+from operator import attrgetter, call
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from stream_detector.engine.notices import notices_of
 from stream_detector.engine.outcome import Kind, Notice, Outcome, Scored
 from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.scorer import Scorer
-from stream_detector.engine.scores import Batch, Explain, Learning, Scores, Status
+from stream_detector.engine.scores import Aside, Batch, Explain, Learning, Scores, Status
 from stream_detector.engine.silence import Silence
 from stream_detector.engine.windows import NO_EVENT, Windows
 
+EVENTS_WORTH_A_THREAD = 2000
 _DAY = 86_400.0
 
 
@@ -40,12 +42,14 @@ class _Pass:
 class Engine:
     """Scores each event, then learns it. Results never depend on how events are batched."""
 
-    def __init__(self, settings: Settings, shards: int = 1, bands: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, shards: int = 1, bands: bool = False, aside: Aside = call
+    ) -> None:
         """`shards` share model.max_keys. With `bands`, every event gets its expected range."""
         self.table = table = KeyTable(max(1, settings.model.max_keys // shards))
         self.threshold = settings.threshold.initial
         self.width = len(settings.input.features)
-        self.bands = bands
+        self.bands, self._aside = bands, aside
         self.learning = Learning.ALWAYS if settings.model.learn else Learning.WARMUP
         self.features = Features(settings, table)
         self.scorer = Scorer(settings.model, self.width, table)
@@ -84,7 +88,7 @@ class Engine:
             batch = Batch(rows, times[part], values[part], partitions[part], offsets[part], steps)
             if len(rows):
                 clocks = self.clock.advance(batch.times) if self.clock else None
-                self._take(batch, keys[part], clocks, this)
+                self._take(batch, keys if len(rows) == len(keys) else keys[part], clocks, this)
             start = part.stop
             if start < min(reach, len(keys)):
                 self._evict(this)
@@ -206,7 +210,8 @@ class Engine:
             explain = Explain(min(least_score, Relevance.SCORE_FLOOR), most_density, tail)
         if self.bands:
             explain = explain._replace(score_above=-math.inf, tail=tail)
-        scores = self.scorer.update(rows, clocks, derived.modelled, learning, explain, times)
+        job = partial(self.scorer.update, rows, clocks, derived.modelled, learning, explain, times)
+        scores = self._aside(job) if len(rows) >= EVENTS_WORTH_A_THREAD else job()
         why = scores.explanations
         flagged = scores.log_density < most_density if by_density else scores.score > least_score
         if len(why.positions):

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import DTypeLike, NDArray
 
-from stream_detector.arrays import Ints, Repeats
+from stream_detector.arrays import Ints, Repeats, pick, to_integers
 
 State = dict[str, NDArray[Any]]
 
@@ -56,7 +56,10 @@ class KeyTable:
         """The row of each key, or -1. Changes nothing."""
         if isinstance(keys, Repeats):
             return self.find(keys.distinct)[keys.which]
-        return np.fromiter(map(self.index.get, keys, repeat(-1)), np.int64, len(keys))
+        try:
+            return to_integers(pick(self.index, keys))
+        except KeyError:
+            return to_integers(list(map(self.index.get, keys, repeat(-1))))
 
     def admit(self, keys: Sequence[str]) -> Ints:
         """Rows for the longest run of `keys` that fits. After a short one, `evict` and go on.

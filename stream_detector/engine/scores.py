@@ -1,6 +1,7 @@
 """What passes between the engine and its stages."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -64,3 +65,7 @@ class Scores:
     log_density: Floats
     rebaselined: Flags  # at this event, a lasting change became the new normal
     explanations: Explanations
+
+
+# Runs a model on a large batch. That needs no GIL, so its caller may get on with something else.
+Aside = Callable[[Callable[[], Scores]], Scores]

@@ -17,11 +17,12 @@ from msgspec.structs import astuple
 
 from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Fault, Reason
+from stream_detector.events.texts import none_longer
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _NOT_FOR_A_STRUCT = re.compile(r'[\\"\x00-\x1f]')  # msgspec refuses these in a member's name
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_VALUES_AT_ONCE, _LEAST_RECORDS_AT_ONCE = 8192, 256
+_VALUES_AT_ONCE, _LEAST_RECORDS_AT_ONCE = 12_000, 256
 
 
 class _Shape:
@@ -183,7 +184,7 @@ TOO_LARGE = Fault(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES
 
 
 def _past_limits(values: Sequence[bytes]) -> dict[int, Fault]:
-    if max(map(len, values), default=0) <= 2 * MAX_NESTING:
+    if none_longer(values, 2 * MAX_NESTING):
         return {}
     return {
         position: TOO_LARGE if len(value) > MAX_EVENT_BYTES else _TOO_DEEP

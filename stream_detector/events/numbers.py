@@ -2,7 +2,9 @@
 
 import math
 import struct
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +23,19 @@ def to_numbers(column: Column) -> tuple[Floats, list[int]]:
     """
     if isinstance(column, np.ndarray):
         return column, []
-    with suppress(struct.error, OverflowError):
-        return np.frombuffer(struct.pack(f"{len(column)}d", *column)), []
+    try:
+        return np.frombuffer(_packer(len(column))(*column)), []
+    except (struct.error, OverflowError):
+        return _from_mixed(column)
+
+
+@lru_cache(maxsize=64)
+def _packer(count: int) -> Callable[..., bytes]:
+    """Given nothing but a tuple, it is called without a copy of that."""
+    return struct.Struct(f"{count}d").pack
+
+
+def _from_mixed(column: Sequence[Any]) -> tuple[Floats, list[int]]:
     # Text and None are slower to take, and only the values that fail go through `to_number`.
     numbers: list[float] = []
     bad = []
@@ -35,7 +48,7 @@ def to_numbers(column: Column) -> tuple[Floats, list[int]]:
             if number is None:
                 bad.append(len(numbers))
             numbers.append(math.nan if number is None else number)
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)), bad
+    return np.frombuffer(_packer(len(numbers))(*numbers)), bad
 
 
 def to_number(value: object) -> float | None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from functools import lru_cache
 
@@ -31,13 +31,22 @@ def to_texts(column: Column) -> Sequence[str]:
     return list(map(to_text, values))
 
 
+def none_longer(values: Sequence[Sized], limit: int) -> bool:
+    """`limit` is at least 255: seeing that lengths fit in bytes is far quicker than comparing."""
+    try:
+        bytes(map(len, values))
+    except ValueError:
+        return max(map(len, values)) <= limit
+    return True
+
+
 def _already_plain(values: Sequence[str]) -> bool:
     try:
         joined = "\n".join(values) + "\n"
     except TypeError:
         return False
-    short = max(map(len, values), default=0) <= MAX_KEY_CHARACTERS
-    plain = ".0\n" not in joined and SEPARATOR not in joined
+    short = none_longer(values, MAX_KEY_CHARACTERS)
+    plain = not ("." in joined and ".0\n" in joined) and SEPARATOR not in joined
     return short and plain and unicodedata.is_normalized("NFC", joined)
 
 

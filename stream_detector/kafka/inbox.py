@@ -6,11 +6,11 @@ records alone, so that a recovery which is told the vectors gets the same batche
 
 from array import array
 from bisect import bisect_left
-from operator import itemgetter
+from itertools import islice
 
 import numpy as np
 
-from stream_detector.arrays import Ints
+from stream_detector.arrays import Ints, pick
 from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import Offsets
 
@@ -136,8 +136,8 @@ class Inbox:
         offsets, stamps = array("q"), [_NONE]
         for partition, count in counts.items():
             lane = self.lanes[partition]
-            values += lane.values[:count]
-            keys += lane.keys[:count]
+            values += islice(lane.values, count)
+            keys += islice(lane.keys, count)
             offsets += lane.offsets[:count]
             stamps.append(lane.timestamps(count))
         partitions = np.array([*counts], np.int64).repeat([*counts.values()])
@@ -145,8 +145,8 @@ class Inbox:
         if sum(map(bool, counts.values())) < 2:
             return Chunk(values, keys, *arrays)
         order = np.concatenate([_merge_ranks(each) for each in stamps]).argsort(kind="stable")
-        pick = itemgetter(*order.tolist())
-        return Chunk(pick(values), pick(keys) if keys else [], *(each[order] for each in arrays))
+        places = order.tolist()
+        return Chunk(pick(values, places), keys and pick(keys, places), *(a[order] for a in arrays))
 
     def advance(self, ends: Offsets) -> None:
         for partition, end in ends.items():

@@ -172,18 +172,13 @@ class Loop:
             self.stopping = True
 
     def _fetch(self, session: Session) -> None:
-        inboxes = [shard.inbox for shard in session.shards.values()]
-        settling = session.claims or any(s.keeper.saving for s in session.shards.values())
-        try:
-            if self._busy or self._flowing:
-                # A short wait gathers a batch; none is needed while the inboxes still have work.
-                count = session.reader.fetch(inboxes, 0 if self._busy else 0.005)
-            else:
-                soon = settling or session.output_waiting or not session.membership.joined
-                count = session.reader.fetch(inboxes, 0.005 if soon else 0.1, most=1)
-        except TryAgainError:
-            session.drop_all()  # records may have been dropped along with the error
-            raise
+        if self._busy or self._flowing:
+            # A short wait gathers a batch; none is needed while the inboxes still have work.
+            count = session.fetch(0 if self._busy else 0.005)
+        else:
+            settling = session.claims or any(s.keeper.saving for s in session.shards.values())
+            soon = settling or session.output_waiting or not session.membership.joined
+            count = session.fetch(0.005 if soon else 0.1, most=1)
         self._flowing = count > 0
 
     def _behind(self, session: Session) -> bool:

@@ -1,7 +1,6 @@
 """Fetches the input topic into inboxes."""
 
 import logging
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import KafkaError, TopicPartition
 
-from stream_detector.arrays import Ints
+from stream_detector.arrays import Ints, to_integers
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.errors import TryAgainError
@@ -21,7 +20,7 @@ from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox, Lane
 log = logging.getLogger(__name__)
 
 # Few enough that their messages are made, read and freed within the processor's cache.
-_RECORDS_AT_ONCE = 1024
+_RECORDS_AT_ONCE = 2048
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
@@ -35,7 +34,13 @@ class Reader:
         self._consumer = cluster.clients.reader()
         self._fetching: dict[int, Inbox] = {}
 
-    def fetch(self, inboxes: Sequence[Inbox], timeout: float, most: int = BATCH_RECORDS) -> int:
+    def fetch(
+        self,
+        inboxes: Sequence[Inbox],
+        timeout: float,
+        most: int = BATCH_RECORDS,
+        enough: Callable[[], bool] = lambda: False,
+    ) -> int:
         """Take up to `most` records, waiting only for the first few. Returns how many came.
 
         What no batch needs yet is left with the client, where it costs nothing.
@@ -44,7 +49,9 @@ class Reader:
             self._follow(inboxes)
             asked = min(most, _RECORDS_AT_ONCE)
             total = count = self._take(asked, timeout)
-            while count == asked and total < most and any(inbox.hungry for inbox in inboxes):
+            while count == asked and total < most and not enough():
+                if not any(inbox.hungry for inbox in inboxes):
+                    break
                 count = self._take(asked, 0)
                 total += count
         return total
@@ -56,7 +63,7 @@ class Reader:
         messages: list[Any] = self._consumer.consume(most, timeout)
         if not messages:
             return 0
-        stamps, start = _integers([message.timestamp()[1] for message in messages]), 0
+        stamps, start = to_integers([message.timestamp()[1] for message in messages]), 0
         for position in np.flatnonzero(stamps < 0).tolist():  # a notice has no timestamp
             if messages[position].error():
                 self._deliver(messages[start:position], stamps[start:position])
@@ -109,8 +116,10 @@ class Reader:
     def _add(self, partition: int, lane: Lane, run: list[Any], stamps: Ints) -> None:
         first, last = run[0].offset(), run[-1].offset()
         gapless = last - first == len(run) - 1
-        offsets = np.arange(first, last + 1) if gapless else _integers([m.offset() for m in run])
-        values = [message.value() or b"" for message in run]
+        offsets = np.arange(first, last + 1) if gapless else to_integers([m.offset() for m in run])
+        values = list(map(type(run[0]).value, run))
+        if not all(values):
+            values = [value or b"" for value in values]
         keys = [message.key() for message in run] if self._with_keys else []
         lane.add(values, keys, offsets, stamps)
         known = TopicPartition(self._topic, partition)
@@ -134,7 +143,3 @@ class Reader:
             self._on_gap(partition, lane.fetched, first)
             self._stop([partition])
             lane.fetched = first
-
-
-def _integers(numbers: list[int]) -> Ints:
-    return np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), np.int64)

@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from confluent_kafka import TopicPartition
 
 from stream_detector.config import Threshold
-from stream_detector.errors import TryAgainError
+from stream_detector.engine.scores import Scores
+from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.advice import Adviser
 from stream_detector.kafka.commit import (
     AtLeastOnce,
@@ -17,6 +18,7 @@ from stream_detector.kafka.commit import (
     NotCommittedError,
     Publisher,
 )
+from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox
 from stream_detector.kafka.membership import Membership, ShardId
 from stream_detector.kafka.reader import Reader
 from stream_detector.kafka.shard import Claim, Context, Phase, Shard
@@ -38,8 +40,9 @@ class Session:
         self.context, self._monitor, self._name = context, monitor, name
         self.claims: dict[ShardId, Claim] = {}
         self.shards: dict[ShardId, Shard] = {}
-        self.reader = Reader(context.cluster, context.settings, self._note_gap)
+        self._reader = Reader(context.cluster, context.settings, self._note_gap)
         self.membership = Membership(context.cluster, context.settings, self._release)
+        self._fetch_failure: Exception | None = None
         self._publisher: Publisher | None = None
         self.may_commit = True
         self._adviser = Adviser(context.settings)
@@ -77,11 +80,22 @@ class Session:
         for shard_id, claim in list(self.claims.items()):
             if claim.plan.done():
                 try:
-                    self.shards[shard_id] = Shard(claim, claim.plan.result())
+                    self.shards[shard_id] = Shard(claim, claim.plan.result(), self._fetch_during)
                     del self.claims[shard_id]
                 except TryAgainError as error:
                     log.info("Shard %s is waiting. %s", claim.name, error)
                     claim.retry()
+
+    def fetch(self, timeout: float, most: int = BATCH_RECORDS) -> int:
+        """Returns how many records and notices came."""
+        failure, self._fetch_failure = self._fetch_failure, None
+        try:
+            if failure:
+                raise failure
+            return self._reader.fetch(self._inboxes, timeout, most)
+        except TryAgainError:
+            self.drop_all()  # records may have been dropped along with the error
+            raise
 
     def work(self, threshold: Threshold) -> bool:
         """Give each shard one step. Returns whether any had something to do."""
@@ -174,9 +188,23 @@ class Session:
 
     def close(self) -> None:
         self.drop_all()
-        for client in (self.membership, self.reader):
+        for client in (self.membership, self._reader):
             with suppress(TryAgainError):  # the group notices by itself that we have gone
                 self.context.runtime.within(5, client.close)
+
+    @property
+    def _inboxes(self) -> list[Inbox]:
+        return [shard.inbox for shard in self.shards.values()]
+
+    def _fetch_during(self, job: Callable[[], Scores]) -> Scores:
+        """Score on another core, and fetch meanwhile. A failure waits until the batch is whole."""
+        scoring = self.context.runtime.spawn("scoring", job)
+        if not self._fetch_failure:
+            try:
+                self._reader.fetch(self._inboxes, 0, enough=scoring.done)
+            except (TryAgainError, UserError) as error:
+                self._fetch_failure = error
+        return scoring.result()
 
     def _commit_patiently(self) -> None:
         """When copies stop together, each one's leaving fails the others' commits for a moment."""

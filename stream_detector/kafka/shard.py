@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import partial
 
 from stream_detector.config import Settings, Threshold
+from stream_detector.engine.scores import Aside
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.table import Decoder
 from stream_detector.kafka.chunk import Chunk
@@ -72,7 +73,7 @@ class Claim:
 
 
 class Shard:
-    def __init__(self, claim: Claim, plan: Recovery) -> None:
+    def __init__(self, claim: Claim, plan: Recovery, aside: Aside) -> None:
         self._context = context = claim.context
         self.name, self._began = claim.name, claim.began
         self._source = TopicSource(context.topics.input, context.start.generation)
@@ -82,6 +83,7 @@ class Shard:
             partition=claim.partition,
             shards=context.shards,
             diagnosis=context.diagnosis,
+            aside=aside,
         )
         self.engine = self.pipeline.engine
         self._relearning = Relearning(plan, self.pipeline, claim.partition is None)
@@ -143,10 +145,10 @@ class Shard:
 
     def _apply(self, step: Step, mode: Mode) -> tuple[Chunk, Result | None]:
         """The one place where state changes. If the decoder fails, nothing has."""
-        chunk, result = self.inbox.batch(step.ends), None
-        if chunk:
-            result = self.pipeline.process(chunk.decode(self._context.decoder), mode)
+        chunk = self.inbox.batch(step.ends)
+        records = chunk.decode(self._context.decoder) if chunk else None
         self.inbox.advance(step.ends)
+        result = self.pipeline.process(records, mode) if records else None
         if step.tick is not None:
             result = self.pipeline.tick(step.tick, mode)
         if step.threshold is not None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from operator import call
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from stream_detector.arrays import Ints
 from stream_detector.config import Settings
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.outcome import Outcome, Scored
-from stream_detector.engine.scores import Learning, Status
+from stream_detector.engine.scores import Aside, Learning, Status
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Fault, Records, Table
@@ -47,9 +48,10 @@ class Pipeline:
         shards: int = 1,
         bands: bool = False,
         diagnosis: Diagnosis | None = None,
+        aside: Aside = call,
     ) -> None:
         self.settings = settings
-        self.engine = Engine(settings, shards, bands)
+        self.engine = Engine(settings, shards, bands, aside)
         self.diagnosis = diagnosis or Diagnosis(settings)
         self._extractor = Extractor(settings)
         self._writer = AlertWriter(settings, source, partition)

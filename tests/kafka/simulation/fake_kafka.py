@@ -30,11 +30,14 @@ COMMITTED = Transaction("committed")
 class Message:
     def __init__(self, partition, offset, key=None, value=None, stamp=-1, error=None):
         self._partition, self.offset, self.key = partition, lambda: offset, lambda: key
-        self.value, self.timestamp, self.error = lambda: value, lambda: (1, stamp), lambda: error
+        self._value, self.timestamp, self.error = value, lambda: (1, stamp), lambda: error
         self.transaction = COMMITTED
 
     def partition(self):
         return self._partition
+
+    def value(self):
+        return self._value
 
 
 class Broker:

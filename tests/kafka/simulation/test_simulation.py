@@ -3,6 +3,7 @@ import logging
 import orjson
 import pytest
 
+from stream_detector.engine import engine
 from stream_detector.kafka import commit, keeper, session, snapshots
 from stream_detector.kafka.failures import attempt
 from stream_detector.kafka.outbox import send
@@ -25,6 +26,7 @@ POINTS = [*WRITES, *READS, *TRANSACTION, "before begin_transaction", "after flus
 def _small_scale(monkeypatch, caplog):
     monkeypatch.setattr(keeper, "SNAPSHOT_RECORDS", 60)
     monkeypatch.setattr(keeper, "SNAPSHOT_RECORDS_PER_KEY", 0)
+    monkeypatch.setattr(engine, "EVENTS_WORTH_A_THREAD", 10)
     monkeypatch.setattr(snapshots, "PAGE_BYTES", 4096)
     monkeypatch.setattr(session, "Shard", WatchedShard)
     caplog.set_level(logging.CRITICAL, "stream_detector")

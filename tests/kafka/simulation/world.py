@@ -65,8 +65,12 @@ class Copy:
         return f"{self.world.random.getrandbits(48):x}"
 
     def spawn(self, lane, job):
-        self.jobs.append((Future(), job))
-        return self.jobs[-1][0]
+        future = Future()
+        if lane == "scoring":  # the loop waits for these
+            future.set_result(job())
+        else:
+            self.jobs.append((future, job))
+        return future
 
     def within(self, seconds, job):
         return job()
