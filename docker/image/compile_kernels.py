@@ -52,6 +52,7 @@ def stream(values: list[bytes]) -> None:
 def tune(values: list[bytes], folder: Path) -> int:
     lines, table = folder / "events.jsonl", folder / "events.csv"
     lines.write_bytes(b"\n".join(values))
+    (folder / "events.json").write_bytes(b"[%s]" % b",".join(values))
     rows = [",".join(map(str, orjson.loads(value).values())) for value in values]
     table.write_text("\n".join(["host,seconds,time,a,b", *rows]))
     parquet.write_table(csv.read_csv(table), folder / "events.parquet")

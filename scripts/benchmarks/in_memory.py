@@ -1,4 +1,4 @@
-"""What needs no broker: the Python API, starting up, and the offline commands."""
+"""What needs no broker: the Python API, and starting up."""
 
 import statistics
 import subprocess
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scripts.benchmarks.contest import ROOT, Bench, header, ratio, row
+from scripts.benchmarks.contest import Bench, header, ratio, row
 from scripts.benchmarks.peers import Scorer, river_gaussians, river_multivariate
 from scripts.benchmarks.workloads import Workload
 from stream_detector import Detector
@@ -79,9 +79,3 @@ def startup(bench: Bench) -> None:
                 subprocess.run(command, cwd=folder, check=True, capture_output=True)
                 seconds.append(time.perf_counter() - began)
             row(f"`{arguments}`", f"{statistics.median(seconds):.2f}")
-
-
-def offline(bench: Bench) -> None:
-    for script in sorted(ROOT.glob("scripts/benchmark_*.py")):
-        print(f"\n## {script.name}\n", flush=True)
-        subprocess.run([sys.executable, script, *["--quick"] * bench.quick], cwd=ROOT, check=True)

@@ -21,7 +21,10 @@ def _describe(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return f"{name} is not a setting.{_suggest_setting(path)}"
     if name == "input.features" and error["type"] in ("missing", "too_short"):
-        return "input.features is not set. Name the fields to watch there, or with --features."
+        return (
+            "input.features is not set. Name the fields to watch there or with --features, "
+            "or let `stream-detector init` suggest them."
+        )
     if error["type"] == "missing":
         return f"{name} is not set."
     reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -92,6 +92,10 @@ class Settings(Section):
         return self.kafka.group or ".".join(filter(None, ["stream-detector", self.input.topic]))
 
     @property
+    def dead_letters_topic(self) -> str:
+        return f"{self.group}.dead-letters"
+
+    @property
     def alerts_topic(self) -> str:
         return self.alerts.topic or f"{self.topic}.alerts"
 

@@ -30,10 +30,8 @@ class Topics(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings) -> "Topics":
-        own = (
-            f"{settings.group}.{name}" for name in ("dead-letters", "state", "control", "labels")
-        )
-        return cls(settings.topic, settings.alerts_topic, *own)
+        own = (f"{settings.group}.{name}" for name in ("state", "control", "labels"))
+        return cls(settings.topic, settings.alerts_topic, settings.dead_letters_topic, *own)
 
 
 def prepare_topics(cluster: Cluster, topics: Topics, shards: int) -> None:

@@ -39,8 +39,8 @@ class Notable:
             if now >= self._rejects_due.get(reason, now):
                 self._rejects_due[reason] = now + _REJECTS_REPEAT_SECONDS
                 log.warning(
-                    'Rejected a record as %s: %s. All rejects are in "%s.dead-letters".',
-                    *(reason, detail.rstrip("."), self._settings.group),
+                    'Rejected a record as %s: %s. All rejects are in "%s".',
+                    *(reason, detail.rstrip("."), self._settings.dead_letters_topic),
                     extra={"details": {"reason": reason}},
                 )
 

@@ -11,8 +11,9 @@ from stream_detector.arrays import Floats
 from stream_detector.config.input import RECORD_KEY, InputSettings
 from stream_detector.errors import UserError
 from stream_detector.events.array_table import ArrayTable
+from stream_detector.events.fields import decoded_positions
 from stream_detector.events.json_table import JsonDecoder
-from stream_detector.events.table import Column, Records, Table
+from stream_detector.events.table import Column, Records
 from stream_detector.offline.files.json_text import fields_in
 from stream_detector.offline.files.reading import name_of, read_pieces
 from stream_detector.offline.files.records import Wanted
@@ -40,7 +41,7 @@ def sample_file(path: Path, source: InputSettings) -> Sample:
     size = limit = 0
     for piece in islice(read_pieces(path, Wanted(source, {})), _MAX_BATCHES):
         limit = _limit(piece.fields)
-        kept = _decoded(piece.table)[: limit - size]
+        kept = decoded_positions(piece.table)[: limit - size]
         parts.append({field: _take(piece.table.column(field), kept) for field in piece.fields})
         size += len(kept)
         if size == limit:
@@ -59,7 +60,7 @@ def sample_records(
     fields = fields_in(values)
     limit = _limit(fields)
     table = JsonDecoder(fields).decode(values[-limit:])
-    if not (kept := _decoded(table)):
+    if not (kept := decoded_positions(table)):
         why = next((fault.detail for fault in table.faults.values()), "the record is empty")
         raise UserError(f'No record of "{topic}" can be read. In the first, {why}.')
     columns = {field: _take(table.column(field), kept) for field in fields}
@@ -69,11 +70,6 @@ def sample_records(
 
 def _limit(fields: Sequence[str]) -> int:
     return min(MAX_EVENTS, _MAX_VALUES // max(1, len(fields)))
-
-
-def _decoded(table: Table) -> list[int]:
-    unread = {*table.faults, *table.empty}
-    return [position for position in range(len(table)) if position not in unread]
 
 
 def _take(column: Column, positions: list[int]) -> Column:
