@@ -25,7 +25,7 @@ def notices_of(
     blames, recent = iter(np.stack([shown[alerting], *tables], axis=1)), why.average[explained]
     averages = repeat(None) if np.isnan(recent).all() else iter(recent)
     columns = (steps.did, batch.times, batch.steps, batch.partitions, batch.offsets)
-    notices = []
+    notices, kind = [], Kind.ANOMALY  # an enum's member is slow to look up
     for i, incident, did, time, step, partition, offset, score, log_density in zip(
         at.tolist(),
         steps.incidents(at),
@@ -35,7 +35,7 @@ def notices_of(
         facts = keys[i], time, step, (partition, offset), score, log_density, incident
         if did & anomaly:
             opens, blame, means = bool(did & OPENS), next(blames), next(averages)
-            notices.append(Notice(Kind.ANOMALY, *facts, opens, blame, None, means))
+            notices.append(Notice(kind, *facts, opens, blame, None, means))
         if did & REBASELINES:
             notices.append(Notice(Kind.REBASELINE, *facts))
         if did & resolved:

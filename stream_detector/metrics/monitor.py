@@ -119,9 +119,9 @@ class Monitor:
     def _time_alerts(self, tally: Tally) -> None:
         if not tally.alerts:
             return
-        window = self.settings.input.window or 0
-        notices = (alert.notice for alert in tally.alerts)
-        due = np.array([n.time + (n.kind is not Kind.SILENCE) * window for n in notices], float)
+        due = np.array([alert.notice.time for alert in tally.alerts], float)
+        if window := self.settings.input.window:
+            due += [window * (alert.notice.kind is not Kind.SILENCE) for alert in tally.alerts]
         # The age of an old topic says nothing about how fast the detector is.
         delays = np.maximum(0.0, self._wall() - due[due >= self._started])
         self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)

@@ -4,7 +4,6 @@ import logging
 import math
 
 from stream_detector.config import Settings
-from stream_detector.engine.outcome import Kind
 from stream_detector.events.table import Reason
 from stream_detector.metrics.tally import Tally
 
@@ -23,14 +22,13 @@ class Notable:
     def take(self, tally: Tally, now: float) -> None:
         self.review(now)
         for alert in tally.alerts:
-            kind = alert.notice.kind
-            if kind is Kind.ANOMALY and not alert.notice.opens:
-                continue
+            if alert.notice.blame is not None and not alert.notice.opens:
+                continue  # a further anomaly of an open incident
             if not self._alerts:
                 self._minute_ends = now + 60
             self._alerts += 1
             if self._alerts <= _ALERTS_A_MINUTE:
-                fields = alert.fields
+                kind, fields = alert.notice.kind, alert.fields
                 name = fields["id"]
                 title = kind.capitalize() + (f" on {alert.key}" if alert.key else "")
                 details = {"details": {"alert": name, "kind": kind, "key": fields["key"]}}

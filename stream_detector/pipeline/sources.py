@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 
@@ -16,9 +17,12 @@ class TopicSource:
     topic: str
     generation: int = 1  # rises when the topic is deleted and made again, as offsets then repeat
 
+    @cached_property
+    def _name(self) -> str:
+        return f"{self.topic}~{self.generation}" if self.generation > 1 else self.topic
+
     def id(self, partition: int, offset: int) -> str:
-        suffix = f"~{self.generation}" if self.generation > 1 else ""
-        return f"{self.topic}{suffix}:{partition}:{offset}"
+        return f"{self._name}:{partition}:{offset}"
 
     def describe(self, partition: int, offset: int) -> dict[str, object]:
         return {"topic": self.topic, "partition": partition, "offset": offset}

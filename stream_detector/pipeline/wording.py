@@ -10,7 +10,7 @@ from stream_detector.config.values import format_duration
 from stream_detector.engine.incidents import Incident
 
 _NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
-_FORMATS = [f",.{digits}g" for digits in range(18)]
+_FORMATS = [[f"{comma}.{digits}g" for digits in range(18)] for comma in ("", ",")]
 _CHANGES: dict[str | None, str] = {"diff": "the change in {}", "rate": "the rate of {}"}
 
 
@@ -66,7 +66,8 @@ def show_number(value: float, step: float) -> str:
     magnitude = math.floor(math.log10(size))
     least = magnitude + 1 if 2 < magnitude < 12 else 3  # no exponent below a trillion
     digits = magnitude + 1 - math.floor(math.log10(step))
-    return format(value, _FORMATS[least if digits < least else digits if digits < 17 else 17])
+    digits = least if digits < least else digits if digits < 17 else 17
+    return format(value, _FORMATS[size >= 999][digits])
 
 
 def silence_summary(seconds: float) -> str:
