@@ -1,7 +1,7 @@
 """The key table: which row belongs to which key, and the arrays that hold all state."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, cast
 
 import numpy as np
@@ -67,12 +67,13 @@ class KeyTable:
         Eviction thus falls at the same event however the stream is cut into batches.
         """
         rows = self.find(keys)
-        for position in np.flatnonzero(rows < 0).tolist():
-            row = self.index.get(keys[position])
-            if row is None and len(self.index) >= self.limit:
-                rows = rows[:position]
-                break
-            rows[position] = self._add(keys[position]) if row is None else row
+        if len(unknown := np.flatnonzero(rows < 0)):
+            strangers = pick(keys, unknown.tolist())
+            new, room = list(dict.fromkeys(strangers)), max(0, self.limit - len(self))
+            self._add(new[:room])
+            rows[unknown] = self.find(strangers)
+            if len(new) > room:
+                rows = rows[: unknown[strangers.index(new[room])]]
         events = self.shared["keys.events"]
         np.maximum.at(self["keys.last_event"], rows, np.arange(1, len(rows) + 1) + events[0])
         events += len(rows)
@@ -102,7 +103,10 @@ class KeyTable:
     def export(self) -> State:
         """A copy of everything, as arrays of numbers."""
         keys = np.frombuffer(orjson.dumps(self.keys), np.uint8)
-        per_key = {name: self[name].copy() for name in self._arrays}
+        per_key = {
+            name: _whole(self[name]).copy().view(array.dtype)
+            for name, array in self._arrays.items()
+        }
         return {"keys": keys} | per_key | {name: a.copy() for name, a in self.shared.items()}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
@@ -118,20 +122,23 @@ class KeyTable:
         for name in self.shared.keys() & state.keys():
             self.shared[name][:] = state[name]
 
-    def _add(self, key: str) -> int:
-        if self._free:
-            row = self._free.pop()
+    def _add(self, keys: list[str]) -> None:
+        reused = [self._free.pop() for _ in keys[: len(self._free)]]
+        for row, key in zip(reused, keys, strict=False):
             self.keys[row] = key
-        else:
-            row = len(self.keys)
-            if row == self._capacity:
-                self._grow()
-            self.keys.append(key)
-        self.index[key] = row
-        return row
+        first = len(self.keys)
+        self.keys += keys[len(reused) :]
+        self.index.update(zip(keys, chain(reused, range(first, len(self.keys))), strict=True))
+        if len(self.keys) > self._capacity:
+            self._grow(first)
 
-    def _grow(self) -> None:
-        self._capacity = min(self.limit, 2 * self._capacity)
+    def _grow(self, used: int) -> None:
+        self._capacity = min(self.limit, max(2 * self._capacity, len(self.keys)))
         for name, old in self._arrays.items():
             self.declare(name, *old.shape[1:], dtype=old.dtype)
-            self._arrays[name][: len(old)] = old
+            _whole(self._arrays[name])[:used] = _whole(old)[:used]
+
+
+def _whole(array: NDArray[Any]) -> NDArray[Any]:
+    """Records as opaque bytes, which NumPy copies several times faster than field by field."""
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array

@@ -4,66 +4,20 @@ A batch is the records between two vectors of offsets. Its order is worked out f
 records alone, so that a recovery which is told the vectors gets the same batches again.
 """
 
-from array import array
-from bisect import bisect_left
-from itertools import islice
 
 import numpy as np
 
 from stream_detector.arrays import Ints, pick
 from stream_detector.kafka.chunk import Chunk
 from stream_detector.kafka.cluster import Offsets
+from stream_detector.kafka.lane import Lane
 
 BATCH_RECORDS = 16_384
 BUFFER_BYTES = 64 << 20  # for a whole shard
 _LEAST_BUFFER_BYTES = 4 << 20  # for one partition: a few fetches
-_BYTES_PER_RECORD = 64
 # A wrong timestamp is seen for what it is only once this many records have followed it.
 _LOOKAHEAD = 2
 _NONE = np.empty(0, np.int64)
-
-
-class Lane:
-    """One partition's records that have been fetched and not yet taken."""
-
-    def __init__(self, offset: int) -> None:
-        self.position = offset  # all before it has been taken
-        self.fetched = offset
-        self.caught_up = False
-        self.values: list[bytes] = []
-        self.keys: list[bytes | None] = []
-        self.offsets, self._timestamps = array("q"), array("q")
-        self._record_bytes = 0
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @property
-    def size(self) -> int:
-        """In bytes, roughly."""
-        return len(self) * self._record_bytes
-
-    def add(
-        self, values: list[bytes], keys: list[bytes | None], offsets: Ints, timestamps: Ints
-    ) -> None:
-        sample = values[:: 1 + len(values) // 16]
-        self._record_bytes = _BYTES_PER_RECORD + sum(map(len, sample)) // len(sample)
-        self.values += values
-        self.keys += keys
-        self.offsets.frombytes(offsets.tobytes())
-        self._timestamps.frombytes(timestamps.tobytes())
-        self.fetched = self.offsets[-1] + 1
-
-    def count_before(self, end: int) -> int:
-        return bisect_left(self.offsets, end)
-
-    def timestamps(self, count: int) -> Ints:
-        return np.frombuffer(self._timestamps[:count], np.int64)
-
-    def drop_before(self, end: int) -> None:
-        count = self.count_before(end)
-        del self.values[:count], self.keys[:count], self.offsets[:count], self._timestamps[:count]
-        self.position = max(self.position, end)
 
 
 class Inbox:
@@ -110,7 +64,7 @@ class Inbox:
             complete = lane.caught_up if limits is None else stop == limits[partition]
             count = lane.count_before(stop)
             if count > look:
-                count, stop, complete = look, lane.offsets[look], False
+                count, stop, complete = look, lane.offset_at(look), False
             ranks = _merge_ranks(lane.timestamps(count)) if merging else _NONE
             seen[partition] = ranks, stop
             if merging and not complete:
@@ -123,7 +77,7 @@ class Inbox:
             lane = self.lanes[partition]
             if horizon and len(ranks):
                 count = int(ranks.searchsorted(horizon[0] + (partition <= horizon[1])))
-                stop = lane.offsets[count] if count < len(ranks) else stop
+                stop = lane.offset_at(count) if count < len(ranks) else stop
             if stop > lane.position:
                 ends[partition] = stop
         return ends
@@ -133,15 +87,15 @@ class Inbox:
         counts = {p: self.lanes[p].count_before(end) for p, end in sorted(ends.items())}
         values: list[bytes] = []
         keys: list[bytes | None] = []
-        offsets, stamps = array("q"), [_NONE]
+        offsets, stamps = [_NONE], [_NONE]
         for partition, count in counts.items():
             lane = self.lanes[partition]
-            values += islice(lane.values, count)
-            keys += islice(lane.keys, count)
-            offsets += lane.offsets[:count]
+            values += lane.values.first(count)
+            keys += lane.keys.first(count)
+            offsets.append(lane.offsets(count))
             stamps.append(lane.timestamps(count))
         partitions = np.array([*counts], np.int64).repeat([*counts.values()])
-        arrays = partitions, np.frombuffer(offsets, np.int64), np.concatenate(stamps)
+        arrays = partitions, np.concatenate(offsets), np.concatenate(stamps)
         if sum(map(bool, counts.values())) < 2:
             return Chunk(values, keys, *arrays)
         order = np.concatenate([_merge_ranks(each) for each in stamps]).argsort(kind="stable")

@@ -15,7 +15,8 @@ from stream_detector.errors import TryAgainError
 from stream_detector.events.extract import wanted_fields
 from stream_detector.kafka.cluster import Cluster
 from stream_detector.kafka.failures import attempt, failure
-from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox, Lane
+from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox
+from stream_detector.kafka.lane import Lane
 
 log = logging.getLogger(__name__)
 
