@@ -19,7 +19,7 @@ def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decode
     extra = list(extra_fields)
     source, fields = settings.input, [*wanted_fields(settings), *extra]
     if source.registry is None:
-        return JsonDecoder(fields, numeric_fields(settings).difference(extra))
+        return JsonDecoder(fields, numeric_fields(settings, extra))
     return _registry_decoder(source.registry, source.format, fields)
 
 

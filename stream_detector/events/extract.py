@@ -1,6 +1,6 @@
 """Records into events: a key, a time and some numbers each, or a reason why not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +40,19 @@ def wanted_fields(settings: Settings) -> dict[str, str]:
     return fields
 
 
-def numeric_fields(settings: Settings) -> set[str]:
+def numeric_fields(settings: Settings, extra_fields: Iterable[str]) -> frozenset[str]:
     """The wanted fields that are never read as text or as a time."""
     source, measures = settings.input, settings.measures
     conditions = [*source.where, *(condition for m in measures for condition in m.where)]
     counted = [m.field for m in measures if m.aggregate == "count"]
-    otherwise = {*source.key, source.time, *counted, *(each.field for each in conditions)}
-    return {m.field for m in measures if m.field and m.field not in otherwise}
+    otherwise = {
+        *source.key,
+        source.time,
+        *counted,
+        *extra_fields,
+        *(each.field for each in conditions),
+    }
+    return frozenset(m.field for m in measures if m.field and m.field not in otherwise)
 
 
 class Extractor:

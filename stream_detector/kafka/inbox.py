@@ -4,7 +4,6 @@ A batch is the records between two vectors of offsets. Its order is worked out f
 records alone, so that a recovery which is told the vectors gets the same batches again.
 """
 
-
 import numpy as np
 
 from stream_detector.arrays import Ints, pick
@@ -39,6 +38,13 @@ class Inbox:
         """Whether the next batch would be larger for fetching more."""
         share = self._share_of_batch()
         return any(len(lane) <= share and not lane.caught_up for lane in self.lanes.values())
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the merge takes a partition for caught up, and there is room to make sure."""
+        lanes = self.lanes.values()
+        idle = len(lanes) > 1 and any(lane.caught_up and not lane for lane in lanes)
+        return idle and sum(lane.size for lane in lanes) < BUFFER_BYTES
 
     def reached(self, offsets: Offsets) -> bool:
         return all(lane.position >= offsets.get(p, 0) for p, lane in self.lanes.items())

@@ -178,7 +178,7 @@ class Loop:
         else:
             settling = session.claims or any(s.keeper.saving for s in session.shards.values())
             soon = settling or session.output_waiting or not session.membership.joined
-            count = session.fetch(0.005 if soon else 0.1, most=1)
+            count = session.fetch(0.005 if soon else 0.1, idle=True)
         self._flowing = count > 0
 
     def _behind(self, session: Session) -> bool:

@@ -1,6 +1,5 @@
 """Fetches the input topic into inboxes."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,8 +17,6 @@ from stream_detector.kafka.failures import attempt, failure
 from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox
 from stream_detector.kafka.lane import Lane
 
-log = logging.getLogger(__name__)
-
 # Few enough that their messages are made, read and freed within the processor's cache.
 _RECORDS_AT_ONCE = 2048
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
@@ -34,27 +31,37 @@ class Reader:
         self._with_keys = RECORD_KEY in wanted_fields(settings)
         self._consumer = cluster.clients.reader()
         self._fetching: dict[int, Inbox] = {}
+        self._emptied = True  # the client's queue, by the last fetch
+
+    def wait(self, inboxes: Sequence[Inbox], timeout: float) -> int:
+        """Return as soon as one record or notice has come, with how many did."""
+        with attempt(f'read "{self._topic}"'):
+            self._follow(inboxes)
+            return self._take(1, timeout)
 
     def fetch(
-        self,
-        inboxes: Sequence[Inbox],
-        timeout: float,
-        most: int = BATCH_RECORDS,
-        enough: Callable[[], bool] = lambda: False,
+        self, inboxes: Sequence[Inbox], timeout: float, enough: Callable[[], bool] = lambda: False
     ) -> int:
-        """Take up to `most` records, waiting only for the first few. Returns how many came.
+        """Take about a batch of records, waiting only for the first few. Returns how many came.
 
         What no batch needs yet is left with the client, where it costs nothing.
         """
         with attempt(f'read "{self._topic}"'):
             self._follow(inboxes)
-            asked = min(most, _RECORDS_AT_ONCE)
-            total = count = self._take(asked, timeout)
-            while count == asked and total < most and not enough():
-                if not any(inbox.hungry for inbox in inboxes):
-                    break
-                count = self._take(asked, 0)
+            # After a lull, any partition's records may be further back in the client's queue.
+            after_lull = self._emptied
+            total = count = self._take(_RECORDS_AT_ONCE, timeout)
+            while count == _RECORDS_AT_ONCE and (
+                (after_lull and any(inbox.unsure for inbox in inboxes))
+                or (
+                    total < BATCH_RECORDS
+                    and not enough()
+                    and any(inbox.hungry for inbox in inboxes)
+                )
+            ):
+                count = self._take(_RECORDS_AT_ONCE, 0)
                 total += count
+        self._emptied = count < _RECORDS_AT_ONCE
         return total
 
     def close(self) -> None:

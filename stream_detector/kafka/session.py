@@ -18,7 +18,7 @@ from stream_detector.kafka.commit import (
     NotCommittedError,
     Publisher,
 )
-from stream_detector.kafka.inbox import BATCH_RECORDS, Inbox
+from stream_detector.kafka.inbox import Inbox
 from stream_detector.kafka.membership import Membership, ShardId
 from stream_detector.kafka.reader import Reader
 from stream_detector.kafka.shard import Claim, Context, Phase, Shard
@@ -86,13 +86,13 @@ class Session:
                     log.info("Shard %s is waiting. %s", claim.name, error)
                     claim.retry()
 
-    def fetch(self, timeout: float, most: int = BATCH_RECORDS) -> int:
-        """Returns how many records and notices came."""
+    def fetch(self, timeout: float, idle: bool = False) -> int:
+        """Returns how many records and notices came. If `idle`, the first ends the wait."""
         failure, self._fetch_failure = self._fetch_failure, None
         try:
             if failure:
                 raise failure
-            return self._reader.fetch(self._inboxes, timeout, most)
+            return (self._reader.wait if idle else self._reader.fetch)(self._inboxes, timeout)
         except TryAgainError:
             self.drop_all()  # records may have been dropped along with the error
             raise

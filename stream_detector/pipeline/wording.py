@@ -67,7 +67,7 @@ def show_number(value: float, step: float) -> str:
     least = magnitude + 1 if 2 < magnitude < 12 else 3  # no exponent below a trillion
     digits = magnitude + 1 - math.floor(math.log10(step))
     digits = least if digits < least else digits if digits < 17 else 17
-    return format(value, _FORMATS[size >= 999][digits])
+    return format(value, _FORMATS[1 if size >= 999 else 0][digits])
 
 
 def silence_summary(seconds: float) -> str:

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from stream_detector.pipeline.wording import show_number
 from tests.pipeline.stream import T0, Stream, normal
 
 
@@ -188,3 +189,7 @@ def test_a_summary_says_when_it_is_not_about_the_field_itself(transform, subject
     totals = np.cumsum([*np.random.default_rng(0).integers(8, 13, 300), 90]).tolist()
     stream.send({"t": T0 + i, "x": total} for i, total in enumerate(totals))
     assert stream.alerts[0]["summary"].startswith(f"{subject} is 90; ")
+
+
+def test_numpys_numbers_are_shown_as_pythons_are():
+    assert show_number(np.float64(1500.25), np.float64(0.5)) == "1,500.2"

@@ -51,6 +51,7 @@ class _Layout:
         # Where semicolons separate, the comma is often the decimal mark.
         semicolons = header.separator == ";" and len(header.names) > 1
         self.decimals = Decimals(wanted.input.decimal, point_is_usual=not semicolons)
+        self.previous: Rows | None = None  # the last batch
 
     def learn(self, piece: Piece) -> Doubt | None:
         fields = [f for f in self.columns if f in self.wanted.numbers or not self.wanted.fields]
@@ -74,10 +75,15 @@ class _Table:
         self.faults = rows.faults
         if rows.last and self._ends_with_totals():
             self.faults[len(self) - 1] = Fault(Reason.MALFORMED, "the row holds totals")
+        layout.previous = rows
 
     def _ends_with_totals(self) -> bool:
-        label = _TOTALS.match(b"\n".join(self._rows.row(len(self) - 1)))
-        return bool(label and len(self) > 1 and self._rows.text.tobytes().count(label[1]) == 1)
+        """A label that the rows before have too is a key like any other."""
+        if not (label := _TOTALS.match(b"\n".join(self._rows.row(len(self) - 1)))):
+            return False
+        recent = [rows for rows in (self._layout.previous, self._rows) if rows is not None]
+        mentions = sum(rows.text.tobytes().count(label[1]) for rows in recent)
+        return mentions == 1 and sum(len(rows.lines) for rows in recent) > 1
 
     def __len__(self) -> int:
         return len(self._rows.lines)

@@ -48,7 +48,7 @@ def read_json(start: bytes, blocks: Iterable[bytes], wanted: Wanted) -> Iterator
     for values, lines in split(chain([start], blocks)):
         if decoder is None:
             fields = fields or fields_in(values)
-            decoder = JsonDecoder(fields, wanted.numbers - wanted.texts - {wanted.input.time})
+            decoder = JsonDecoder(fields, wanted.numbers_only)
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])

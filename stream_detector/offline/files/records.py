@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_detector.arrays import Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import InputSettings
-from stream_detector.events.extract import wanted_fields
+from stream_detector.events.extract import numeric_fields, wanted_fields
 from stream_detector.events.table import Records, Table
 
 # Fields past this many are not looked at when every field is wanted.
@@ -23,6 +23,7 @@ class Wanted(NamedTuple):
     numbers: frozenset[str] = frozenset()
     texts: frozenset[str] = frozenset()  # those whose spelling matters, as it does in a key
     events: bool = False  # whether alerts will quote whole events
+    numbers_only: frozenset[str] = frozenset()
 
     @classmethod
     def by(cls, settings: Settings, extra_fields: Iterable[str] = ()) -> "Wanted":
@@ -33,9 +34,11 @@ class Wanted(NamedTuple):
         for name, comparisons in [*source.where, *(c for m in measures for c in m.where)]:
             for comparison in comparisons:
                 (texts if comparison.operator in ("==", "!=") else numbers).add(name)
-        fields = dict.fromkeys(extra_fields, "the command") | wanted_fields(settings)
+        extra = list(extra_fields)
+        fields = dict.fromkeys(extra, "the command") | wanted_fields(settings)
         events = settings.alerts.include_event and not source.window
-        return cls(source, fields, frozenset(numbers), frozenset(texts), events)
+        only = numeric_fields(settings, extra)
+        return cls(source, fields, frozenset(numbers), frozenset(texts), events, only)
 
     def is_text(self, field: str) -> bool:
         return field in self.texts and field not in self.numbers

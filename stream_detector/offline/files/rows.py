@@ -1,4 +1,4 @@
-"""Cuts delimited text into rows and cells. A bad row spoils no other, as it would in Arrow."""
+"""Cuts delimited text into rows and cells. Arrow's reader would let a bad row spoil others."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise

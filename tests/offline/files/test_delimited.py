@@ -72,6 +72,12 @@ def test_bad_rows_are_rejected_in_place(read):
     }
 
 
+@pytest.mark.parametrize("rows", [16_383, 16_384, 16_385])
+def test_totals_are_found_wherever_a_batch_ends(read, rows):
+    assert len(read("a,x\n" + "b,1\n" * rows + "Total,9\n").faults) == 1
+    assert not read("a,x\n" + "Total,1\n" * (rows + 1)).faults
+
+
 @pytest.mark.parametrize(
     "content", ['x,y\n7,1\n"1,234",1\n', "x;y\n7;1\n1.234;1\n", "x\n7\n1,234\n"]
 )
