@@ -11,6 +11,23 @@ from scripts.benchmarks.workloads import Workload, loaded_topic
 
 PLAIN = Workload()
 RIVER = "poll+river_gaussians"
+_KEYS_THAT_RIVER_FITS = 100_000  # its models for a million do not fit in 24 GB
+CELLS = {
+    "Plain": PLAIN,
+    "1 feature": replace(PLAIN, features=1),
+    "32 features": replace(PLAIN, features=32, events=1_200_000),
+    "128 features": replace(PLAIN, features=128, keys=100, events=360_000),
+    "1 key": replace(PLAIN, keys=1),
+    "100,000 keys": replace(PLAIN, keys=100_000, events=6_000_000),
+    # As many events as come between two snapshots, since the run ends with one.
+    "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=30_000_000),
+    "100-byte events (5 features)": replace(PLAIN, features=5),
+    "2 KB events": replace(PLAIN, padding=1900, events=900_000),
+    "1 partition": replace(PLAIN, partitions=1),
+    "48 partitions": replace(PLAIN, partitions=48),
+    "A tenth alert": replace(PLAIN, alerting=0.1, events=1_800_000),
+    "A tenth malformed": replace(PLAIN, malformed=0.1, events=1_800_000),
+}
 
 
 def peers(bench: Bench) -> None:
@@ -103,35 +120,19 @@ def formats(bench: Bench) -> None:
 
 def matrix(bench: Bench) -> None:
     """The plain workload, with one thing changed at a time."""
-    cells = {
-        "Plain": PLAIN,
-        "1 feature": replace(PLAIN, features=1),
-        "32 features": replace(PLAIN, features=32, events=1_200_000),
-        "128 features": replace(PLAIN, features=128, keys=100, events=360_000),
-        "1 key": replace(PLAIN, keys=1),
-        "100,000 keys": replace(PLAIN, keys=100_000, events=6_000_000),
-        # As many events as come between two snapshots, since the run ends with one.
-        "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=30_000_000),
-        "100-byte events (5 features)": replace(PLAIN, features=5),
-        "2 KB events": replace(PLAIN, padding=1900, events=900_000),
-        "1 partition": replace(PLAIN, partitions=1),
-        "48 partitions": replace(PLAIN, partitions=48),
-        "A tenth alert": replace(PLAIN, alerting=0.1, events=1_800_000),
-        "A tenth malformed": replace(PLAIN, malformed=0.1, events=1_800_000),
-    }
     columns = "Topic shard", "Partition shards", "Parse only", "River loop", "÷ parse", "÷ River"
     header("Workloads, in thousands of events a second", "Workload", *columns)
-    for name, workload in cells.items():
+    for name, workload in CELLS.items():
         workload = bench.sized(workload)
         with loaded_topic(bench.brokers, workload) as topic:
-            rates = bench.race(
-                {
-                    "topic": ours(topic, workload),
-                    "partition": ours(topic, workload, "input.sharding=partition"),
-                    "parse": peer(topic, workload, "poll"),
-                    "river": peer(topic, workload, RIVER),
-                },
-                rounds=3 if workload.events < 10_000_000 else 1,
-            )
-        slower = min(rates["topic"], rates["partition"])
-        row(name, *rates.values(), ratio(slower, rates["parse"]), ratio(slower, rates["river"]))
+            contenders = {
+                "topic": ours(topic, workload),
+                "partition": ours(topic, workload, "input.sharding=partition"),
+                "parse": peer(topic, workload, "poll"),
+            }
+            if workload.keys <= _KEYS_THAT_RIVER_FITS:
+                contenders["river"] = peer(topic, workload, RIVER)
+            rates = bench.race(contenders, rounds=3 if workload.events < 10_000_000 else 1)
+        slower, river = min(rates["topic"], rates["partition"]), rates.pop("river", None)
+        ratios = ratio(slower, rates["parse"]), ratio(slower, river) if river else ""
+        row(name, *rates.values(), river or "", *ratios)

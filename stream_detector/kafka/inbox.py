@@ -46,6 +46,10 @@ class Inbox:
         idle = len(lanes) > 1 and any(lane.caught_up and not lane for lane in lanes)
         return idle and sum(lane.size for lane in lanes) < BUFFER_BYTES
 
+    @property
+    def held(self) -> int:
+        return sum(map(len, self.lanes.values()))
+
     def reached(self, offsets: Offsets) -> bool:
         return all(lane.position >= offsets.get(p, 0) for p, lane in self.lanes.items())
 

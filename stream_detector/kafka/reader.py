@@ -49,10 +49,10 @@ class Reader:
         with attempt(f'read "{self._topic}"'):
             self._follow(inboxes)
             # After a lull, any partition's records may be further back in the client's queue.
-            after_lull = self._emptied
+            rested = [i for i in inboxes if self._emptied and i.held < _RECORDS_AT_ONCE]
             total = count = self._take(_RECORDS_AT_ONCE, timeout)
             while count == _RECORDS_AT_ONCE and (
-                (after_lull and any(inbox.unsure for inbox in inboxes))
+                any(inbox.unsure for inbox in rested)
                 or (
                     total < BATCH_RECORDS
                     and not enough()
