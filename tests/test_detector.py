@@ -101,3 +101,61 @@ def test_mistakes_are_named(arguments, message):
 
 def test_no_events_give_no_results():
     assert len(Detector(["x", "y"]).update(np.empty((0, 2)), keys=[]).score) == 0
+
+
+@pytest.mark.xfail(strict=True)
+def test_score_takes_each_row_alone(tmp_path):
+    (tmp_path / "d.toml").write_text('[input]\nfeatures = ["x"]\n[feature.x]\ntransform = "diff"\n')
+    detector = Detector.from_config(tmp_path / "d.toml")
+    totals = X[:, 0].cumsum()
+    detector.update(totals)
+    together = detector.score([100, 101])
+    assert together.values[:, 0] == pytest.approx([100 - totals[-1], 101 - totals[-1]])
+    assert together.score.tolist() == [detector.score([x]).score[0] for x in (100, 101)]
+
+
+@pytest.mark.xfail(strict=True)
+@pytest.mark.parametrize("field", ["", 'field = "ms"'])
+def test_score_takes_a_window_s_aggregates_as_they_are(tmp_path, field):
+    (tmp_path / "d.toml").write_text(
+        '[input]\nfeatures = ["n", "slow"]\nwindow = "1s"\nwhere = {env = "prod"}\n'
+        f'[feature.n]\naggregate = "count"\n{field}\n'
+        '[feature.slow]\nfield = "ms"\naggregate = "max"\n'
+    )
+    detector, random = Detector.from_config(tmp_path / "d.toml"), np.random.default_rng(0)
+    times = np.sort(random.uniform(0, 300, 15_000))
+    detector.update(pd.DataFrame({"ms": random.normal(size=15_000), "env": "prod"}), times=times)
+    rows = [[5000, 2.2], [50, 2.2]]
+    for given in (rows, pd.DataFrame(rows, columns=["n", "slow"])):
+        result = detector.score(given)
+        assert (result.values.tolist(), result.flagged.tolist()) == (rows, [True, False])
+
+
+FRAME = pd.DataFrame(
+    {"x": X[:, 0], "host": HOSTS, "dc": ["eu", "eu", "us"] * 200, "ts": range(600)}
+)
+
+
+@pytest.mark.xfail(strict=True)
+def test_text_that_names_a_column_stands_for_that_column():
+    expected = Detector(["x"]).update(FRAME, keys=FRAME.host, times=FRAME.ts)
+    for events in (FRAME, FRAME.to_dict("list")):
+        result = Detector(["x"]).update(events, keys="host", times="ts")
+        assert (list(result.keys), result.times.tolist()) == (HOSTS.tolist(), list(range(600)))
+        np.testing.assert_array_equal(result.score, expected.score)
+    assert set(Detector(["x"]).update(FRAME, keys="web-1").keys) == {"web-1"}
+    with pytest.raises(ValueError, match=r'neither a time nor a column.*"ts"'):
+        Detector(["x"]).update(FRAME, times="tss")
+
+
+@pytest.mark.xfail(strict=True)
+@pytest.mark.parametrize(
+    "keys",
+    [["host", "dc"], FRAME[["host", "dc"]], list(zip(FRAME.host, FRAME.dc, strict=True))],
+    ids=["names", "frame", "pairs"],
+)
+def test_a_key_may_have_two_columns(keys):
+    expected = Detector(["x"]).update(FRAME, keys=FRAME.host + FRAME.dc)
+    result = Detector(["x"]).update(FRAME, keys=keys)
+    assert len(set(result.keys)) == 4
+    np.testing.assert_array_equal(result.score, expected.score)

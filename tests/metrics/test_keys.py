@@ -182,3 +182,13 @@ def test_label_names_are_valid_and_distinct():
 def test_a_listed_key_that_cannot_exist_is_refused(settings, message):
     with pytest.raises(UserError, match=message):
         Rig(settings)
+
+
+@pytest.mark.xfail(strict=True)
+@pytest.mark.parametrize("first", [True, False])
+def test_a_record_with_no_timestamp_does_not_stop_a_season(first):
+    rig = Rig({"model.season": "1d", "metrics.keys": "h"})
+    for untimed in (first, False, True, False):
+        rig.behind = np.nan if untimed else 0.0
+        rig.send([rig.event()])
+    assert rig.value("events_total", status="warming") == 4

@@ -86,3 +86,22 @@ def test_derived_features_are_shown_in_their_own_units(inspect, settings):
 def test_one_model_needs_no_key(cli):
     _, out, _ = cli("inspect", save("e.csv", history(size=300)), "--features", "a,b")
     assert out.startswith("The model: normal.")
+
+
+@pytest.mark.xfail(strict=True)
+def test_a_log_feature_that_has_fallen_to_zero_is_alerting(cli):
+    events = [event | {"a": 100 + event["a"]} for event in history(size=600)]
+    events += [events[-2] | {"a": 0}]
+    options = "--key", "host", "--features", "a", "--set", "feature.a.transform=log"
+    _, out, _ = cli("inspect", "h0", save("e.jsonl", events), *options)
+    assert out.startswith("h0: alerting.")
+
+
+@pytest.mark.xfail(strict=True)
+@pytest.mark.parametrize("window", [[], ["--set", "input.window=20m"]])
+def test_a_key_that_has_raised_silence_is_silent_until_it_sends(inspect, window):
+    events, options = history(size=1200), ["--set", "alerts.silence=2h", *window]
+    gap = [event for i, event in enumerate(events) if i < 1000 or event["host"] != "h0"]
+    assert inspect("h0", gap, *options).startswith("h0: silent. Nothing has been heard since 20")
+    assert inspect("h1", gap, *options).startswith("h1: normal.")
+    assert inspect("h0", [*gap, events[-2]], *options).startswith("h0: normal.")
