@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_detector.detector import Detector
-    from stream_detector.offline.selection import select_epsilon
+    from stream_detector.tuning.selection import select_epsilon
 
 __all__ = ["Detector", "select_epsilon"]
 
 # Imported on first use, so that `--help` does not wait for Numba.
-_HOMES = {"Detector": "detector", "select_epsilon": "offline.selection"}
+_HOMES = {"Detector": "detector", "select_epsilon": "tuning.selection"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,15 +10,15 @@ import numpy as np
 
 from stream_detector.config import build_settings
 from stream_detector.config.load import Tree, load_tree
-from stream_detector.engine.archive import read_archive, write_archive
-from stream_detector.engine.outcome import Scored
-from stream_detector.engine.scores import Status
+from stream_detector.engine.results import ScoredEvents
 from stream_detector.errors import UserError
 from stream_detector.events.array_table import ArrayTable, as_column
 from stream_detector.events.diagnosis import absent_field_message
 from stream_detector.events.extract import Extractor, wanted_fields
 from stream_detector.events.table import Column, Records
+from stream_detector.models.scores import Status
 from stream_detector.pipeline import FileSource, Mode, Pipeline
+from stream_detector.state.archive import read_archive, write_archive
 
 _KEY, _TIME = "@key", "@time"
 
@@ -80,7 +80,7 @@ class Detector:
         finally:
             partial.unlink(missing_ok=True)
 
-    def update(self, X: Any, keys: Any = None, times: Any = None) -> Scored:
+    def update(self, X: Any, keys: Any = None, times: Any = None) -> ScoredEvents:
         """Score events in order, learning each after it is scored.
 
         `X` is an array with a column for each feature, a data frame, a dict of columns, or one
@@ -95,7 +95,7 @@ class Detector:
         self._pipeline.take(records, extractor.extract(records), Mode.TRAIN)
         self._pipeline.end_training()
 
-    def score(self, X: Any, keys: Any = None, times: Any = None) -> Scored:
+    def score(self, X: Any, keys: Any = None, times: Any = None) -> ScoredEvents:
         """Score events without learning them."""
         records, extractor = self._read(X, keys, times)
         events = extractor.extract(records)

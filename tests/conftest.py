@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from stream_detector.cli import main
+from tests.kafka.helpers import Topic
 
 ROOT = Path(__file__).parent.parent
 
@@ -70,3 +71,20 @@ def _docker_answers():
     if not shutil.which("docker"):
         return False
     return subprocess.run(["docker", "info"], capture_output=True, check=False).returncode == 0
+
+
+@pytest.fixture
+def topic(brokers):
+    return Topic(brokers)
+
+
+@pytest.fixture
+def run_to_end(cli):
+    """Runs `run --until-end` in this process, and gives its log."""
+
+    def run(options):
+        status, _, log = cli("run", "--until-end", *options)
+        assert status == 0, log
+        return log
+
+    return run

@@ -5,7 +5,7 @@ import pytest
 
 KERNEL = """
 from constants import FACTOR, Pair
-from stream_detector.engine.kernel import kernel
+from stream_detector.jit import kernel
 
 @kernel
 def scale(x):

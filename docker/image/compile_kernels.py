@@ -16,7 +16,7 @@ from stream_detector.config import load_settings
 from stream_detector.config.model import ModelSettings
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Records
-from stream_detector.metrics import Tally
+from stream_detector.monitor import Tally
 from stream_detector.pipeline import Pipeline, TopicSource
 
 EVENTS = 2000

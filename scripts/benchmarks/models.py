@@ -13,9 +13,9 @@ from scripts.benchmarks.workloads import Workload
 from stream_detector import Detector
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
-from stream_detector.engine.keys import KeyTable
-from stream_detector.engine.scorer import Scorer
-from stream_detector.engine.scores import Explain, Learning
+from stream_detector.models.catalogue import Scorer
+from stream_detector.models.scores import Explain, Learning
+from stream_detector.state.table import KeyTable
 
 _PRESETS = "metrics", "sensors", "records"
 _MODELS = {

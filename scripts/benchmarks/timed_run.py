@@ -15,13 +15,13 @@ import orjson
 
 from stream_detector.cli import main
 from stream_detector.events import json_table
-from stream_detector.kafka import keeper
-from stream_detector.kafka.shard import Shard
+from stream_detector.live import checkpointer
+from stream_detector.live.shard import Shard
 
 
 def without_snapshots() -> None:
-    keeper.SNAPSHOT_RECORDS = keeper.SNAPSHOT_SECONDS = math.inf
-    keeper.Keeper.changed = property(lambda self: self.checkpoint is None)
+    checkpointer.SNAPSHOT_RECORDS = checkpointer.SNAPSHOT_SECONDS = math.inf
+    checkpointer.Checkpointer.changed = property(lambda self: self.checkpoint is None)
 
 
 def with_orjson() -> None:
@@ -37,7 +37,7 @@ def with_orjson() -> None:
 
 def timed(events: int, arguments: list[str]) -> dict[str, float]:
     take_batch, began, snapshots = Shard.take_batch, [], []
-    start_snapshot = keeper.Keeper.start_snapshot
+    start_snapshot = checkpointer.Checkpointer.start_snapshot
 
     def first_batches(shard: Shard) -> bool:
         busy = take_batch(shard)
@@ -50,7 +50,7 @@ def timed(events: int, arguments: list[str]) -> dict[str, float]:
         snapshots.extend(began)
         start_snapshot(*given)
 
-    Shard.take_batch, keeper.Keeper.start_snapshot = first_batches, counted
+    Shard.take_batch, checkpointer.Checkpointer.start_snapshot = first_batches, counted
     if status := main(["run", "--until-end", *arguments]):
         sys.exit(status)
     return {

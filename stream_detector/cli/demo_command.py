@@ -61,7 +61,7 @@ def demo(
 
 
 def _watch(stage: "Stage", cues: Iterator["Cue"]) -> list[dict[str, Any]]:
-    from stream_detector.terminal import printable
+    from stream_detector.text import printable
 
     print("The first start compiles the models, which takes a few seconds.\n", file=sys.stderr)
     alerts = []
@@ -78,7 +78,7 @@ def _file_cues(file: Path, stage: "Stage", seconds: float | None) -> Iterator["C
     from stream_detector.demo.stage import Cue
     from stream_detector.events.array_table import ArrayTable
     from stream_detector.events.extract import wanted_fields
-    from stream_detector.offline.files import read_files
+    from stream_detector.files import read_files
 
     began = time.monotonic()
     for records in read_files([file], stage.settings):

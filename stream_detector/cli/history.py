@@ -14,16 +14,16 @@ from stream_detector.cli.progress import progress_bar, total_bytes, warn
 from stream_detector.config import Settings, Threshold
 from stream_detector.errors import UserError
 from stream_detector.events.table import Records
-from stream_detector.offline.files import read_files, source_of
-from stream_detector.offline.mixed import MixedSource, files_then_topic
-from stream_detector.offline.outputs import STANDARD_STREAM
-from stream_detector.offline.replay import Step, replay
-from stream_detector.offline.shards import Shards, Sieve
-from stream_detector.pipeline import Mode
-from stream_detector.pipeline.sources import Source
+from stream_detector.files import name_of, read_files
+from stream_detector.files.outputs import STANDARD_STREAM
+from stream_detector.history.mixed import MixedSource, files_then_topic
+from stream_detector.history.replay import ReplayedBatch, replay
+from stream_detector.history.shards import EventFilter, Shards
+from stream_detector.pipeline import FileSource, Mode
+from stream_detector.pipeline.ids import Source
 
 if TYPE_CHECKING:
-    from stream_detector.kafka.stretch import Stretch
+    from stream_detector.history.topic_range import TopicRange
 
 
 class History(ExitStack):
@@ -41,14 +41,14 @@ class History(ExitStack):
         super().__init__()
         self._files, self._train, self._own_epsilon = files, train, options.epsilon is not None
         self.source: Source = source_of(files)
-        self.topic: Stretch | None = None
+        self.topic: TopicRange | None = None
         self._passes = 0
         if not files and not settings.input.topic:
             raise UserError("Name a file, - for standard input, or a topic with --topic.")
         if not files or options.topic:
-            from stream_detector.kafka import stretch
+            from stream_detector.history import topic_range
 
-            self.topic = stretch.Stretch(settings, since, until)
+            self.topic = topic_range.TopicRange(settings, since, until)
             in_topic = self.topic.source
             self.source = MixedSource(source_of(files), in_topic) if files else in_topic
             if not files and not self.topic.size and (since or until):
@@ -75,12 +75,14 @@ class History(ExitStack):
         settings: Settings,
         threshold: Threshold,
         bands: bool = False,
-        sieve: Sieve | None = None,
+        sieve: EventFilter | None = None,
     ) -> Shards:
         partitions = self.topic.partitions if self.topic and self._divided(settings) else 0
         return Shards(settings, self.source, threshold, partitions, bands=bands, sieve=sieve)
 
-    def steps(self, shards: Shards, mode: Mode, fields: Sequence[str] = ()) -> Iterator[Step]:
+    def steps(
+        self, shards: Shards, mode: Mode, fields: Sequence[str] = ()
+    ) -> Iterator[ReplayedBatch]:
         """One pass, with a progress bar. Only the first gives warnings."""
         self._passes += 1
         with tune_for_streaming():
@@ -144,3 +146,8 @@ def _from_files(
     if paths:
         with progress_bar(title, total_bytes(paths)) as advance:
             yield from read_files(paths, settings, fields, advance)
+
+
+def source_of(paths: Sequence[Path]) -> FileSource:
+    """The names that alerts give these files."""
+    return FileSource(list(map(name_of, paths)))

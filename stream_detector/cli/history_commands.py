@@ -58,12 +58,12 @@ def replay(
 
     from stream_detector.cli.history import History
     from stream_detector.config.load import DEFAULT_FILE
-    from stream_detector.offline.compare import comparison, load_other
-    from stream_detector.offline.incident_log import IncidentLog
-    from stream_detector.offline.outputs import STANDARD_STREAM, check_outputs, open_output
-    from stream_detector.offline.replay import Sink, feed
-    from stream_detector.offline.summary import Summary
-    from stream_detector.offline.writers import AlertsWriter, ScoresWriter
+    from stream_detector.files.outputs import STANDARD_STREAM, check_outputs, open_output
+    from stream_detector.history.compare import comparison, load_other
+    from stream_detector.history.incident_log import IncidentLog
+    from stream_detector.history.replay import Sink, feed
+    from stream_detector.history.summary import Summary
+    from stream_detector.history.writers import AlertsWriter, ScoresWriter
     from stream_detector.pipeline import Mode
 
     outputs = {"--scores": scores, "--alerts": alerts, "--report": report}
@@ -80,7 +80,7 @@ def replay(
         for path, writer in ((scores, ScoresWriter), (alerts, AlertsWriter)):
             sinks += [writer(history.enter_context(open_output(path)))] if path else []
         if report:
-            from stream_detector.offline.report import make_report
+            from stream_detector.report import make_report
 
             page = history.enter_context(open_output(report))
             page.write(make_report(history, summary, sinks))

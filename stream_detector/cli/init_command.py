@@ -14,7 +14,7 @@ from stream_detector.errors import UserError
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
-    from stream_detector.offline.init import Draft, Sample
+    from stream_detector.drafting import Draft, Sample
 
 _USUAL_OUTPUT = Path("detector.toml")
 
@@ -45,9 +45,9 @@ def init(
         Replace the output if it exists.
     """
     from stream_detector.config.load import apply_overrides, environment_overrides, read_tree
-    from stream_detector.offline.init import Draft, plan, sample_file
-    from stream_detector.offline.outputs import STANDARD_STREAM, check_outputs, open_output
-    from stream_detector.terminal import printable
+    from stream_detector.drafting import Draft, plan, sample_file
+    from stream_detector.files.outputs import STANDARD_STREAM, check_outputs, open_output
+    from stream_detector.text import printable
 
     check_outputs({"--output": output}, [file] if file else [])
     if output != STANDARD_STREAM and output.is_file() and not force:
@@ -78,9 +78,9 @@ def init(
 
 
 def _sample_topic(settings: "Settings", draft: "Draft") -> "Sample":
+    from stream_detector.drafting import MAX_EVENTS, sample_records
     from stream_detector.events import decoders
-    from stream_detector.kafka.sample import sample_topic
-    from stream_detector.offline.init import MAX_EVENTS, sample_records
+    from stream_detector.kafka.input.sample import sample_topic
 
     values, keys, _, timestamps = sample_topic(settings.kafka, settings.topic, MAX_EVENTS)
     draft.propose(("input", "topic"), settings.topic)

@@ -7,11 +7,11 @@ from stream_detector.cli.history import History
 from stream_detector.cli.options import SettingsOptions
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
-from stream_detector.kafka.live_state import LiveShard, has_state
-from stream_detector.kafka.stretch import Stretch, parse_moment
-from stream_detector.offline.inspection import Inspector
-from stream_detector.offline.summary import count
+from stream_detector.history.topic_range import TopicRange, parse_moment
+from stream_detector.inspection.inspector import Inspector
+from stream_detector.inspection.live_state import LiveShard, has_state
 from stream_detector.pipeline import Mode
+from stream_detector.text import count
 
 
 def inspect_key(
@@ -50,7 +50,7 @@ def inspect_key(
     return inspector.text(engine, remarks)
 
 
-def _inspect_live(topic: Stretch, settings: Settings, inspector: Inspector) -> str:
+def _inspect_live(topic: TopicRange, settings: Settings, inspector: Inspector) -> str:
     for partition in range(topic.partitions) if settings.input.by_partition else [None]:
         shard = LiveShard(topic, settings, partition)
         resumed = len(shard.pipeline.engine.table) > 0

@@ -34,9 +34,9 @@ def run(
     logs.start()
     settings = options.load()
 
-    from stream_detector.kafka.cluster import Cluster
-    from stream_detector.kafka.loop import Loop
-    from stream_detector.metrics import Monitor, serve
+    from stream_detector.kafka.client.cluster import Cluster
+    from stream_detector.live.loop import Loop
+    from stream_detector.monitor import Monitor, serve
 
     monitor = Monitor(settings)
     loop = Loop(settings, Cluster(settings.kafka, settings.group), monitor, until_end=until_end)

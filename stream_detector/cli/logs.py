@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from stream_detector.terminal import printable
+from stream_detector.text import printable
 
 FORMAT_VARIABLE, LEVEL_VARIABLE = "STREAM_DETECTOR_LOG_FORMAT", "STREAM_DETECTOR_LOG_LEVEL"
 

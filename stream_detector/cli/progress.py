@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def warn(message: str) -> None:
-    from stream_detector.terminal import printable
+    from stream_detector.text import printable
 
     print(f"warning: {printable(message)}", file=sys.stderr)
 

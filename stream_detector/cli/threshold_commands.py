@@ -15,8 +15,8 @@ from stream_detector.errors import UserError
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
-    from stream_detector.kafka.cluster import Cluster
-    from stream_detector.kafka.decisions import Decisions
+    from stream_detector.kafka.client.cluster import Cluster
+    from stream_detector.kafka.control.decisions import Decisions
 
 
 def register(app: App) -> None:
@@ -43,8 +43,8 @@ def label(id: str, verdict: str, /, *, options: SettingsOptions = NO_OPTIONS) ->
     """
     settings = _load(options)
 
-    from stream_detector.kafka.labels import find_alert, write_label
-    from stream_detector.offline.tuning.labels import parse_label
+    from stream_detector.kafka.control.labels import find_alert, write_label
+    from stream_detector.tuning.labels import parse_label
 
     parsed = parse_label(verdict) if verdict.strip() else None
     if parsed is None or not id.strip():
@@ -91,7 +91,7 @@ def set_epsilon(
         A note for `threshold show`.
     """
     from stream_detector.cli.threshold_text import in_force
-    from stream_detector.offline.tuning.cautions import too_loose, too_strict
+    from stream_detector.tuning.cautions import too_loose, too_strict
 
     log10_epsilon = math.nan
     with suppress(InvalidOperation):
@@ -123,7 +123,7 @@ def rollback(*, options: SettingsOptions = NO_OPTIONS) -> None:
 
 def connect(settings: "Settings") -> "Cluster":
     """Checks the input topic, so that a misspelling makes no new topics."""
-    from stream_detector.kafka.cluster import Cluster
+    from stream_detector.kafka.client.cluster import Cluster
 
     cluster = Cluster(settings.kafka, settings.group)
     cluster.require(settings.topic)
@@ -148,7 +148,7 @@ def _load(options: SettingsOptions) -> "Settings":
 
 
 def _decisions(options: SettingsOptions) -> "Decisions":
-    from stream_detector.kafka.decisions import Decisions
+    from stream_detector.kafka.control.decisions import Decisions
 
     settings = _load(options)
     return Decisions(connect(settings), settings)

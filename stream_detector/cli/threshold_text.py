@@ -2,12 +2,15 @@
 
 import msgspec
 
-from stream_detector.config import Threshold
-from stream_detector.events.times import format_time
-from stream_detector.kafka.decisions import Decisions
-from stream_detector.kafka.thresholds import SettingsRecord, ThresholdHistory, ThresholdRecord
-from stream_detector.offline.summary import columns, show_epsilon
-from stream_detector.terminal import printable
+from stream_detector.config import Threshold, show_epsilon
+from stream_detector.events.times.reader import format_time
+from stream_detector.kafka.control.decisions import Decisions
+from stream_detector.kafka.control.thresholds import (
+    SettingsRecord,
+    ThresholdHistory,
+    ThresholdRecord,
+)
+from stream_detector.text import columns, printable
 
 
 def in_force(decisions: Decisions) -> str:

@@ -11,9 +11,9 @@ from stream_detector.errors import UserError
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
-    from stream_detector.kafka.decisions import Decisions
-    from stream_detector.offline.tuning.labels import Labels
-    from stream_detector.offline.tuning.tune import Tuning
+    from stream_detector.kafka.control.decisions import Decisions
+    from stream_detector.tuning.labels import Labels
+    from stream_detector.tuning.tune import Tuning
 
 
 def register(app: App) -> None:
@@ -87,13 +87,13 @@ def tune(
 
     from stream_detector.cli.history import History
     from stream_detector.config.load import DEFAULT_FILE
-    from stream_detector.offline.outputs import STANDARD_STREAM, check_outputs, open_output
-    from stream_detector.offline.summary import Summary
-    from stream_detector.offline.tuning import text
-    from stream_detector.offline.tuning import tune as core
-    from stream_detector.offline.tuning.by_rate import parse_rate
-    from stream_detector.offline.tuning.trace import scoring_threshold
+    from stream_detector.files.outputs import STANDARD_STREAM, check_outputs, open_output
+    from stream_detector.history.summary import Summary
     from stream_detector.pipeline import Mode
+    from stream_detector.tuning import text
+    from stream_detector.tuning import tune as core
+    from stream_detector.tuning.by_rate import parse_rate
+    from stream_detector.tuning.trace import scoring_threshold
 
     check_outputs({"--report": report}, [*train, *files, *labels, options.config or DEFAULT_FILE])
     aim = parse_rate(alert_rate) if alert_rate else label or _read_labels(labels, settings)
@@ -112,7 +112,7 @@ def tune(
         if live and not live.shares_model(settings):
             tuning.notes.append("The live model differs, so today's ε is that of these settings.")
         if report:
-            from stream_detector.offline.report import make_report
+            from stream_detector.report import make_report
 
             summary = Summary(history.shards(settings, tuning.chosen))
             page.write(make_report(history, summary, tuning=tuning, goal=goal))
@@ -132,18 +132,18 @@ def tune(
 
 def _decisions(settings: "Settings") -> "Decisions":
     from stream_detector.cli.threshold_commands import connect
-    from stream_detector.kafka.decisions import Decisions
+    from stream_detector.kafka.control.decisions import Decisions
 
     return Decisions(connect(settings), settings)
 
 
 def _read_labels(paths: tuple[Path, ...], settings: "Settings") -> "Labels":
-    from stream_detector.offline.tuning.label_files import read_label_files
+    from stream_detector.tuning.label_files import read_label_files
 
     labels = read_label_files(paths, settings)
     if not paths and settings.input.topic:
         from stream_detector.cli.threshold_commands import connect
-        from stream_detector.kafka.labels import read_labels
+        from stream_detector.kafka.control.labels import read_labels
 
         labels.add_records(read_labels(connect(settings), settings))
     return labels
@@ -152,8 +152,8 @@ def _read_labels(paths: tuple[Path, ...], settings: "Settings") -> "Labels":
 def _apply(tuning: "Tuning", live: "Decisions", settings: "Settings", force: bool) -> int | None:
     """Returns the new version, if there is one."""
     from stream_detector.cli.threshold_commands import signed
-    from stream_detector.offline.tuning.applying import worth_applying
-    from stream_detector.offline.tuning.text import as_json, evidence
+    from stream_detector.tuning.applying import worth_applying
+    from stream_detector.tuning.text import as_json, evidence
 
     if not worth_applying(tuning, (r.log10_epsilon for r in live.history.rolled_back), force):
         return None

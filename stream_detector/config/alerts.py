@@ -52,3 +52,8 @@ class AlertSettings(Section):
     quiet: SpanSetting = Span(30, 60)
     silence: Duration | None = Field(default=None, gt=0)
     include_event: bool = True
+
+
+def show_epsilon(threshold: Threshold) -> str:
+    exponent = threshold.log10_epsilon
+    return f"{threshold.epsilon:.12g}" if abs(exponent) < 300 else f"1e{exponent:.12g}"

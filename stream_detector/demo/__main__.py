@@ -10,9 +10,9 @@ from cyclopts import run
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.demo.fleet import KEY, Fault, Fleet, Trouble
 from stream_detector.errors import ServiceError, UserError
-from stream_detector.kafka.cluster import Cluster
-from stream_detector.kafka.outbox import Outgoing, send
-from stream_detector.kafka.topics import ensure_topics
+from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.kafka.client.topics import ensure_topics
 
 _HISTORY_ROUNDS = 300
 _ROUNDS_BETWEEN_FAULTS = 120

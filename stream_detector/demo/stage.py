@@ -10,9 +10,9 @@ from confluent_kafka import Consumer, TopicPartition
 
 from stream_detector.config import Settings, build_settings
 from stream_detector.config.load import Tree, assign
-from stream_detector.kafka.embedded import EmbeddedBroker, EmbeddedCluster
-from stream_detector.kafka.loop import Loop
-from stream_detector.metrics import Monitor
+from stream_detector.kafka.client.embedded import EmbeddedBroker, EmbeddedCluster
+from stream_detector.live.loop import Loop
+from stream_detector.monitor import Monitor
 
 TOPIC = "demo"
 _MOST_IN_FLIGHT_BYTES = 1 << 20  # the embedded cluster forgets what is 5 MB behind

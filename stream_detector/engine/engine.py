@@ -12,16 +12,16 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.engine import incidents
-from stream_detector.engine.clocks import KeyClocks, ShardClock
 from stream_detector.engine.features import Derived, Features
-from stream_detector.engine.keys import KeyTable
 from stream_detector.engine.notices import notices_of
-from stream_detector.engine.outcome import Kind, Notice, Outcome, Scored
 from stream_detector.engine.relevance import Relevance
-from stream_detector.engine.scorer import Scorer
-from stream_detector.engine.scores import Aside, Batch, Explain, Learning, Scores, Status
-from stream_detector.engine.silence import Silence
-from stream_detector.engine.windows import NO_EVENT, Windows
+from stream_detector.engine.results import EngineResult, Kind, Notice, ScoredEvents
+from stream_detector.engine.time.clocks import KeyClocks, ShardClock
+from stream_detector.engine.time.silence import Silence
+from stream_detector.engine.time.windows import NO_EVENT, Windows
+from stream_detector.models.catalogue import Scorer
+from stream_detector.models.scores import Aside, Batch, Explain, Learning, Scores, Status
+from stream_detector.state.table import KeyTable
 
 EVENTS_WORTH_A_THREAD = 2000
 _DAY = 86_400.0
@@ -33,7 +33,7 @@ class _Pass:
 
     learning: Learning
     notify: bool
-    parts: list[Scored] = field(default_factory=list)
+    parts: list[ScoredEvents] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     late: int = 0
     evicted: list[str] = field(default_factory=list)
@@ -75,7 +75,7 @@ class Engine:
         *,
         learning: Learning | None = None,
         notify: bool = True,
-    ) -> Outcome:
+    ) -> EngineResult:
         """Take events. `values` has a column for each of the settings' measures."""
         this = _Pass(self.learning if learning is None else learning, notify)
         start = 0
@@ -94,20 +94,20 @@ class Engine:
                 self._evict(this)
         return self._outcome(this)
 
-    def tick(self, seconds: float, *, notify: bool = True) -> Outcome:
+    def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:
         """Let time pass with no event, so that windows close and silence is noticed."""
         return self._move_clock(self.clock.tick(seconds) if self.clock else None, notify)
 
-    def finish(self) -> Outcome:
+    def finish(self) -> EngineResult:
         """End the input: close the windows that are complete, without waiting out their grace."""
         if not self.clock:
             return self._move_clock(None, True)
         now = self.clock.trust_last_event()
         return self._move_clock(now, True, grace=self._windows.grace if self._windows else 0.0)
 
-    def peek(self, keys: Sequence[str], times: Floats, values: Floats) -> Scored:
+    def peek(self, keys: Sequence[str], times: Floats, values: Floats) -> ScoredEvents:
         """Score without changing anything. With a window, `values` are aggregates."""
-        result = Scored.unscored(keys, times, self.width, self.bands)
+        result = ScoredEvents.unscored(keys, times, self.width, self.bands)
         result.codes[:] = Status.WARMING
         rows = self.table.find(keys)
         known = np.flatnonzero(rows >= 0)
@@ -135,7 +135,7 @@ class Engine:
         bands[known[why.positions]] = np.stack([why.expected, why.low, why.high], axis=1)
         return bands
 
-    def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> Outcome:
+    def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> EngineResult:
         this = _Pass(self.learning, notify)
         if now is not None:
             nothing = np.array([NO_EVENT])
@@ -234,12 +234,12 @@ class Engine:
         scores: Scores,
         flagged: Flags,
         opens: Flags,
-    ) -> Scored:
+    ) -> ScoredEvents:
         bands = np.full((len(times), 3 * self.bands, self.width), np.nan)
         if self.bands:
             why = scores.explanations
             bands[why.positions] = np.stack([why.expected, why.low, why.high], axis=1)
-        return Scored(
+        return ScoredEvents(
             *(keys, times, scores.status, scores.score, scores.log_density),
             *(flagged, opens, scores.rebaselined, derived.shown, bands),
         )
@@ -251,7 +251,7 @@ class Engine:
             if stage:
                 stage.forget(rows)
 
-    def _outcome(self, this: _Pass) -> Outcome:
-        parts = this.parts or [Scored.unscored([], np.empty(0), self.width, self.bands)]
+    def _outcome(self, this: _Pass) -> EngineResult:
+        parts = this.parts or [ScoredEvents.unscored([], np.empty(0), self.width, self.bands)]
         notices = sorted(this.notices, key=attrgetter("step")) if this.notify else []
-        return Outcome(Scored.join(parts), notices, this.late, this.evicted)
+        return EngineResult(ScoredEvents.join(parts), notices, this.late, this.evicted)

@@ -9,8 +9,8 @@ import numpy as np
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.feature import FeatureSettings
-from stream_detector.engine.kernel import kernel
-from stream_detector.engine.keys import KeyTable
+from stream_detector.jit import kernel
+from stream_detector.state.table import KeyTable
 
 _VALUE, _TIME, _SEEN = range(3)
 _LARGEST = float(np.finfo(np.float64).max)

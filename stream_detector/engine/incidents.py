@@ -8,9 +8,9 @@ from msgspec import Struct
 from stream_detector.arrays import Codes, Flags, Floats, Ints
 from stream_detector.config.alerts import AlertSettings
 from stream_detector.engine import spells
-from stream_detector.engine.kernel import kernel
-from stream_detector.engine.keys import KeyTable
-from stream_detector.engine.scores import Scores, Status
+from stream_detector.jit import kernel
+from stream_detector.models.scores import Scores, Status
+from stream_detector.state.table import KeyTable
 
 # What an event did, as bits.
 OPENS, ALERTS, REBASELINES, RESOLVES = 1, 2, 4, 8

@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_detector.arrays import Floats
 from stream_detector.engine.incidents import ALERTS, OPENS, REBASELINES, RESOLVES, Steps
-from stream_detector.engine.outcome import Kind, Notice
-from stream_detector.engine.scores import Batch, Scores
+from stream_detector.engine.results import Kind, Notice
+from stream_detector.models.scores import Batch, Scores
 
 
 def notices_of(

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
-from stream_detector.engine.scores import Scores
+from stream_detector.models.scores import Scores
 
 _SIGNS = {"both": 0.0, "up": 1.0, "down": -1.0}
 

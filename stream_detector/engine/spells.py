@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
-from stream_detector.engine.kernel import inline
+from stream_detector.jit import inline
 
 WIDTH = 4
 _LEVEL, _FLAGGED, _FIRST, _LAST = range(WIDTH)

@@ -10,7 +10,7 @@ from stream_detector.config import Settings
 from stream_detector.events.columns import Columns
 from stream_detector.events.table import Fault, Reason, Records
 from stream_detector.events.texts import MAX_KEY_CHARACTERS, join_key
-from stream_detector.events.times import TimeReader
+from stream_detector.events.times.reader import TimeReader
 
 
 @dataclass(slots=True)

@@ -1,1 +1,1 @@
-"""The live loop, and all else that talks to Kafka."""
+"""Kafka as the detector uses it. A library: the loop that drives it is in `live`."""

@@ -1,7 +1,7 @@
 """Records in; scores, alerts and rejects out."""
 
 from stream_detector.pipeline.alerts import Alert
-from stream_detector.pipeline.pipeline import Mode, Pipeline, Result
-from stream_detector.pipeline.sources import FileSource, TopicSource
+from stream_detector.pipeline.ids import FileSource, TopicSource
+from stream_detector.pipeline.pipeline import Mode, Pipeline, StepResult
 
-__all__ = ["Alert", "FileSource", "Mode", "Pipeline", "Result", "TopicSource"]
+__all__ = ["Alert", "FileSource", "Mode", "Pipeline", "StepResult", "TopicSource"]

@@ -13,11 +13,11 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from stream_detector.arrays import Floats
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine.outcome import Kind, Notice
+from stream_detector.engine.results import Kind, Notice
 from stream_detector.events.texts import SEPARATOR, show_key, split_key
-from stream_detector.events.times import format_time, format_times
+from stream_detector.events.times.reader import format_time, format_times
 from stream_detector.pipeline import wording
-from stream_detector.pipeline.sources import Source
+from stream_detector.pipeline.ids import Source
 from stream_detector.pipeline.wording import FeatureReport
 
 # Well under a broker's default limit of 1 MB a record.

@@ -10,13 +10,13 @@ import numpy as np
 from stream_detector.arrays import Ints
 from stream_detector.config import Settings
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.outcome import Outcome, Scored
-from stream_detector.engine.scores import Aside, Learning, Status
+from stream_detector.engine.results import EngineResult, ScoredEvents
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Fault, Records, Table
+from stream_detector.models.scores import Aside, Learning, Status
 from stream_detector.pipeline.alerts import Alert, AlertWriter
-from stream_detector.pipeline.sources import Source
+from stream_detector.pipeline.ids import Source
 
 
 class Mode(Enum):
@@ -26,8 +26,8 @@ class Mode(Enum):
 
 
 @dataclass(slots=True)
-class Result:
-    scored: Scored  # an entry for each record; with a window, for each window that closed
+class StepResult:
+    scored: ScoredEvents  # an entry for each record; with a window, for each window that closed
     alerts: list[Alert]
     records: int = 0
     used: int = 0  # neither skipped nor rejected
@@ -56,12 +56,12 @@ class Pipeline:
         self._extractor = Extractor(settings)
         self._writer = AlertWriter(settings, source, partition)
 
-    def process(self, records: Records, mode: Mode = Mode.LIVE) -> Result:
+    def process(self, records: Records, mode: Mode = Mode.LIVE) -> StepResult:
         events = self._extractor.extract(records)
         self.diagnosis.observe(records, events)
         return self.take(records, events, mode)
 
-    def take(self, records: Records, events: Events, mode: Mode) -> Result:
+    def take(self, records: Records, events: Events, mode: Mode) -> StepResult:
         """As `process`, for records whose events have been extracted already."""
         size = len(events.used)
         used = None if events.used.all() else np.flatnonzero(events.used)
@@ -80,12 +80,14 @@ class Pipeline:
             result.last_key, result.last_time = keys[-1], float(arrays[0][-1])
         if used is not None and not self.settings.input.window:
             engine = self.engine
-            result.scored = Scored.unscored(events.keys, events.times, engine.width, engine.bands)
+            result.scored = ScoredEvents.unscored(
+                events.keys, events.times, engine.width, engine.bands
+            )
             result.scored.fill(used, outcome.scored)
             result.scored.codes[list(events.faults)] = Status.REJECTED
         return result
 
-    def tick(self, seconds: float, mode: Mode = Mode.LIVE) -> Result:
+    def tick(self, seconds: float, mode: Mode = Mode.LIVE) -> StepResult:
         """Let `seconds` pass with no record."""
         return self._result(self.engine.tick(seconds, notify=mode is Mode.LIVE))
 
@@ -93,16 +95,16 @@ class Pipeline:
         """Nobody was told of incidents in history, so a fault that goes on opens a new one."""
         self.engine.incidents.clear()
 
-    def finish(self) -> Result:
+    def finish(self) -> StepResult:
         """End a finite input."""
         return self._result(self.engine.finish())
 
     def _result(
-        self, outcome: Outcome, table: Table | None = None, used: Ints | None = None
-    ) -> Result:
+        self, outcome: EngineResult, table: Table | None = None, used: Ints | None = None
+    ) -> StepResult:
         def event_at(step: int) -> bytes:
             assert table is not None
             return table.event(step if used is None else int(used[step]))
 
         alerts = self._writer.write(outcome.notices, self.engine.threshold, event_at)
-        return Result(outcome.scored, alerts, late=outcome.late, evicted=outcome.evicted)
+        return StepResult(outcome.scored, alerts, late=outcome.late, evicted=outcome.evicted)

@@ -1,6 +1,5 @@
 """The sentence in an alert that a person reads first."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 from msgspec import UNSET, Struct, UnsetType
@@ -8,9 +7,9 @@ from msgspec import UNSET, Struct, UnsetType
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
 from stream_detector.engine.incidents import Incident
+from stream_detector.text import show_number
 
 _NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
-_FORMATS = [[f"{comma}.{digits}g" for digits in range(18)] for comma in ("", ",")]
 _CHANGES: dict[str | None, str] = {"diff": "the change in {}", "rate": "the rate of {}"}
 
 
@@ -56,18 +55,6 @@ def anomaly_summary(features: Sequence[FeatureReport], subjects: Mapping[str, st
         return f"{name} {verb} {shown_value}, which is rare although within {expected}"
     given = "given the other features, " if len(features) > 1 else ""
     return f"{name} {verb} {shown_value}; {given}{expected} was expected"
-
-
-def show_number(value: float, step: float) -> str:
-    """Three significant digits, or more where a change of `step` would not show."""
-    size = abs(value)
-    if (size < 999 and size <= 100 * step) or not (0 < step < math.inf and 0 < size < math.inf):
-        return f"{value:.3g}"
-    magnitude = math.floor(math.log10(size))
-    least = magnitude + 1 if 2 < magnitude < 12 else 3  # no exponent below a trillion
-    digits = magnitude + 1 - math.floor(math.log10(step))
-    digits = least if digits < least else digits if digits < 17 else 17
-    return format(value, _FORMATS[1 if size >= 999 else 0][digits])
 
 
 def silence_summary(seconds: float) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stream_detector.demo.fleet import FEATURES, Fleet
 from tests.conftest import ROOT
-from tests.metrics.rig import Rig
+from tests.monitor.rig import Rig
 
 RULES = ROOT / "docker/prometheus/rules.yml"
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from stream_detector.kafka.inbox import Inbox
-from stream_detector.kafka.reader import Reader
-from tests.kafka.simulation.fake_kafka import Message
+from stream_detector.kafka.input.merge_buffer import MergeBuffer
+from stream_detector.kafka.input.reader import Reader
+from tests.live.simulation.fake_kafka import Message
 from tests.pipeline.stream import settings_of
 
 
@@ -33,7 +33,7 @@ class Client:
 
 @pytest.mark.parametrize("counts", [[30] * 9 + [3000, 30, 30], [6000] * 8])
 def test_what_comes_at_once_after_a_stall_is_merged_in_order(counts):
-    client, inbox = Client(), Inbox(dict.fromkeys(range(len(counts)), 0))
+    client, inbox = Client(), MergeBuffer(dict.fromkeys(range(len(counts)), 0))
     cluster = SimpleNamespace(clients=SimpleNamespace(reader=lambda: client))
     reader = Reader(cluster, settings_of(input__topic="t"), on_gap=None)
     reader.fetch([inbox], 0)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.history.history import save
 from tests.kafka.helpers import START_MS, Copy, eventually, noise
-from tests.offline.history import save
 
 SPIKES = {700, 701, 1303, 1700}
 

@@ -9,9 +9,9 @@ import pytest
 
 from stream_detector.config import load_settings
 from stream_detector.errors import UserError
-from stream_detector.kafka.cluster import Cluster
-from stream_detector.kafka.loop import Loop
-from stream_detector.metrics import Monitor
+from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.live.loop import Loop
+from stream_detector.monitor import Monitor
 from tests.conftest import ROOT, require_tools
 from tests.kafka.helpers import Copy, Topic, eventually, noise
 from tests.kafka.secured import CLIENT_SECRET, KEY_PASSWORD, PASSWORD, SecuredBroker, token_service

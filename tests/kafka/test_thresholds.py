@@ -1,5 +1,9 @@
 from stream_detector.config import Threshold
-from stream_detector.kafka.thresholds import SettingsRecord, ThresholdHistory, ThresholdRecord
+from stream_detector.kafka.control.thresholds import (
+    SettingsRecord,
+    ThresholdHistory,
+    ThresholdRecord,
+)
 
 
 def started(model="m", log10_epsilon=-5.0, on="probability"):

@@ -7,11 +7,11 @@ from confluent_kafka import Producer
 
 from stream_detector.config.load import build_settings
 from stream_detector.errors import ServiceError
-from stream_detector.events.times import format_time
-from stream_detector.kafka.cluster import Cluster
-from stream_detector.kafka.decisions import Decisions
+from stream_detector.events.times.reader import format_time
+from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.kafka.control.decisions import Decisions
+from tests.history.history import save
 from tests.kafka.helpers import START_MS, Copy, eventually, noise
-from tests.offline.history import save
 
 FAULTS, BLIPS = set(range(700, 3000, 230)), set(range(815, 3000, 230))
 LOG10_EPSILON = "threshold_log10_epsilon"

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from stream_detector.pipeline.wording import show_number
+from stream_detector.text import show_number
 from tests.pipeline.stream import T0, Stream, normal
 
 

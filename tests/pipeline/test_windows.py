@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_detector.engine.windows import MAX_BARREN_ROWS, MAX_EMPTY_WINDOWS
+from stream_detector.engine.time.windows import MAX_BARREN_ROWS, MAX_EMPTY_WINDOWS
 from tests.pipeline.stream import T0, Stream, normal
 
 AGGREGATES = ["mean", "count", "sum", "min", "max", "p50", "p95", "p99"]

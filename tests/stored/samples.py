@@ -11,8 +11,8 @@ import numpy as np
 import orjson
 
 from stream_detector import Detector
-from stream_detector.kafka.cluster import Committed
-from tests.kafka.simulation.world import World
+from stream_detector.kafka.client.cluster import Committed
+from tests.live.simulation.world import World
 
 MODELS = {
     "multivariate": {},

@@ -7,9 +7,9 @@ import orjson
 import pytest
 
 from stream_detector import Detector
-from stream_detector.engine import archive
 from stream_detector.errors import UserError
-from tests.kafka.simulation.world import Copy
+from stream_detector.state import archive
+from tests.live.simulation.world import Copy
 from tests.stored.samples import calm_world, events, facts, load_broker
 
 HERE = Path(__file__).parent
@@ -43,7 +43,7 @@ def test_a_snapshot_journal_and_thresholds_bring_a_shard_back(folder, caplog):
     assert (found["keys"], found["threshold"]) == (wanted["keys"], wanted["threshold"])
     assert shard.engine.threshold.version > 0
     np.testing.assert_allclose(found["scores"], wanted["scores"], rtol=1e-6)
-    assert shard.keeper.checkpoint.snapshot.id in world.broker.offsets[0].metadata
+    assert shard.checkpointer.checkpoint.snapshot.id in world.broker.offsets[0].metadata
     assert not caplog.messages
 
 

@@ -1,0 +1,133 @@
+"""Chooses the model by trying each candidate on the sample."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.config import Settings, build_settings
+from stream_detector.drafting import trial
+from stream_detector.drafting.candidates import CANDIDATES, Candidate
+from stream_detector.drafting.draft import Draft
+from stream_detector.drafting.series import Series, is_log_normal, season, straightening_transform
+from stream_detector.engine.results import ScoredEvents
+from stream_detector.errors import UserError
+from stream_detector.text import columns
+
+# A simpler model stays unless another's merit is this many times its own.
+_CLEARLY_BETTER = 1.15
+_MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
+_SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
+_HEADER = ["Model", "ScoredEvents", "Flagged", "Incidents", "Planted faults caught"]
+
+
+class _Entry(NamedTuple):
+    candidate: Candidate
+    draft: Draft
+    settings: Settings
+
+
+def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
+    """The draft with the best model in it, and a table of how each did."""
+    entries = list(_entries(series, draft))
+    runs = [trial.run(entry.settings, series) for entry in entries]
+    warm = list(map(trial.was_scored, runs))
+    most = max(flags.sum() for flags in warm)
+    fair = [i for i, flags in enumerate(warm) if flags.sum() >= 0.4 * most]
+    compared = np.logical_and.reduce([warm[i] for i in fair])
+    rounds = list(trial.plant(series, compared))
+    if sum(len(planted.faults) for planted in rounds) < 10:
+        entries[0].draft.notes.append("The sample is too short to compare models on.")
+        return entries[0].draft, []
+    verdicts = {
+        i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair
+    }
+    best, why = _simplest_good(verdicts), "No other did clearly better on the sample."
+    # Odd records differ in many features and planted faults in one, which flatters the default.
+    for_records = {i: v for i, v in verdicts.items() if entries[i].candidate.ordered is False}
+    misfit = runs[best].flagged[compared].mean() > _MISFIT_SHARE
+    if misfit and for_records and best not in for_records and not series.is_ordered():
+        best, why = _simplest_good(for_records), "The default flags too much of the sample to fit."
+    chosen = entries[best]
+    chosen.draft.explain(("model", "kind"), f"Suits {chosen.candidate.suits}. {why}")
+    rows = [_row(entries[i].settings, runs[i], verdicts[i], i == best) for i in fair]
+    return chosen.draft, columns([_HEADER, *rows])
+
+
+def _simplest_good(verdicts: dict[int, trial.Verdict]) -> int:
+    good_enough = max(verdict.merit for verdict in verdicts.values()) / _CLEARLY_BETTER
+    return next(i for i, verdict in verdicts.items() if verdict.merit >= good_enough)
+
+
+def _row(
+    settings: Settings, clean: ScoredEvents, verdict: trial.Verdict, chosen: bool
+) -> list[str]:
+    """The model goes by the words that its settings have, and its counts are those of a replay."""
+    model = settings.model
+    options = {"smooth": model.smooth, "scaling": model.scaling != "none", "season": model.season}
+    transforms = sorted({f.transform for f in settings.features.values() if f.transform})
+    name = " + ".join([model.kind, *filter(options.__getitem__, options), *transforms])
+    counts = trial.was_scored(clean).sum(), clean.flagged.sum(), clean.opens.sum()
+    caught = f"{verdict.caught} of {verdict.planted}"
+    return [name + " (chosen)" * chosen, *(f"{number:,}" for number in counts), caught]
+
+
+def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
+    """Each candidate that agrees with what the user gave, and again with a season if one shows.
+
+    One that does not need long tails evened out is tried both ways, unless they are log-normal:
+    all that it would then catch besides are ordinary values. Evened out comes first, and so wins
+    a tie, because its ranges grow with the level.
+    """
+    kind, ordered = draft.get("model", "kind"), series.is_ordered()
+    candidates = [c for c in CANDIDATES if kind in (None, c.tables["model"]["kind"])]
+    candidates = [c for c in candidates if kind or c.ordered in (None, ordered)]
+    names = list(draft.settings().features)
+    evening = {
+        name: transform
+        for index, name in enumerate(names)
+        if not draft.get("feature", name, "transform")
+        and (transform := straightening_transform(series, index))
+    }
+    in_doubt = not all(is_log_normal(series, names.index(name)) for name in evening)
+    period = None if draft.get("model", "season") else season(series)
+    periods = [None, period] if period else [None]
+    for candidate in candidates or [Candidate("what was asked for", {})]:
+        scales = [evening, {}] if in_doubt and not candidate.needs_bell_curves else [evening]
+        for period, scale in product(periods, scales):
+            filled = _fill(draft.copy(), candidate, scale, period)
+            with suppress(UserError):  # it does not go with a setting that the user gave
+                yield _Entry(candidate, filled, _for_series(filled))
+
+
+def _fill(
+    draft: Draft, candidate: Candidate, transforms: dict[str, str], period: str | None
+) -> Draft:
+    for table, values in candidate.tables.items():
+        for name, value in values.items():
+            draft.propose((table, name), value)
+    if period:
+        reason = f"The values follow {_SEASONS[period]}, by the clock of model.timezone."
+        draft.propose(("model", "season"), period, reason)
+    for name, transform in transforms.items():
+        reason = "Its upper tail is long, and this evens it out."
+        draft.propose(("feature", name, "transform"), transform, reason)
+    return draft
+
+
+def _for_series(draft: Draft) -> Settings:
+    """The series has been filtered, summed up and differenced already, so that is left out."""
+    features = {
+        name: {
+            setting: value
+            for setting, value in (draft.get("feature", name) or {}).items()
+            if setting in ("direction", "min_change") or value in ("log", "asinh")
+        }
+        for name in draft.settings().features
+    }
+    tree = {table: draft.get(table) or {} for table in ("model", "threshold")}
+    alerts = draft.get("alerts") or {}
+    tree["alerts"] = {name: alerts[name] for name in ("persist", "quiet") if name in alerts}
+    return build_settings(tree | {"input": {"features": list(features)}, "feature": features})

@@ -1,0 +1,106 @@
+"""Finds the field that holds the time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Floats
+from stream_detector.drafting.draft import Draft
+from stream_detector.drafting.fields import MOSTLY, Field, ranks
+from stream_detector.errors import UserError
+from stream_detector.events.times.dates import YEAR_LAST, order_shown, to_iso
+from stream_detector.events.times.reader import TimeReader
+from stream_detector.files.time_spelling import MEANINGS, disguised_unit
+
+_NAMES = "t ts time timestamp datetime date epoch stamp at"
+_UNITS = "s sec seconds ms millis us ns nano nanos utc unix"
+_PLAUSIBLE_EPOCH = 631_152_000, 4_102_444_800  # 1990 to 2100
+
+
+class _Candidate(NamedTuple):
+    field: Field
+    spelling: dict[str, str]  # settings of [input] that it needs
+    seconds: Floats
+
+    @property
+    def forward(self) -> float:
+        """The share of steps that do not go back, or else how well the times follow the rows."""
+        seconds = self.seconds[~np.isnan(self.seconds)]
+        if len(seconds) < 3 or seconds.min() == seconds.max():
+            return 0.0
+        steps = np.diff(seconds)
+        trend = np.corrcoef(ranks(seconds), np.arange(len(seconds)))[0, 1]
+        return max(float(trend), 2 * float((steps[steps != 0] > 0).mean()) - 1)
+
+
+def choose_time(fields: list[Field], draft: Draft) -> list[Field]:
+    """Proposes input.time. Returns every field that holds times, since none is a feature."""
+    given = draft.get("input", "time")
+    found = [c for field in fields if (c := _as_time(field, draft, field.name == given))]
+    usable = [c for c in found if (c.field.name == given if given is not None else c.forward > 0.4)]
+    if usable:
+        best = max(usable, key=_merit)
+        draft.propose(("input", "time"), best.field.name, "It holds times that run forward.")
+        _propose_spelling(best, draft)
+    elif found and given is None:
+        name, backward = found[0].field.name, found[0].forward < -0.4
+        how = "run backward. Sort the events oldest first" if backward else "are in no order"
+        draft.notes.append(f'"{name}" is not used as the time, because its values {how}.')
+    return [candidate.field for candidate in found]
+
+
+def _merit(candidate: _Candidate) -> tuple[bool, float, int, bool]:
+    seconds = candidate.seconds
+    complete = bool(np.isfinite(seconds).mean() >= MOSTLY)
+    detail = round(np.log10(len(np.unique(seconds))))
+    return complete, round(candidate.forward, 1), detail, candidate.field.ends_in(_NAMES)
+
+
+def _as_time(field: Field, draft: Draft, given: bool) -> _Candidate | None:
+    words = [word for word in field.words if word not in _UNITS.split()]
+    spelling: dict[str, str] = {}
+    if field.is_number:
+        if not (given or {*words} & {*_NAMES.split(), "created", "updated"}):
+            return None
+        if not draft.get("input", "time_unit") and (unit := disguised_unit(field.column)):
+            spelling["time_unit"] = unit
+    elif any(YEAR_LAST.search(text) for text in field.glance if isinstance(text, str)):
+        spelling["date_order"] = draft.get("input", "date_order") or _date_order(field)
+    reader = TimeReader(draft.settings(**spelling))
+    if not len(field.glance) or np.isnan(reader.read(field.glance)).mean() > 1 - MOSTLY:
+        return None
+    candidate = _Candidate(field, spelling, reader.read(field.column))
+    if given or not field.is_number:
+        return candidate
+    # `time` may count from the start of a run, but `response_time` is a measurement.
+    dated = _PLAUSIBLE_EPOCH[0] < np.nanmedian(candidate.seconds) < _PLAUSIBLE_EPOCH[1]
+    elapsed = len(words) == 1 and not spelling and candidate.forward > MOSTLY
+    return candidate if (dated and (not spelling or candidate.forward > 0.4)) or elapsed else None
+
+
+def _orders_shown(field: Field) -> set[str]:
+    dates = (YEAR_LAST.search(text) for text in field.column if isinstance(text, str))
+    distinct = {date.groups() for date in dates if date}
+    return {order for parts in distinct if (order := order_shown(*parts))}
+
+
+def _date_order(field: Field) -> str:
+    return min(_orders_shown(field), default="day-first")
+
+
+def _propose_spelling(time: _Candidate, draft: Draft) -> None:
+    field = time.field
+    if unit := time.spelling.get("time_unit"):
+        draft.propose(("input", "time_unit"), unit, f"The times look like {MEANINGS[unit]}.")
+    elif field.ends_in("ms millis") and np.nanmedian(time.seconds) < _PLAUSIBLE_EPOCH[0]:
+        draft.propose(("input", "time_unit"), "milliseconds", "The field's name says so.")
+    if "date_order" in time.spelling and not draft.get("input", "date_order"):
+        if len(_orders_shown(field)) != 1:
+            texts = [text for text in field.glance if isinstance(text, str)]
+            unsure = (t for t in texts if to_iso(t, "day-first") != to_iso(t, "month-first"))
+            raise UserError(
+                f'"{field.name}" has dates such as {next(unsure, texts[0])!r:.60}, which could be '
+                "read two ways. Add --set input.date_order=day-first, or month-first."
+            )
+        reason = "Some of the dates can be read only this way."
+        draft.propose(("input", "date_order"), time.spelling["date_order"], reason)

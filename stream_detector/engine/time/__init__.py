@@ -1,0 +1,1 @@
+"""Event time: clocks, and the windows and silences that follow them."""

@@ -1,0 +1,1 @@
+"""Times as people and programs write them, and as we do."""

@@ -1,0 +1,81 @@
+"""Takes history through the pipeline, wherever its records come from."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from stream_detector.errors import UserError
+from stream_detector.events.diagnosis import SAMPLE, Diagnosis
+from stream_detector.events.table import Records
+from stream_detector.history.order import OrderCheck
+from stream_detector.history.shards import Shards
+from stream_detector.pipeline import Mode, Pipeline, StepResult
+
+# When this many records are rejected before one is used, the rest is not waited for.
+_HOPELESS = 10 * SAMPLE
+
+
+class ReplayedBatch(NamedTuple):
+    records: Records | None  # None at the end, when the last windows close
+    result: StepResult
+    training: bool = False
+
+
+class Sink(Protocol):
+    def add(self, records: Records | None, result: StepResult) -> None: ...
+
+
+def replay(
+    pipeline: Pipeline | Shards,
+    batches: Iterable[Records],
+    training: Iterable[Records] = (),
+    *,
+    mode: Mode = Mode.LIVE,
+    warn: Callable[[str], None] = lambda message: None,
+    any_order: bool = False,
+) -> Iterator[ReplayedBatch]:
+    """Learn `training`, then score `batches`.
+
+    Raises UserError when the settings do not fit the events, or when the events are too far
+    out of order for windows or silence. What was yielded before that must not be kept.
+    """
+    order = OrderCheck(pipeline.settings)
+    for part, part_mode in ((training, Mode.TRAIN), (batches, mode)):
+        pipeline.diagnosis = diagnosis = Diagnosis(pipeline.settings)
+        in_training = part_mode is Mode.TRAIN
+        for records in part:
+            was_settled = diagnosis.settled
+            result = pipeline.process(records, part_mode)
+            if diagnosis.rejected.total() >= _HOPELESS:
+                _refuse_if_unused(diagnosis, in_training)
+            if diagnosis.settled and not was_settled:
+                _warn_of_absent_fields(diagnosis, warn)
+            if not any_order:
+                order.add(result)
+            yield ReplayedBatch(records, result, in_training)
+        _refuse_if_unused(diagnosis, in_training)
+        if not diagnosis.settled:
+            _warn_of_absent_fields(diagnosis, warn)
+        if in_training:
+            pipeline.end_training()
+    order.conclude()
+    yield ReplayedBatch(None, pipeline.finish())
+
+
+def feed(steps: Iterable[ReplayedBatch], sinks: Iterable[Sink]) -> None:
+    """Give each sink all that was scored after training."""
+    sinks = list(sinks)
+    for records, result, training in steps:
+        for sink in () if training else sinks:
+            sink.add(records, result)
+
+
+def _refuse_if_unused(diagnosis: Diagnosis, in_training: bool) -> None:
+    if diagnosis.records and not diagnosis.used:
+        which = "training records" if in_training else "records"
+        why = diagnosis.why_nothing_is_used()
+        raise UserError(f"None of the {diagnosis.records:,} {which} read could be used. {why}")
+
+
+def _warn_of_absent_fields(diagnosis: Diagnosis, warn: Callable[[str], None]) -> None:
+    for message in diagnosis.absent_fields():
+        warn(message)

@@ -1,0 +1,1 @@
+"""`inspect`: why one key is or is not alerting."""

@@ -1,0 +1,215 @@
+"""Follows one key through history, to say why it is or is not alerting."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.config import Settings, show_epsilon
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.results import ScoredEvents
+from stream_detector.errors import did_you_mean
+from stream_detector.events.extract import Events, Extractor
+from stream_detector.events.table import Records
+from stream_detector.events.texts import SEPARATOR, show_key, to_text
+from stream_detector.events.times.reader import format_time
+from stream_detector.history.summary import place_of, unit_of
+from stream_detector.inspection.probe import Belief, Probe
+from stream_detector.models.scores import Status
+from stream_detector.pipeline import Mode, Pipeline, StepResult
+from stream_detector.text import columns, count, printable, show_number, show_score
+
+_KEYS_COMPARED = 20_000  # for a suggestion
+
+
+class _Seen(NamedTuple):
+    """One event that a model took, or one window."""
+
+    time: float
+    level: float  # NaN while warming up
+    flagged: bool
+    values: Floats
+    bands: Floats
+
+
+class Inspector:
+    def __init__(self, settings: Settings, key: str, until: float | None = None) -> None:
+        """Events after `until` are left out."""
+        self._settings, self._until = settings, math.inf if until is None else until
+        parts = key.split("|", max(0, len(settings.input.key) - 1))
+        self.key = SEPARATOR.join(map(to_text, parts))
+        self._unit = unit_of(settings)
+        self._extractor = Extractor(settings)
+        self._fates: Counter[str] = Counter()
+        self._fate = self._reject = self._keyless_reject = ""
+        self._records, self._time = 0, math.nan
+        self._measures: Floats | None = None
+        self._latest: _Seen | None = None
+        self._peak: _Seen | None = None
+        self._scored = self._flagged = self._warming = 0
+        self._evicted = False
+
+    def take(self, pipeline: Pipeline, records: Records | float, mode: Mode) -> None:
+        """Give the pipeline records, or let seconds pass."""
+        if not isinstance(records, Records):
+            return self.add(None, pipeline.tick(records, mode))
+        events = self.glance(records)
+        return self.add(records, pipeline.take(records, events, mode))
+
+    def glance(self, records: Records) -> Events:
+        """Note what becomes of the key's records before they reach a model."""
+        events = self._extractor.extract(records)
+        in_time = ~(events.times > self._until)
+        events.used &= in_time
+        self._records += int(in_time.sum())
+        own = self._own(events.keys, in_time)
+        rejected = own[np.isin(own, list(events.faults))]
+        used = own[events.used[own]]
+        self._fates.update(used=len(used), rejected=len(rejected))
+        self._fates["filtered"] += len(own) - len(used) - len(rejected)
+        for position, fault in events.faults.items():
+            if position in rejected[-1:]:
+                self._reject = f"{place_of(records, position)}: {fault.detail}"
+            elif not self._keyless_reject and not all(events.keys[position].split(SEPARATOR)):
+                self._keyless_reject = f"{place_of(records, position)}: {fault.detail}"
+        if len(own):
+            self._fate = "used" if own[-1] in used[-1:] else "filtered"
+            self._fate = "rejected" if own[-1] in rejected[-1:] else self._fate
+        if len(used):
+            self._time, self._measures = float(events.times[used[-1]]), events.values[used[-1]]
+        return events
+
+    def add(self, records: Records | None, result: StepResult) -> None:
+        scored = result.scored
+        self._evicted |= self.key in result.evicted
+        own = self._own(scored.keys, scored.codes <= Status.WARMING)
+        if not len(own):
+            return
+        levels = scored.levels(self._settings.threshold.on)[own]
+        self._flagged += int(scored.flagged[own].sum())
+        warm = np.flatnonzero(~np.isnan(levels))
+        self._scored += len(warm)
+        self._warming = len(own) - int(warm[-1]) - 1 if len(warm) else self._warming + len(own)
+        self._latest = self._seen(scored, int(own[-1]))
+        if len(warm) and not (self._peak and self._peak.level > levels[warm].max()):
+            self._peak = self._seen(scored, int(own[np.nanargmax(levels)]))
+
+    def knows(self, engine: Engine) -> bool:
+        return self.key in engine.table.index
+
+    def text(self, engine: Engine, remarks: Sequence[str] = (), resumed: bool = False) -> str:
+        """Uses up the engine. If it was `resumed` from a snapshot, earlier scores are unknown."""
+        belief = None
+        if self.knows(engine):
+            probe = Probe(engine, self._settings)
+            self._latest = self._latest or self._score_again(probe)
+            values = self._latest.values if self._latest else np.full(engine.width, np.nan)
+            belief = probe.belief(self.key, self._time, values)
+        name = show_key(self.key) or "The model"
+        lines = [f"{name}: {self._verdict(engine, belief)}", *remarks]
+        lines += ["", *self._table(belief)] if belief else []
+        return "\n".join(map(printable, [*lines, "", *self._facts(engine, resumed)])).rstrip()
+
+    def _own(self, keys: Sequence[str], among: Flags) -> Ints:
+        return np.flatnonzero(among & np.fromiter(map(self.key.__eq__, keys), np.bool_, len(keys)))
+
+    def _seen(self, scored: ScoredEvents, i: int) -> _Seen:
+        level = scored.levels(self._settings.threshold.on)[i]
+        time, flagged = float(scored.times[i]), bool(scored.flagged[i])
+        return _Seen(time, float(level), flagged, scored.values[i], scored.bands[i])
+
+    def _score_again(self, probe: Probe) -> _Seen | None:
+        """The latest event, where a snapshot already includes it and its values stand alone."""
+        features = self._settings.features.values()
+        derived = any(f.divide_by or f.transform in ("diff", "rate") for f in features)
+        if self._measures is None or derived or self._settings.input.window:
+            return None
+        return self._seen(probe.score(self.key, self._time, np.array([self._measures])), 0)
+
+    def _verdict(self, engine: Engine, belief: Belief | None) -> str:
+        latest, unit = self._latest, self._unit
+        if self._fate == "rejected":
+            return f"rejected. Its latest record could not be used, at {self._reject}."
+        if self._fate == "filtered" and not self._fates["used"]:
+            return "filtered. `where` leaves out all its records."
+        if not self.knows(engine) and self._evicted:
+            return "forgotten. It was idle longest when there were more than model.max_keys."
+        if not self.knows(engine):
+            known = list(map(show_key, list(engine.table.index)[:_KEYS_COMPARED]))
+            hint = did_you_mean(show_key(self.key), known)
+            hint = hint or f" Keys look like {', '.join(known[:3])}." * bool(known)
+            return f"not seen. No model has this key.{hint}"
+        if belief is None:
+            return self._warming_up()
+        if incident := engine.incidents.of(engine.table.index[self.key]):
+            since = f" since {format_time(incident.opened)}" * (not math.isnan(incident.opened))
+            flagged = count(incident.events, f"flagged {unit}")
+            peak = f"peak {show_score(incident.peak)}"
+            return f"alerting. An incident is open{since}: {flagged}, {peak}."
+        if self._fate == "filtered":
+            return "filtered. `where` leaves out its latest record."
+        epsilon = show_epsilon(engine.threshold)
+        if not latest or math.isnan(latest.level):
+            return f"normal. No incident is open at ε = {epsilon}."
+        p = f"{engine.threshold.on} of {_power(latest.level)}"
+        if latest.flagged and (persist := self._settings.alerts.persist) > 1:
+            return f"flagged. Its latest {unit} has a {p}, but alerts.persist needs {persist}."
+        if latest.flagged:
+            return f"flagged. Its latest {unit} has a {p}, under ε = {epsilon}."
+        return f"normal. Its latest {unit} has a {p}, and an alert takes one under ε = {epsilon}."
+
+    def _warming_up(self) -> str:
+        model, unit = self._settings.model, self._unit
+        if self._peak:
+            ago = count(self._warming, unit)
+            return f"warming up again, since a lasting change became its new normal {ago} ago."
+        needed = model.warmup_events(len(self._settings.input.features))
+        had = self._warming if self._settings.input.window else self._fates["used"]
+        rule = f"Scoring starts after {count(needed, unit)} (model.warmup)"
+        if model.season:
+            return f"warming up. {rule} and a whole season of {model.season}."
+        if had > needed:
+            return "warming up again, as a key does after a lasting change or a fresh start."
+        return f"warming up. {rule}, and it has had {had:,}."
+
+    def _table(self, belief: Belief) -> list[str]:
+        latest = self._latest
+        rows = [["Feature", "Latest", "Expected", "Usual range", "Fires below", "Fires above"]]
+        for j, name in enumerate(self._settings.input.features):
+            band = [belief.expected[j], belief.low[j], belief.high[j]]
+            if latest and not np.isnan(latest.bands[:, j]).any():
+                band = latest.bands[:, j].tolist()
+            value, step = latest.values[j] if latest else math.nan, (band[2] - band[1]) / 20
+            numbers = [value, *band, belief.fires_below[j], belief.fires_above[j]]
+            shown = ["-" if math.isnan(x) else show_number(x, step) for x in numbers]
+            rows.append([name, *shown[:2], f"{shown[2]} to {shown[3]}", *shown[4:]])
+        if latest and latest.flagged:  # it has fired
+            note = ["After a lasting shift, the ranges are for the recent average (model.smooth)."]
+            return columns([row[:4] for row in rows]) + note * bool(self._settings.model.smooth)
+        held = "latest" if belief.from_latest else "usual"
+        note = [f"Each feature fires with the others at their {held} values."]
+        return columns(rows) + note * (len(rows) > 2)
+
+    def _facts(self, engine: Engine, resumed: bool) -> Iterator[str]:
+        fates = ", ".join(f"{number:,} {fate}" for fate, number in self._fates.items() if number)
+        among = f"the latest {self._records:,}" if resumed else f"the {self._records:,} read"
+        yield f"Its records, among {among}: {fates or 'none'}."
+        if not math.isnan(self._time):
+            yield f"The latest that was used is from {format_time(self._time)}."
+        if self._reject and self._fate != "rejected":
+            yield f"The latest that was rejected is at {self._reject}."
+        if self._keyless_reject and not self.knows(engine):
+            yield f"Records with no key were rejected, as at {self._keyless_reject}."
+        if resumed:
+            yield "For its earlier scores and incidents, use --at or `replay`."
+        elif peak := self._peak:
+            when = f", at {format_time(peak.time)}" * (not math.isnan(peak.time))
+            yield f"Flagged: {self._flagged:,} of {count(self._scored, f'scored {self._unit}')}."
+            yield f"The most unusual had a {engine.threshold.on} of {_power(peak.level)}{when}."
+
+
+def _power(level: float) -> str:
+    return f"{10**-level:.2g}" if abs(level) < 300 else f"1e{-level:.0f}"

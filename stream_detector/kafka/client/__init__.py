@@ -1,0 +1,1 @@
+"""Connections to a cluster, requests to it, and what its errors mean."""

@@ -1,0 +1,143 @@
+"""librdkafka's settings for each of the clients that we make."""
+
+import logging
+import math
+import pkgutil
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from stream_detector.config.client import TOKEN_FUNCTION
+from stream_detector.config.kafka import KafkaSettings
+from stream_detector.errors import UserError
+from stream_detector.kafka.client.failures import bad_setting, error_of, refusal
+from stream_detector.kafka.client.redaction import keep_secret, redact
+
+log = logging.getLogger(__name__)
+Client = TypeVar("Client")
+
+_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
+_COMMON = {
+    "log_level": 0,  # what matters comes back as an error, and is said once
+    "logger": _UNHEARD,
+    "retry.backoff.ms": 10,
+    "reconnect.backoff.max.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 10_000,
+    "socket.nagle.disable": True,
+}
+_READER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "fetch.wait.max.ms": 50,
+    "fetch.queue.backoff.ms": 5,  # the default of a second starves a fast reader
+    "fetch.error.backoff.ms": 100,
+}
+_MEMBER = {
+    "enable.auto.commit": False,
+    "max.poll.interval.ms": 60_000,  # also how long a rebalance waits for a member that is stuck
+}
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 6000,
+    "heartbeat.interval.ms": 500,
+}
+_PRODUCER = {
+    "partitioner": "murmur2_random",  # as Java's client does
+    "queue.buffering.max.kbytes": 65_536,
+    "delivery.report.only.error": True,
+    "message.timeout.ms": 10_000,
+}
+_TRANSACTION_TIMEOUT_MS = 5000  # a crashed copy holds up readers for this long
+_LONGEST_TRANSACTION_MS = 900_000  # the most that a broker allows by default
+_REMINDER_SECONDS = 60.0
+
+
+class Clients:
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        self.group = group
+        self.last_error: KafkaError | None = None
+        self._brokers = settings.brokers
+        self._warn_at = math.inf
+        try:
+            given = settings.client.reveal()
+        except ValueError as error:
+            raise UserError(f"kafka.client: {error}.") from None
+        keep_secret(given)
+        self._given: dict[str, Any] = dict(given)
+        if TOKEN_FUNCTION in given:
+            self._given[TOKEN_FUNCTION] = _token_function(given)
+
+    def connected(self) -> None:
+        """From now on a refused login only makes requests time out, so its cause is logged."""
+        self._warn_at = -math.inf
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {})
+
+    def reader(self, committed_only: bool = True, wait_ms: int = 50) -> Consumer:
+        """A consumer that joins no group, and is told where to read."""
+        isolation = "read_committed" if committed_only else "read_uncommitted"
+        own = {"group.id": self.group, "isolation.level": isolation, "fetch.wait.max.ms": wait_ms}
+        return self._make(Consumer, _READER | own)
+
+    def member(self, client_id: str, on_statistics: Callable[[str], None]) -> Consumer:
+        """A consumer that holds our place in the group, and reads nothing."""
+        classic = self._given.get("group.protocol", "classic") == "classic"
+        own = _MEMBER | {"group.id": self.group}
+        # The other copies read from its id which detector this is.
+        newer = {"statistics.interval.ms": 1000, "stats_cb": on_statistics}
+        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else newer), client_id)
+
+    def producer(self, transactional_id: str | None = None, patience: int = 1) -> Producer:
+        """`patience` multiplies the time that a transaction may take."""
+        if transactional_id is None:
+            return self._make(Producer, _PRODUCER | {"acks": "all"})
+        usual = min(_TRANSACTION_TIMEOUT_MS * patience, _LONGEST_TRANSACTION_MS)
+        timeout = self._given.get("transaction.timeout.ms", usual)
+        own = {
+            "transactional.id": transactional_id,
+            "transaction.timeout.ms": timeout,
+            "message.timeout.ms": timeout,
+        }
+        return self._make(Producer, _PRODUCER | own)
+
+    def _make(
+        self,
+        kind: Callable[[dict[str, Any]], Client],
+        own: dict[str, Any],
+        client_id: str | None = None,
+    ) -> Client:
+        base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._note}
+        try:
+            return kind(base | own | self._given | ({"client.id": client_id} if client_id else {}))
+        except KafkaException as exception:
+            raise bad_setting(error_of(exception)) from None
+
+    def _note(self, error: KafkaError) -> None:
+        log.debug("Kafka: %s", redact(error.str()))
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
+            self.last_error = error
+        if time.monotonic() >= self._warn_at and (cause := refusal(error)):
+            self._warn_at = time.monotonic() + _REMINDER_SECONDS
+            log.error("%s", cause)
+
+
+def _token_function(given: dict[str, str]) -> Callable[[str], Any]:
+    """The user's "module:function", which fetches an OAuth token."""
+    try:
+        function: Callable[[str], Any] = pkgutil.resolve_name(given[TOKEN_FUNCTION])
+    except (ImportError, AttributeError, ValueError) as error:
+        advice = f'"{TOKEN_FUNCTION}" must name a function on PYTHONPATH, as "module:function"'
+        raise UserError(f"kafka.client: {advice} ({error}).") from None
+    try:
+        # Once now, because the client would report a failure only as a timeout.
+        function(given.get("sasl.oauthbearer.config", ""))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {redact(str(error))}"
+        raise UserError(f'kafka.client: "{TOKEN_FUNCTION}" got no token ({cause}).') from None
+    return function

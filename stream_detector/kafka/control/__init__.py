@@ -1,0 +1,1 @@
+"""What people tell a running detector: changes of ε, and labels."""

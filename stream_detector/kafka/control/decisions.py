@@ -1,0 +1,87 @@
+"""Reads a detector's decisions about ε, and adds to them, from outside its group."""
+
+import time
+from typing import Any
+
+from stream_detector.config import Settings, Threshold
+from stream_detector.errors import ServiceError, UserError
+from stream_detector.kafka.client.cluster import Cluster, TopicInfo
+from stream_detector.kafka.client.topics import COMPACTED, Topics, ensure_topics
+from stream_detector.kafka.control.thresholds import ThresholdRecord
+from stream_detector.kafka.control.topic import Control, StartRecord
+
+
+class Decisions:
+    """The history as it stood when this was made. A change builds on that, or fails."""
+
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self.group = settings.group
+        self._topic = Topics.of(settings).control
+        self._control = Control(cluster, self._topic)
+        self.history = self._control.thresholds
+        if cluster.describe(self._topic):
+            self._control.catch_up()
+
+    def start_of(self, topic: TopicInfo) -> tuple[StartRecord | None, int]:
+        """Where the detector began on the input topic, if it has, and the generation in its ids."""
+        starts = self._control.starts
+        start = next((start for start in starts if start.topic_id == topic.id), None)
+        return start, start.generation if start else 1 + max(
+            (s.generation for s in starts), default=0
+        )
+
+    @property
+    def live(self) -> Threshold:
+        """The ε that the detector uses."""
+        announced = self.history.settings
+        own = announced.threshold if announced else self._settings.threshold.initial
+        return self.history.in_force(own)
+
+    def shares_model(self, settings: Settings) -> bool:
+        """Whether an ε means the same under these settings as it does to the detector."""
+        announced = self.history.settings
+        basis = settings.fingerprint, settings.threshold.on
+        return announced is None or (announced.fingerprint, announced.on) == basis
+
+    def threshold_for(self, settings: Settings) -> Threshold:
+        """The live ε, unless these settings have another model or state another ε."""
+        given, announced = settings.threshold, self.history.settings
+        stated = given.epsilon is not None or given.log10_epsilon is not None
+        changed = stated and announced is not None and not announced.matches(settings)
+        if changed or not self.shares_model(settings):
+            return given.initial
+        return self.live if announced else self.history.in_force(given.initial)
+
+    def require_same_model(self) -> None:
+        if not self.shares_model(self._settings):
+            raise UserError(
+                "Nothing was applied: the detector last started with other input, feature or "
+                "model settings, or another threshold.on, so this ε would mean something else to "
+                "it. Tune with the detector's own settings, or restart it with these."
+            )
+
+    def set(
+        self, log10_epsilon: float, by: str, evidence: dict[str, Any], model: str | None = None
+    ) -> int:
+        """Returns its version. `model` is the fingerprint of the settings that ε was chosen for."""
+        return self._append(log10_epsilon, by, evidence, model)
+
+    def roll_back(self, by: str) -> None:
+        if not self.history.standing:
+            raise UserError("There is nothing to roll back: the settings' ε is in force.")
+        self._append(None, by, {"undoes": self.history.standing[-1].version}, None)
+
+    def _append(
+        self, log10_epsilon: float | None, by: str, evidence: dict[str, Any], model: str | None
+    ) -> int:
+        ensure_topics(self._cluster, {self._topic: (1, COMPACTED)})
+        version, on = self.history.version + 1, self.live.on
+        record = ThresholdRecord(version, log10_epsilon, by, evidence, on, model, time=time.time())
+        self._control.append(record)
+        if not any(kept.time == record.time for kept in self.history.records):
+            raise ServiceError(
+                "Nothing was applied: someone else changed ε or the model meanwhile. "
+                "`threshold show` has their change."
+            )
+        return version

@@ -1,0 +1,127 @@
+"""The control topic: where alerts began, and each decision about ε.
+
+Every record has a key of its own, so compaction removes none and all copies read one order.
+"""
+
+import logging
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import uuid4
+
+import msgspec
+from confluent_kafka import Consumer, Message, TopicPartition
+
+from stream_detector.config import Settings
+from stream_detector.errors import TryAgainError, UserError
+from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
+from stream_detector.kafka.client.producing import Outgoing
+from stream_detector.kafka.control.thresholds import (
+    ControlRecord,
+    SettingsRecord,
+    ThresholdHistory,
+    ThresholdRecord,
+)
+
+log = logging.getLogger(__name__)
+
+
+class StartRecord(ControlRecord, tag="start"):
+    """`kafka.start`, resolved once. Otherwise an early crash would move it and lose events."""
+
+    topic: str
+    topic_id: str
+    generation: int
+    offsets: Offsets
+
+    def offsets_for(self, partitions: Iterable[int]) -> Offsets:
+        """A partition that was added later starts at its beginning."""
+        return {partition: self.offsets.get(partition, 0) for partition in partitions}
+
+
+_DECODER = msgspec.json.Decoder(StartRecord | SettingsRecord | ThresholdRecord)
+
+
+class Control:
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._cluster, self._topic = cluster, topic
+        self.starts: list[StartRecord] = []
+        self.thresholds = ThresholdHistory()
+        self._position = 0
+        self._watcher: Consumer | None = None
+
+    def catch_up(self) -> None:
+        """Read all that the topic holds now."""
+        cluster, topic = self._cluster, self._topic
+        start = {0: max(self._position, cluster.first_offsets(topic, [0])[0])}
+        for message in cluster.read(topic, start, cluster.end_offsets(topic, [0])):
+            self._take(message)
+
+    def append(self, record: ControlRecord) -> None:
+        """Write a record, and read up to it."""
+        self._cluster.write([Outgoing(self._topic, uuid4().hex, msgspec.json.encode(record), 0)])
+        self.catch_up()
+
+    def poll(self) -> None:
+        """Take up what has been written since, without waiting."""
+        if self._watcher is None:
+            self._watcher = self._cluster.clients.reader(wait_ms=500)
+            self._watcher.assign([TopicPartition(self._topic, 0, self._position)])
+        while (message := self._watcher.poll(0)) is not None:
+            if not message.error():
+                self._take(message)
+
+    def close(self) -> None:
+        if self._watcher is not None:
+            self._watcher.close()
+            self._watcher = None
+
+    def start_of(self, settings: Settings, topic: TopicInfo) -> StartRecord:
+        """Where alerts begin on the input topic, which is recorded now if no copy has yet."""
+        if other := next((s.topic for s in self.starts if s.topic != settings.topic), None):
+            raise UserError(
+                f'The group "{settings.group}" belongs to a detector of the topic "{other}". '
+                "Give this one a kafka.group of its own."
+            )
+        if not any(start.topic_id == topic.id for start in self.starts):
+            self.append(self._new_start(settings, topic))
+        for start in self.starts:
+            if start.topic_id == topic.id:
+                return start
+        raise TryAgainError(f'"{self._topic}" does not yet show what was written to it.')
+
+    def announce(self, settings: Settings) -> None:
+        """Record these settings' ε and model, unless they are the last recorded."""
+        last, own = self.thresholds.settings, settings.threshold.initial
+        if not (last and last.matches(settings)):
+            basis = settings.fingerprint, own.log10_epsilon, own.on
+            self.append(SettingsRecord(*basis, time=time.time()))
+
+    def _new_start(self, settings: Settings, topic: TopicInfo) -> StartRecord:
+        name, partitions, start = settings.topic, range(topic.partitions), settings.kafka.start
+        generation = 1 + max((start.generation for start in self.starts), default=0)
+        if self.starts:
+            log.error('"%s" was deleted and made again. Learning afresh from its beginning.', name)
+            offsets = self._cluster.first_offsets(name, partitions)
+        elif isinstance(start, datetime):
+            offsets = self._cluster.offsets_at(name, partitions, start.timestamp())
+        elif start == "earliest":
+            offsets = self._cluster.first_offsets(name, partitions)
+        else:
+            offsets = self._cluster.end_offsets(name, partitions)
+        return StartRecord(name, topic.id, generation, offsets, time=time.time())
+
+    def _take(self, message: Message) -> None:
+        offset = message.offset() or 0
+        if offset < self._position:
+            return
+        self._position = offset + 1
+        try:
+            record = _DECODER.decode(message.value() or b"")
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            log.warning('Ignoring offset %d of "%s": %s.', offset, self._topic, error)
+            return
+        if isinstance(record, StartRecord):
+            self.starts.append(record)
+        else:
+            self.thresholds.add(record)

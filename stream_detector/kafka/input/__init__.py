@@ -1,0 +1,1 @@
+"""The input topic: fetched, buffered, and merged into batches that can be repeated."""

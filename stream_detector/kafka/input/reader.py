@@ -1,0 +1,156 @@
+"""Fetches the input topic into inboxes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from confluent_kafka import KafkaError, TopicPartition
+
+from stream_detector.arrays import Ints, to_integers
+from stream_detector.config import Settings
+from stream_detector.config.input import RECORD_KEY
+from stream_detector.errors import TryAgainError
+from stream_detector.events.extract import wanted_fields
+from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.kafka.client.failures import attempt, failure
+from stream_detector.kafka.input.merge_buffer import BATCH_RECORDS, MergeBuffer
+from stream_detector.kafka.input.partition_buffer import PartitionBuffer
+
+# Few enough that their messages are made, read and freed within the processor's cache.
+_RECORDS_AT_ONCE = 2048
+_OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
+
+
+class Reader:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, on_gap: Callable[[int, int, int], None]
+    ) -> None:
+        """`on_gap(partition, start, end)` is told of offsets that retention has removed."""
+        self._cluster, self._topic, self._on_gap = cluster, settings.topic, on_gap
+        self._with_keys = RECORD_KEY in wanted_fields(settings)
+        self._consumer = cluster.clients.reader()
+        self._fetching: dict[int, MergeBuffer] = {}
+        self._emptied = True  # the client's queue, by the last fetch
+
+    def wait(self, inboxes: Sequence[MergeBuffer], timeout: float) -> int:
+        """Return as soon as one record or notice has come, with how many did."""
+        with attempt(f'read "{self._topic}"'):
+            self._follow(inboxes)
+            return self._take(1, timeout)
+
+    def fetch(
+        self,
+        inboxes: Sequence[MergeBuffer],
+        timeout: float,
+        enough: Callable[[], bool] = lambda: False,
+    ) -> int:
+        """Take about a batch of records, waiting only for the first few. Returns how many came.
+
+        What no batch needs yet is left with the client, where it costs nothing.
+        """
+        with attempt(f'read "{self._topic}"'):
+            self._follow(inboxes)
+            # After a lull, any partition's records may be further back in the client's queue.
+            rested = [i for i in inboxes if self._emptied and i.held < _RECORDS_AT_ONCE]
+            total = count = self._take(_RECORDS_AT_ONCE, timeout)
+            while count == _RECORDS_AT_ONCE and (
+                any(inbox.unsure for inbox in rested)
+                or (
+                    total < BATCH_RECORDS
+                    and not enough()
+                    and any(inbox.hungry for inbox in inboxes)
+                )
+            ):
+                count = self._take(_RECORDS_AT_ONCE, 0)
+                total += count
+        self._emptied = count < _RECORDS_AT_ONCE
+        return total
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _take(self, most: int, timeout: float) -> int:
+        messages: list[Any] = self._consumer.consume(most, timeout)
+        if not messages:
+            return 0
+        stamps, start = to_integers([message.timestamp()[1] for message in messages]), 0
+        for position in np.flatnonzero(stamps < 0).tolist():  # a notice has no timestamp
+            if messages[position].error():
+                self._deliver(messages[start:position], stamps[start:position])
+                self._handle(messages[position])
+                start = position + 1
+        self._deliver(messages[start:] if start else messages, stamps[start:])
+        return len(messages)
+
+    def _follow(self, inboxes: Iterable[MergeBuffer]) -> None:
+        fetching = self._fetching
+        wanted = {
+            partition: inbox
+            for inbox in inboxes
+            for partition in inbox.lanes
+            if inbox.wants(partition, fetching.get(partition) is inbox)
+        }
+        if wanted == fetching:
+            return
+        self._stop([p for p, inbox in fetching.items() if wanted.get(p) is not inbox])
+        new = {p: inbox.lanes[p] for p, inbox in wanted.items() if p not in fetching}
+        for lane in new.values():
+            lane.caught_up = False
+        starts = [TopicPartition(self._topic, p, lane.fetched) for p, lane in new.items()]
+        self._consumer.incremental_assign(starts)
+        self._fetching = wanted
+
+    def _stop(self, partitions: list[int]) -> None:
+        if partitions:
+            self._consumer.incremental_unassign(
+                [TopicPartition(self._topic, p) for p in partitions]
+            )
+        for partition in partitions:
+            lane = self._fetching.pop(partition).lanes[partition]
+            lane.caught_up = False
+
+    def _deliver(self, messages: list[Any], stamps: Ints) -> None:
+        end = 0
+        for partition, same in groupby(messages, type(messages[0]).partition) if messages else ():
+            run = list(same)
+            end += len(run)
+            if not (inbox := self._fetching.get(partition)):
+                continue
+            lane = inbox.lanes[partition]
+            # What was fetched before a stop may come again after it.
+            if run[0].offset() < lane.fetched:
+                run = [message for message in run if message.offset() >= lane.fetched]
+            if run:
+                self._add(partition, lane, run, stamps[end - len(run) : end])
+
+    def _add(self, partition: int, lane: PartitionBuffer, run: list[Any], stamps: Ints) -> None:
+        first, last = run[0].offset(), run[-1].offset()
+        gapless = last - first == len(run) - 1
+        offsets = np.arange(first, last + 1) if gapless else to_integers([m.offset() for m in run])
+        values = list(map(type(run[0]).value, run))
+        if not all(values):
+            values = [value or b"" for value in values]
+        keys = [message.key() for message in run] if self._with_keys else []
+        lane.add(values, keys, offsets, stamps)
+        known = TopicPartition(self._topic, partition)
+        _, high = self._consumer.get_watermark_offsets(known, cached=True)
+        lane.caught_up = 0 <= high <= lane.fetched
+
+    def _handle(self, message: Any) -> None:
+        error, partition = message.error(), message.partition()
+        inbox = self._fetching.get(partition)
+        if error.code() == KafkaError._PARTITION_EOF:
+            if inbox:  # the offset is past any transaction markers
+                lane = inbox.lanes[partition]
+                lane.fetched, lane.caught_up = max(lane.fetched, message.offset()), True
+        elif error.code() not in _OUT_OF_RANGE:
+            raise failure(f'read "{self._topic}"', error)
+        elif inbox:
+            lane = inbox.lanes[partition]
+            first = self._cluster.first_offsets(self._topic, [partition])[partition]
+            if first <= lane.fetched:
+                raise TryAgainError(f'"{self._topic}" no longer reaches offset {lane.fetched}.')
+            self._on_gap(partition, lane.fetched, first)
+            self._stop([partition])
+            lane.fetched = first

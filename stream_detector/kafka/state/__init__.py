@@ -1,0 +1,1 @@
+"""The state topic: snapshots, the journal and checkpoints, and recovery from them."""

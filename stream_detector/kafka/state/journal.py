@@ -1,0 +1,46 @@
+"""What a second reading of the input cannot tell: batch boundaries, ticks and changes of ε.
+
+Each entry names the one before it, and the checkpoint names the last. Entries from an
+aborted commit or a fenced copy are on no chain, so they are never used.
+"""
+
+import zlib
+from collections.abc import Mapping
+
+import msgspec
+
+from stream_detector.config import Threshold
+from stream_detector.kafka.client.cluster import Offsets
+
+
+class JournalStep(msgspec.Struct, omit_defaults=True):
+    """Take one batch up to `ends`; then let time pass, or change ε."""
+
+    ends: Offsets
+    tick: float | None = None
+    threshold: Threshold | None = None
+
+
+class Entry(msgspec.Struct):
+    after: str | None
+    steps: list[JournalStep]
+
+    def encode(self) -> bytes:
+        return zlib.compress(msgspec.json.encode(self), 1)  # which also adds a checksum
+
+
+def follow_chain(
+    stored: Mapping[str, bytes], first_after: str | None, last: str | None
+) -> dict[str, Entry] | None:
+    """The entries between two keys, in order, or None if one is missing or damaged."""
+    chain: dict[str, Entry] = {}
+    key = last
+    while key != first_after:
+        if key is None or key not in stored or key in chain:
+            return None
+        try:
+            chain[key] = msgspec.json.decode(zlib.decompress(stored[key]), type=Entry)
+        except (zlib.error, msgspec.DecodeError):
+            return None
+        key = chain[key].after
+    return dict(reversed(chain.items()))

@@ -1,0 +1,162 @@
+"""A shard's whole state, as pages in the state topic."""
+
+import io
+import zlib
+from dataclasses import dataclass
+from typing import IO, Any, NamedTuple, cast
+
+import msgspec
+
+from stream_detector.config import Threshold
+from stream_detector.kafka.client.cluster import Cluster, Committed, Offsets
+from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.kafka.state.checkpoint import Checkpoint, Pointer
+from stream_detector.state.archive import DamagedArchiveError, read_archive, write_archive
+from stream_detector.state.table import State
+
+PAGE_BYTES = 512 << 10
+_PAGES_IN_FLIGHT = 8  # few enough that none times out in the queue of a throttled broker
+JOURNAL = "journal"
+SNAPSHOT = "snapshot"
+WHOLE_TOPIC = "all"
+
+
+@dataclass(slots=True)
+class Snapshot:
+    positions: Offsets
+    threshold: Threshold
+    journal: str | None  # the last entry that it includes
+    state: State
+
+
+class Stored(NamedTuple):
+    """What the state topic holds for one shard."""
+
+    snapshot: Snapshot | None  # None if it is missing or damaged
+    journal: dict[str, bytes]
+    keys: set[str]
+
+
+class _Pager(io.RawIOBase):
+    """A file that sends what is written to it, a page at a time."""
+
+    def __init__(self, cluster: Cluster, topic: str, partition: int, name: str) -> None:
+        self._producer = cluster.snapshot_producer
+        self._where = topic, partition, name
+        self._rest = bytearray()
+        self._waits: list[Any] = []
+        self.pages = self.crc32 = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._rest += data
+        while len(self._rest) >= PAGE_BYTES:
+            self._send_page()
+        return len(data)
+
+    def finish(self) -> None:
+        if self._rest:
+            self._send_page()
+        self._wait()
+
+    def _wait(self) -> None:
+        while self._waits:
+            self._waits.pop()()
+
+    def _send_page(self) -> None:
+        topic, partition, name = self._where
+        page = bytes(memoryview(self._rest)[:PAGE_BYTES])
+        del self._rest[:PAGE_BYTES]
+        record = Outgoing(topic, f"{name}/{self.pages}", page, partition)
+        self._waits.append(send(self._producer, [record]))
+        self.pages += 1
+        if len(self._waits) >= _PAGES_IN_FLIGHT:
+            self._wait()
+        self.crc32 = zlib.crc32(page, self.crc32)
+
+
+class StateTopic:
+    """One shard's part of the state topic: the keys that start with its name."""
+
+    def __init__(self, cluster: Cluster, topic: str, partitions: int, shard: int | None) -> None:
+        """`partitions` are the state topic's. `shard` is an input partition, or None for all."""
+        self._cluster, self.topic, self.partition = cluster, topic, (shard or 0) % partitions
+        self.shard = WHOLE_TOPIC if shard is None else str(shard)
+
+    def key(self, kind: str, unique: str) -> str:
+        return f"{self.shard}/{kind}/{unique}"
+
+    def record(self, key: str, value: bytes | None) -> Outgoing:
+        return Outgoing(self.topic, key, value, self.partition)
+
+    @property
+    def spare_key(self) -> str:
+        return f"{self.shard}/spare"
+
+    def spare(self, positions: Offsets, checkpoint: Checkpoint) -> Outgoing:
+        """A copy of a commit, because Kafka forgets the offsets of a group that has stopped."""
+        commit = {p: Committed(offset, checkpoint.encode()) for p, offset in positions.items()}
+        return self.record(self.spare_key, zlib.compress(msgspec.json.encode(commit)))
+
+    def read_spare(self) -> dict[int, Committed]:
+        cluster, here = self._cluster, [self.partition]
+        span = cluster.first_offsets(self.topic, here), cluster.end_offsets(self.topic, here)
+        key, value = self.spare_key.encode(), b""
+        for message in cluster.read(self.topic, *span):
+            if message.key() == key:
+                value = message.value() or b""
+        try:
+            return msgspec.json.decode(zlib.decompress(value), type=dict[int, Committed])
+        except (zlib.error, msgspec.DecodeError):
+            return {}
+
+    def erase(self, pointer: Pointer) -> None:
+        self._cluster.write(self.record(key, None) for key in pointer.page_keys())
+
+    def end(self) -> int:
+        return self._cluster.end_offsets(self.topic, [self.partition], stable=False)[self.partition]
+
+    def save(self, snapshot: Snapshot, name: str, fingerprint: str, after: int) -> Pointer:
+        """Write all pages and wait for the broker. `after` is the topic's end at the copy."""
+        pager = _Pager(self._cluster, self.topic, self.partition, name)
+        header = {
+            "fingerprint": fingerprint,
+            "positions": snapshot.positions,
+            "threshold": list(snapshot.threshold),
+            "journal": snapshot.journal,
+        }
+        write_archive(cast(IO[bytes], pager), header, snapshot.state)
+        pager.finish()
+        return Pointer(name, fingerprint, self.partition, after, pager.pages, pager.crc32)
+
+    def load(self, pointer: Pointer | None) -> Stored:
+        """Read from the pointer on, or everything. Open transactions do not hold this up."""
+        topic, partition = self.topic, self.partition
+        first, end = self._cluster.first_offsets(topic, [partition])[partition], self.end()
+        start = max(first, pointer.offset) if pointer and pointer.offset <= end else first
+        pages = {key: page for page, key in enumerate(pointer.page_keys())} if pointer else {}
+        whole = io.BytesIO()
+        stored = Stored(None, {}, set())
+        for message in self._cluster.read(topic, {partition: start}, {partition: end}, False):
+            key, value = (message.key() or b"").decode(errors="replace"), message.value()
+            # A tombstone may have been aborted; what it would remove is judged by its checksum.
+            if value is None or not key.startswith(f"{self.shard}/"):
+                continue
+            stored.keys.add(key)
+            if key in pages:
+                whole.seek(pages[key] * PAGE_BYTES)
+                whole.write(value)
+            elif key.startswith(self.key(JOURNAL, "")):
+                stored.journal[key] = value
+        if pointer is None or zlib.crc32(whole.getbuffer()) != pointer.crc32:
+            return stored
+        whole.seek(0)
+        try:
+            header, state = read_archive(whole, f"The snapshot {pointer.id}")
+        except DamagedArchiveError:
+            return stored
+        positions = {int(partition): offset for partition, offset in header["positions"].items()}
+        snapshot = Snapshot(positions, Threshold(*header["threshold"]), header["journal"], state)
+        return stored._replace(snapshot=snapshot)

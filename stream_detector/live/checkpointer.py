@@ -1,0 +1,172 @@
+"""Keeps one shard recoverable: its journal, its snapshots, and the removal of old ones."""
+
+import logging
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from stream_detector.engine.engine import Engine
+from stream_detector.errors import TryAgainError
+from stream_detector.kafka.client.cluster import Offsets
+from stream_detector.kafka.client.producing import Outgoing
+from stream_detector.kafka.state.checkpoint import Checkpoint, Pointer, page_keys
+from stream_detector.kafka.state.journal import Entry, JournalStep
+from stream_detector.kafka.state.recovery import Recovery
+from stream_detector.kafka.state.snapshots import (
+    JOURNAL,
+    PAGE_BYTES,
+    SNAPSHOT,
+    Snapshot,
+    StateTopic,
+)
+from stream_detector.live.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+SNAPSHOT_SECONDS = 600.0
+# A recovery learns again all that came after the snapshot, and a snapshot's cost grows with
+# the keys. These bound the first in seconds, and the second as a share of the work.
+SNAPSHOT_RECORDS = 2_000_000
+SNAPSHOT_RECORDS_PER_KEY = 30
+_LEAST_SHARE = 1 / 20  # of SNAPSHOT_RECORDS, for one of many shards
+_RETRY_SECONDS = 5.0
+_MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
+
+
+class Proposal(NamedTuple):
+    """What a commit writes for the sake of recovery."""
+
+    checkpoint: Checkpoint
+    journal: list[Outgoing]
+    upkeep: list[Outgoing]
+
+
+@dataclass(slots=True)
+class _Saving:
+    pointer: Future[Pointer]
+    covers: int  # this many of the journal's entries
+    page_keys: list[str]  # all that it might write
+    offered: bool = False  # to a commit, which may have gone through
+
+
+class Checkpointer:
+    def __init__(
+        self, runtime: Runtime, store: StateTopic, plan: Recovery, fingerprint: str, generation: int
+    ) -> None:
+        self._runtime, self._store = runtime, store
+        self._fingerprint, self._generation = fingerprint, generation
+        self.checkpoint = plan.checkpoint
+        self._previous, self._garbage, self._entries = (
+            plan.previous,
+            plan.garbage,
+            plan.journal_keys,
+        )
+        self._steps: list[JournalStep] = []
+        self._numbers = 0
+        self._saving: _Saving | None = None
+        self._retry_at = 0.0
+        self._changed_at: float | None = None
+        self._records = 0
+
+    @property
+    def journal_full(self) -> bool:
+        return self._numbers > _MOST_JOURNAL_NUMBERS
+
+    @property
+    def saving(self) -> bool:
+        return self._saving is not None
+
+    @property
+    def writing(self) -> bool:
+        """Whether a copy of the state is held."""
+        return self._saving is not None and not self._saving.pointer.done()
+
+    @property
+    def changed(self) -> bool:
+        """Whether there is state that no snapshot has."""
+        return self._changed_at is not None or self.checkpoint is None
+
+    def note(self, step: JournalStep | None, records: int = 0) -> None:
+        """The state has changed; by `step`, unless the offsets alone tell how."""
+        if step:
+            self._steps.append(step)
+            self._numbers += 1 + len(step.ends)
+        self._records += records
+        if self._changed_at is None:
+            self._changed_at = self._runtime.now()
+
+    def snapshot_due(self, keys: int, share: float) -> bool:
+        now = self._runtime.now()
+        if self._saving or now < self._retry_at or not self.changed:
+            return False
+        many = self._records >= max(
+            SNAPSHOT_RECORDS * max(share, _LEAST_SHARE), SNAPSHOT_RECORDS_PER_KEY * keys
+        )
+        old = self._changed_at is not None and now - self._changed_at >= SNAPSHOT_SECONDS
+        return many or old or self.checkpoint is None
+
+    def start_snapshot(self, engine: Engine, positions: Offsets) -> None:
+        """Copy the state, which must be as it was committed, and write it in the background."""
+        assert not self._steps
+        after = self._store.end()
+        head = self.checkpoint.journal if self.checkpoint else None
+        snapshot = Snapshot(positions, engine.threshold, head, engine.table.export())
+        name = self._store.key(SNAPSHOT, self._runtime.unique())
+        save = partial(self._store.save, snapshot, name, self._fingerprint, after)
+        pages = 2 + sum(array.nbytes for array in snapshot.state.values()) // PAGE_BYTES
+        keys = page_keys(name, pages)
+        self._saving = _Saving(self._runtime.spawn("snapshots", save), len(self._entries), keys)
+        self._changed_at, self._records = None, 0
+
+    def saved(self) -> Pointer | None:
+        """The snapshot that the broker has acknowledged, and no commit yet points to."""
+        if not (self._saving and self._saving.pointer.done()):
+            return None
+        try:
+            return self._saving.pointer.result()
+        except TryAgainError as error:
+            log.warning("Shard %s: no snapshot was made. %s", self._store.shard, error)
+            self._garbage.update(self._saving.page_keys)
+            self._saving, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
+            self.note(None, SNAPSHOT_RECORDS)
+            return None
+
+    def propose(self, positions: Offsets) -> Proposal:
+        """Changes nothing: the commit may fail."""
+        store, last, new = self._store, self.checkpoint, self.saved()
+        head, journal, garbage = last.journal if last else None, [], self._garbage
+        if self._steps:
+            entry, head = Entry(head, self._steps), store.key(JOURNAL, self._runtime.unique())
+            journal.append(store.record(head, entry.encode()))
+        if new and self._saving:
+            self._saving.offered = True
+            replaced = last.snapshot.page_keys() if last else []
+            garbage = garbage | {*replaced, *self._entries[: self._saving.covers]}
+        pointer = new or (last.snapshot if last else None)
+        assert pointer
+        checkpoint = Checkpoint(self._generation, pointer, head, self._previous)
+        upkeep = [store.spare(positions, checkpoint)] if new else []
+        upkeep += [store.record(key, None) for key in sorted(garbage)]
+        return Proposal(checkpoint, journal, upkeep)
+
+    def refused(self) -> None:
+        """The last proposal surely was not committed."""
+        if self._saving:
+            self._saving.offered = False
+
+    def committed(self, proposal: Proposal) -> None:
+        checkpoint = proposal.checkpoint
+        if self._saving and not (
+            self.checkpoint and self.checkpoint.snapshot == checkpoint.snapshot
+        ):
+            del self._entries[: self._saving.covers]
+            self._saving = None
+        self._entries += [str(entry.key) for entry in proposal.journal]
+        self.checkpoint, self._steps, self._numbers, self._garbage = checkpoint, [], 0, set()
+
+    def abandon(self) -> None:
+        """Remove a snapshot that nothing will ever point to."""
+        saving, self._saving = self._saving, None
+        if saving and not saving.offered and not saving.pointer.cancel():
+            self._runtime.spawn("snapshots", lambda: self._store.erase(saving.pointer.result()))

@@ -1,0 +1,90 @@
+"""The order of a commit, under each guarantee."""
+
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from stream_detector.errors import TryAgainError, UserError
+from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.kafka.client.failures import attempt, cause_of, error_of, failure
+from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.live.runtime import Runtime
+
+_TIMEOUT = 10.0
+_STUCK_SECONDS = 25.0
+_RECORDS_IN_USUAL_TIME = 30_000
+
+
+class Commit(NamedTuple):
+    records: list[Outgoing]  # alerts, dead letters and journal entries
+    offsets: list[TopicPartition]  # each with its shard's checkpoint
+    upkeep: list[Outgoing]  # spare checkpoints and tombstones, true only once this is committed
+
+
+class NotCommittedError(Exception):
+    """The offsets surely did not move, so the same commit may be tried again."""
+
+
+class Publisher(Protocol):
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        """Raises NotCommittedError; or TryAgainError if the outcome is not known."""
+
+
+class ExactlyOnce:
+    def __init__(self, cluster: Cluster, runtime: Runtime, transactional_id: str) -> None:
+        self._clients, self._runtime, self._id = cluster.clients, runtime, transactional_id
+        self._connect(patience=1)
+
+    def _connect(self, patience: int) -> None:
+        """Fences any earlier holder of the id, and settles its last transaction."""
+        self._producer, self._patience = self._clients.producer(self._id, patience), patience
+        with attempt(f'start transactions as "{self._id}"'):
+            self._producer.init_transactions(_TIMEOUT)
+
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        # One tick can raise an alert for every key, which takes longer than is usually allowed.
+        if (patience := 1 + len(commit.records) // _RECORDS_IN_USUAL_TIME) != self._patience:
+            self._connect(patience)
+        # Asked for in this thread: during a rebalance, the consumer answers no other.
+        generation = member.consumer_group_metadata()
+        self._runtime.within(_STUCK_SECONDS * patience, partial(self._transact, commit, generation))
+
+    def _transact(self, commit: Commit, generation: Any) -> None:
+        producer = self._producer
+        with attempt("commit a transaction"):
+            producer.begin_transaction()
+            try:
+                acknowledged = send(producer, [*commit.records, *commit.upkeep])
+                try:
+                    # This is where a copy that has lost its place in the group is stopped.
+                    producer.send_offsets_to_transaction(commit.offsets, generation, _TIMEOUT)
+                finally:
+                    acknowledged()
+            except (KafkaException, TryAgainError, UserError) as error:
+                cause = cause_of(error, producer, (record.topic for record in commit.records))
+                producer.abort_transaction(_TIMEOUT)
+                raise _not_committed(cause) from None
+            producer.commit_transaction(_TIMEOUT)
+
+
+class AtLeastOnce:
+    def __init__(self, cluster: Cluster) -> None:
+        self._producer = cluster.clients.producer()
+
+    def commit(self, commit: Commit, member: Consumer) -> None:
+        try:
+            send(self._producer, commit.records)()
+        except (TryAgainError, UserError) as error:
+            raise _not_committed(error) from None
+        with attempt("commit offsets"):
+            for partition in member.commit(offsets=commit.offsets, asynchronous=False):
+                if partition.error:
+                    raise KafkaException(partition.error)
+        send(self._producer, commit.upkeep)()
+
+
+def _not_committed(error: Exception) -> NotCommittedError:
+    if isinstance(error, KafkaException):
+        error = failure("commit offsets", error_of(error))
+    return NotCommittedError(str(error))

@@ -1,0 +1,78 @@
+"""Asks the broker about the input about once a second, in the background."""
+
+import logging
+import math
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
+
+from stream_detector.errors import TryAgainError
+from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
+from stream_detector.live.runtime import Runtime
+from stream_detector.live.shard import Shard
+from stream_detector.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 1.0
+
+
+class Survey(NamedTuple):
+    topic: TopicInfo | None
+    ends: Offsets
+    committed: Offsets  # empty unless asked for
+
+
+class TopicWatcher:
+    def __init__(self, cluster: Cluster, runtime: Runtime, monitor: Monitor, topic: str) -> None:
+        self._cluster, self._runtime, self._monitor, self._topic = cluster, runtime, monitor, topic
+        self.ends: Offsets = {}
+        self.unreachable = False
+        self._asked: Future[Survey] | None = None
+        self._asked_at = -math.inf
+        self._last_seen: dict[Shard, tuple[float, int, Offsets]] = {}
+
+    @property
+    def due(self) -> bool:
+        return self._asked is None and self._runtime.now() >= self._asked_at + INTERVAL
+
+    def ask(self, committed: bool) -> None:
+        self._asked = self._runtime.spawn("survey", partial(self._take, committed))
+        self._asked_at = self._runtime.now()
+
+    def answer(self) -> Survey | None:
+        """The survey, once, if it has come. A failure is only logged: other partitions may work."""
+        if self._asked is None or not self._asked.done():
+            return None
+        asked, self._asked = self._asked, None
+        try:
+            survey = asked.result()
+        except TryAgainError as error:
+            if not self.unreachable:
+                log.error("%s Trying again until it works.", error)
+            self._monitor.failed()
+            self.unreachable, self._last_seen = True, {}  # an outage is not silence
+            return None
+        if self.unreachable:
+            log.info("Kafka answers again.")
+        self.unreachable, self.ends = False, survey.ends
+        return survey
+
+    def tick_idle(self, shards: list[Shard]) -> None:
+        """Time passes for a shard that has read all that there was, and found no event to use."""
+        now, before, self._last_seen = self._runtime.now(), self._last_seen, {}
+        for shard in shards:
+            if last := before.get(shard):
+                since, used, ends = last
+                if used == shard.used and shard.inbox.reached(ends):
+                    # If this process was frozen, it cannot vouch for that time.
+                    shard.tick(min(now - since, 2 * INTERVAL))
+            self._last_seen[shard] = now, shard.used, self.ends
+
+    def _take(self, committed: bool) -> Survey:
+        cluster, name = self._cluster, self._topic
+        topic = cluster.describe(name)
+        partitions = range(topic.partitions if topic else 0)
+        commits = cluster.committed(name, partitions) if committed and topic else {}
+        offsets = {partition: commit.offset for partition, commit in commits.items()}
+        return Survey(topic, cluster.end_offsets(name, partitions), offsets)

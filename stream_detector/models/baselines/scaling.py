@@ -1,0 +1,88 @@
+"""`scaling = "robust"`: draw in heavy tails, and leave the middle of each feature as it is."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.config.model import ModelSettings
+from stream_detector.jit import Record, loop, step
+from stream_detector.models.base import FINITE, NEVER, bounded
+from stream_detector.models.baselines.base import Adjusted
+from stream_detector.models.scores import Learning
+from stream_detector.state.table import KeyTable
+
+_SAMPLE = 64
+_KNEE = 3 * 1.4826  # three standard deviations, in median absolute deviations
+_SCALE = np.dtype([("median", np.float64), ("knee", np.float64), ("count", np.int64)])
+
+
+def sample_size(warmup: int) -> int:
+    """How many of the warm-up's events fix the scale."""
+    return min(_SAMPLE, warmup // 2)
+
+
+class RobustScaling:
+    """y = median + knee · asinh((x − median)/knee), fitted to a feature's first values."""
+
+    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+        self._table = table
+        table.declare("scaling.scales", features, dtype=_SCALE)
+        table.declare("scaling.samples", features, sample_size(settings.warmup_events(features)))
+
+    def adjust(
+        self, rows: Ints, clocks: Floats, times: Floats, values: Floats, learning: Learning
+    ) -> Adjusted:
+        scales, adjusted = self._table["scaling.scales"], np.empty_like(values)
+        _adjust(scales, self._table["scaling.samples"], rows, values, int(learning), adjusted)
+
+        def undo(positions: Ints, numbers: Floats) -> Floats:
+            median, knee = scales["median"][rows[positions]], scales["knee"][rows[positions]]
+            with np.errstate(all="ignore"):
+                expanded = (median + knee * np.sinh((numbers - median) / knee)).clip(
+                    -FINITE, FINITE
+                )
+            return np.where(knee > 0, expanded, numbers)
+
+        return Adjusted(adjusted, undo)
+
+
+@step
+def _fit(scale: Record, sample: Floats) -> None:
+    """From a sorted sample. Where most values are equal, the least other distance stands in."""
+    low = high = len(sample) // 2
+    scale.median, distance = sample[low], 0.0
+    while high - low < len(sample) - 1 and (high - low < len(sample) // 2 or distance == 0):
+        below = scale.median - sample[low - 1] if low else math.inf
+        above = sample[high + 1] - scale.median if high + 1 < len(sample) else math.inf
+        low, high = (low - 1, high) if below < above else (low, high + 1)
+        distance = min(below, above)
+    scale.knee = _KNEE * distance
+
+
+@loop
+def _adjust(
+    scales: NDArray[Any], samples: Floats, rows: Ints, values: Floats, learning: int, out: Floats
+) -> None:
+    for i in range(len(rows)):
+        for j in range(values.shape[1]):
+            scale, value = scales[rows[i], j], values[i, j]
+            if scale.count == samples.shape[2]:
+                if scale.knee > 0 and not math.isnan(value):
+                    z = bounded((value - scale.median) / scale.knee)
+                    drawn_in = math.copysign(math.log(abs(z) + math.sqrt(z * z + 1)), z)  # asinh
+                    value = scale.median + scale.knee * drawn_in
+                out[i, j] = value
+                continue
+            out[i, j] = math.nan
+            if learning != NEVER and not math.isnan(value):
+                sample, place = samples[rows[i], j], scale.count
+                while place and sample[place - 1] > value:
+                    sample[place] = sample[place - 1]
+                    place -= 1
+                sample[place] = bounded(value)
+                scale.count += 1
+                if scale.count == len(sample):
+                    _fit(scale, sample)

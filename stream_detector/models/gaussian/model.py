@@ -1,0 +1,117 @@
+"""The `multivariate` and `independent` models."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.config.model import ModelSettings
+from stream_detector.jit import loop, prefetch_row
+from stream_detector.models.base import (
+    ALWAYS,
+    NEVER,
+    SCORED,
+    SKIPPED,
+    Batch,
+    Results,
+    leave_unscored,
+    report,
+    run,
+)
+from stream_detector.models.gaussian.learning import clipping, learn, restart
+from stream_detector.models.gaussian.scoring import (
+    explain_event,
+    log_density_at,
+    measure,
+    prepare,
+    standing,
+)
+from stream_detector.models.gaussian.state import (
+    FEATURE,
+    KEY,
+    OUTLIER,
+    OUTLIERS_LEARNED,
+    Gaussian,
+    divide_scratch,
+    gaussian_rules,
+    scratch,
+)
+from stream_detector.models.numerics.factor import factor_size
+from stream_detector.models.pace import follow_episode, retention
+from stream_detector.models.scores import Explain, Learning, Scores
+from stream_detector.state.table import KeyTable
+
+_FETCHED_AHEAD = 3  # events; with many keys, waiting for memory would cost more than the sums
+
+
+class GaussianModel:
+    """p is the chance that a new draw lies this far out, allowing for the error of the estimates.
+
+    It is the false-alarm rate on Gaussian data, and too small on skewed or heavy-tailed data.
+    """
+
+    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+        full = settings.kind != "independent"
+        self._table = table
+        self._rules, self._scratch = gaussian_rules(settings, features), scratch(features, full)
+        table.declare("gaussian.key", dtype=KEY)
+        table.declare("gaussian.features", features, dtype=FEATURE)
+        table.declare("gaussian.factor", factor_size(features, full))
+        table.declare("gaussian.debts", features if settings.shrinkage else 0)
+
+    def update(
+        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
+    ) -> Scores:
+        return run(_update, self._state(), rows, clocks, values, learning, explain)
+
+    def _state(self) -> tuple[NDArray[Any], ...]:
+        table = self._table
+        arrays = table["gaussian.key"], table["gaussian.features"], table["gaussian.factor"]
+        return self._rules, self._scratch, *arrays, table["gaussian.debts"]
+
+
+@loop
+def _update(
+    all_rules: NDArray[Any],
+    space: Floats,
+    keys: NDArray[Any],
+    features: NDArray[Any],
+    factors: Floats,
+    debts: Floats,
+    given: Any,
+    to_fill: Any,
+) -> int:
+    batch, results = Batch(*given), Results(*to_fill)
+    rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
+    for i in range(len(batch.rows)):
+        row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
+        soon = batch.rows[min(i + _FETCHED_AHEAD, len(batch.rows) - 1)]
+        prefetch_row(keys, soon)
+        prefetch_row(features, soon)
+        prefetch_row(factors, soon)
+        model = Gaussian(keys[row], features[row], factors[row], debts[row])
+        status = standing(rules, model, x)
+        warm = status == SCORED
+        test = prepare(rules, model, x, warm, work)
+        distance, stretch, log_p = measure(test, work.deviation, work)
+        if not warm:
+            leave_unscored(results, i, status)
+        elif report(batch, results, i, log_p, log_density_at(test, model, distance, work)):
+            out = results.explained[count]
+            explain_event(test, model, work.deviation, batch.log_outside, work, out)
+            results.positions[count] = i
+            count += 1
+
+        if batch.learning == NEVER or status == SKIPPED or (warm and batch.learning != ALWAYS):
+            continue
+        outlier, clip = log_p < OUTLIER, 1.0
+        if warm and follow_episode(rules, model.key, outlier, clock):
+            restart(model)
+            results.rebaselined[i] = True
+            continue
+        if rules.robust and log_p < rules.log_clip:
+            if outlier and model.key.episode_outliers > OUTLIERS_LEARNED:
+                continue
+            clip = clipping(rules.log_clip, test, stretch)
+        learn(rules, model, x, clip, retention(rules, model.key, clock), work)
+    return count

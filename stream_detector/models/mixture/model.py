@@ -1,0 +1,264 @@
+"""The `mixture` model.
+
+Each feature has a channel for its value and one for its drift. With several features, one
+more channel follows the score of a multivariate Gaussian, which sees a broken correlation.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.config.model import ModelSettings
+from stream_detector.jit import Record, hot_step, loop, prefetch, step
+from stream_detector.models.base import (
+    ALONE,
+    ALWAYS,
+    AVERAGE,
+    EXPECTED,
+    HIGH,
+    LOW,
+    NEVER,
+    SHARE,
+    SKIPPED,
+    WARMING,
+    Batch,
+    Results,
+    as_record,
+    bounded,
+    larger,
+    leave_unscored,
+    overlay,
+    report,
+    run,
+)
+from stream_detector.models.gaussian.model import GaussianModel
+from stream_detector.models.mixture.channel import (
+    CHANNEL,
+    SAMPLE,
+    add,
+    bandwidth,
+    collect,
+    expect,
+    usual_range,
+    weigh,
+)
+from stream_detector.models.mixture.drift import (
+    DRIFT,
+    drift_range,
+    expect_drift,
+    follow_drift,
+    reset_drift,
+)
+from stream_detector.models.mixture.surprises import SURPRISE, accept, is_glimpse, set_aside, settle
+from stream_detector.models.numerics.tails import TO_SCORE
+from stream_detector.models.pace import (
+    PACE_FIELDS,
+    end_episode,
+    follow_episode,
+    pace_rules,
+    retention,
+)
+from stream_detector.models.scores import Explain, Learning, Scores
+from stream_detector.state.table import KeyTable
+
+_YOUTH = 200  # a channel that has learned this many values has twice the bandwidth
+
+# What a channel makes of the event in hand.
+_READING = np.dtype(
+    [
+        ("value", float),
+        ("width", float),
+        ("share", float),  # p, unless it is small
+        ("log_p", float),  # 0, unless p is small enough to surprise
+        ("closest", np.int64),
+        ("warm", np.bool_),
+    ],
+    align=True,
+)
+
+
+class MixtureModel:
+    """p is the share of recent values near this one, in the channel where that is least.
+
+    It is not a false-alarm rate.
+    """
+
+    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+        warmup, related = settings.warmup_events(features), features > 1
+        self._table = table
+        self._gaussian = GaussianModel(settings, features, table) if related else None
+        self._rules = as_record(
+            robust=settings.robust,
+            warmup=warmup,
+            sample=min(SAMPLE, warmup),
+            **pace_rules(settings, features, least_memory=10),
+        )
+        self._readings = np.zeros(features + related, _READING)
+        table.declare("mixture.key", dtype=np.dtype(PACE_FIELDS))
+        table.declare("mixture.channels", features + related, dtype=CHANNEL)
+        table.declare("mixture.drifts", features, dtype=DRIFT)
+        table.declare("mixture.drift_channels", features, dtype=CHANNEL)
+
+    def update(
+        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
+    ) -> Scores:
+        table, event = self._table, (rows, clocks, values, learning, explain)
+        state = self._rules, self._readings, table["mixture.key"], table["mixture.channels"]
+        drifts = table["mixture.drifts"], table["mixture.drift_channels"]
+        if self._gaussian is None:
+            return run(_update, (*state, *drifts, np.empty(0), np.empty(0, np.bool_)), *event)
+        joint = self._gaussian.update(*event)
+        scores = run(_update, (*state, *drifts, joint.score, joint.rebaselined), *event)
+        if len(joint.explanations.positions):
+            wanted = scores.score > explain.score_above
+            scores.explanations = overlay(joint.explanations, scores.explanations, wanted)
+        return scores
+
+
+@hot_step
+def _read(channel: Record, value: float, sample: int, warmup: int, reading: Record) -> None:
+    """Most readings need no logarithm, which would cost as much as all the rest."""
+    reading.value, reading.share, reading.log_p = value, 1.0, 0.0
+    reading.warm = channel.count >= warmup and not math.isnan(value)
+    if channel.count >= sample and not math.isnan(value):
+        noise, leap = channel.step * 0.25, (channel.high - channel.low) * 0.05  # between peaks
+        width = bandwidth(channel, noise if noise < leap else leap) * (1 + _YOUTH * channel.youth)
+        share, exponent, reading.closest = weigh(channel, value, width)
+        if exponent or share < math.exp(SURPRISE):
+            share, reading.log_p = 1.0, math.log(share) + exponent
+        reading.width, reading.share = width, share
+
+
+@hot_step
+def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: float) -> float:
+    """Returns the value as the drift is to see it, or NaN."""
+    value = bounded(reading.value)
+    if channel.count < rules.sample:
+        collect(channel, value, rules.sample)
+        return math.nan
+    if reading.warm and not learns:
+        return value if reading.log_p >= SURPRISE else math.nan
+    if rules.robust and reading.warm:
+        if set_aside(channel, value, reading.log_p, 1):
+            return math.nan
+    elif rules.robust and is_glimpse(channel, value, reading.log_p, 1):
+        return math.nan
+    value = add(channel, value, reading.closest, reading.width, kept, 1.0)
+    settle(channel)
+    return value
+
+
+@step
+def _rebaseline(key: Record, channels: NDArray[Any], drifts: NDArray[Any]) -> None:
+    end_episode(key)
+    for j in range(len(drifts)):
+        if accept(channels[j]) or drifts[j].log_p < SURPRISE:
+            reset_drift(drifts[j])
+    channels[-1].waiting = 0  # the Gaussian restarts too, so its high scores are not learned
+
+
+@step
+def _explain(
+    channels: NDArray[Any],
+    drifts: NDArray[Any],
+    drift_channels: NDArray[Any],
+    readings: NDArray[Any],
+    outside: float,
+    out: Floats,
+) -> None:
+    total = 0.0
+    for j in range(len(drifts)):
+        reading, usual, log_p = readings[j], (math.nan, math.nan, math.nan), 0.0
+        out[AVERAGE, j] = math.nan
+        if reading.warm:
+            log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
+            if drifts[j].log_p < min(reading.log_p, SURPRISE):
+                usual = drift_range(drifts[j], drift_channels[j], outside)
+                out[AVERAGE, j] = drifts[j].recent
+            else:
+                usual = usual_range(channels[j], reading.value, reading.width, outside)
+        out[EXPECTED, j], out[LOW, j], out[HIGH, j] = usual
+        out[ALONE, j] = TO_SCORE * log_p if log_p else 0.0
+        total += out[ALONE, j]
+    for j in range(len(drifts)):
+        out[SHARE, j] = out[ALONE, j] / total
+
+
+@loop
+def _update(
+    all_rules: NDArray[Any],
+    readings: NDArray[Any],
+    keys: NDArray[Any],
+    all_channels: NDArray[Any],
+    all_drifts: NDArray[Any],
+    all_drift_channels: NDArray[Any],
+    joint_scores: Floats,
+    joint_rebaselined: Flags,
+    given: Any,
+    to_fill: Any,
+) -> int:
+    batch, results = Batch(*given), Results(*to_fill)
+    rules, d, count = all_rules[0], batch.values.shape[1], 0
+    for i in range(len(batch.rows)):
+        row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
+        key, channels = keys[row], all_channels[row]
+        drifts, drift_channels = all_drifts[row], all_drift_channels[row]
+        present, warm, own_log_p, joint_log_p = 0, 0, 0.0, 0.0
+        following = batch.rows[min(i + 1, len(batch.rows) - 1)]
+        least_share, density, log_density = 1.0, 1.0, 0.0
+        for j in range(len(readings)):
+            reading = readings[j]
+            expect(all_channels[following, j])
+            value = x[j] if j < d else math.log(1 + joint_scores[i])
+            _read(
+                channels[j],
+                value,
+                rules.sample,
+                rules.warmup if j < d else 2 * rules.sample,
+                reading,
+            )
+            present += not math.isnan(value)
+            if j == d:  # it takes both the Gaussian and its channel to find a relation broken
+                reading.log_p = max(reading.log_p, joint_scores[i] / TO_SCORE)
+                joint_log_p = reading.log_p if reading.warm else 0.0
+            elif reading.warm:
+                warm += 1
+                prefetch(all_drifts[following, j], 0)
+                expect_drift(drifts[j], drift_channels[j])
+                least_share = reading.share if reading.share < least_share else least_share
+                own_log_p = -larger(-own_log_p, larger(-reading.log_p, -drifts[j].log_p))
+                density *= reading.share / (reading.width * math.sqrt(2 * math.pi))
+                log_density += reading.log_p
+                if not 1e-100 < density < 1e100:
+                    density, log_density = 1.0, log_density + math.log(density)
+        own_log_p = min(own_log_p, math.log(least_share))
+        log_p = min(own_log_p, joint_log_p)
+        if warm:
+            wanted = report(
+                batch, results, i, log_p + math.log(warm), log_density + math.log(density)
+            )
+            if wanted and joint_log_p >= min(own_log_p, SURPRISE):  # or else the Gaussian explains
+                outside, out = math.exp(batch.log_outside), results.explained[count]
+                _explain(channels, drifts, drift_channels, readings, outside, out)
+                results.positions[count] = i
+                count += 1
+        else:
+            leave_unscored(results, i, WARMING if present else SKIPPED)
+
+        if batch.learning == NEVER or not present:
+            continue
+        learns, kept = batch.learning == ALWAYS, retention(rules, key, clock)
+        for j in range(len(readings)):
+            if not math.isnan(readings[j].value):
+                value = _learn(rules, channels[j], readings[j], learns, kept)
+                if j < d and not math.isnan(value):
+                    follow_drift(drifts[j], drift_channels[j], channels[j], value, learns, kept)
+        if warm and learns:
+            held = follow_episode(rules, key, log_p < SURPRISE, clock)
+            if held or (d > 1 and joint_rebaselined[i] and joint_log_p < SURPRISE):
+                results.rebaselined[i] = True
+                _rebaseline(key, channels, drifts)
+    return count

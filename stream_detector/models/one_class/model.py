@@ -1,0 +1,243 @@
+"""The `one-class` model."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Codes, Flags, Floats, Ints
+from stream_detector.config.model import ModelSettings
+from stream_detector.jit import Record, loop, step
+from stream_detector.models.base import (
+    ALONE,
+    ALWAYS,
+    AVERAGE,
+    EXPECTED,
+    HIGH,
+    LOW,
+    NEVER,
+    SCORED,
+    SHARE,
+    SKIPPED,
+    Batch,
+    Results,
+    as_record,
+    bounded,
+    overlay,
+    run,
+)
+from stream_detector.models.gaussian.model import GaussianModel
+from stream_detector.models.gaussian.state import OUTLIER
+from stream_detector.models.numerics.factor import factor_size
+from stream_detector.models.numerics.tails import TO_SCORE
+from stream_detector.models.one_class.process import (
+    POINTS,
+    Process,
+    absorb,
+    fit,
+    locate,
+    novelty,
+    set_lengths,
+)
+from stream_detector.models.pace import (
+    PACE_FIELDS,
+    end_episode,
+    follow_episode,
+    pace_rules,
+    retention,
+)
+from stream_detector.models.scores import Explain, Learning, Scores
+from stream_detector.state.table import KeyTable
+
+_REFIT = 32  # events between fits of the process to its points
+_WARM = POINTS + 100  # events that the process and the fit of its tail need
+_TAIL = 0.1  # the share of novelties that an exponential tail is fitted to
+_FAR = -200.0  # past this log p grows slowly, which leaves far outliers to the Gaussian
+_STRIDES = 40  # of an explanation's search along one feature
+
+_KEY = np.dtype(
+    [
+        ("count", np.int64),
+        ("knee", np.float64),  # the novelty at which the tail begins
+        ("excess", np.float64),  # the mean novelty beyond it
+        ("pair_cost", np.float64),  # of merging the closest two points, `first` and `second`
+        ("first", np.int32),
+        ("second", np.int32),
+        *PACE_FIELDS,
+    ]
+)
+_ARRAYS = ("key", "scales", "points", "weights", "factor")
+
+
+class OneClassModel:
+    """p is twice the smaller of the process's and a Gaussian's, which knows far outliers better.
+
+    It is only roughly a false-alarm rate. An event that lacks a feature has the Gaussian's alone.
+    """
+
+    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+        self._table, self._gaussian = table, GaussianModel(settings, features, table)
+        self._rules = as_record(robust=settings.robust, **pace_rules(settings, features, POINTS))
+        self._space = np.zeros(POINTS + features)
+        table.declare("one_class.key", dtype=_KEY)
+        table.declare("one_class.scales", 2, features)
+        table.declare("one_class.points", 2, POINTS, features)
+        table.declare("one_class.weights", POINTS)
+        table.declare("one_class.factor", factor_size(POINTS, full=True))
+
+    def update(
+        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
+    ) -> Scores:
+        # The process explains only its own outliers; the rest may need the Gaussian's account.
+        low_bar = explain.score_above < TO_SCORE * OUTLIER
+        asked = explain._replace(score_above=-math.inf) if low_bar else explain
+        joint = self._gaussian.update(rows, clocks, values, learning, asked)
+        own = self._rules, self._space, *(self._table[f"one_class.{name}"] for name in _ARRAYS)
+        state = *own, joint.status, joint.score, joint.rebaselined
+        scores = run(_update, state, rows, clocks, values, learning, explain)
+        why = overlay(joint.explanations, scores.explanations, scores.score > explain.score_above)
+        return Scores(joint.status, scores.score, joint.log_density, scores.rebaselined, why)
+
+
+@step
+def _log_tail(key: Record, value: float) -> float:
+    log_p: float = min(math.log(_TAIL) - (value - key.knee) / key.excess, 0.0)
+    return log_p if log_p > _FAR else _FAR * (1 + math.log(log_p / _FAR))
+
+
+@step
+def _fit_tail(key: Record, value: float) -> None:
+    """Follow the 90th percentile of the novelty, and the mean excess over it."""
+    if key.count == POINTS:
+        key.knee, key.excess = min(value, 0.0), 1.0
+    gain, excess = 1 / (_TAIL * min(key.count - POINTS + 20, 2000)), value - key.knee
+    if excess > 0:
+        key.excess = max(key.excess + gain * (min(excess, 7 * key.excess) - key.excess), 0.05)
+    key.knee += 2 * gain * key.excess * ((excess > 0) - _TAIL)
+
+
+@step
+def _covers(process: Process, x: Floats) -> bool:
+    """Whether the process has features, and the event has them all."""
+    used = 0
+    for j in range(len(x)):
+        if process.inverse_length[j] and math.isnan(x[j]):
+            return False
+        used += process.inverse_length[j] != 0
+    return used > 0
+
+
+@step
+def _nearest_usual(process: Process, j: int) -> tuple[float, float, float]:
+    """Move the point in hand along feature j alone.
+
+    Returns the ends of the nearest stretch where it is usual, or else of where it is least
+    unusual, and the least novelty met.
+    """
+    first, last, here = math.inf, -math.inf, process.place[j]
+    for value in process.fitted[:, j]:
+        first, last = min(first, value - 1), max(last, value + 1)
+    stride, usual = (last - first) / _STRIDES, process.key.knee + 2 * process.key.excess
+    low, high, least, nearest, start = first, last, math.inf, math.inf, math.nan
+    for k in range(_STRIDES + 1):
+        process.place[j] = there = first + k * stride
+        value = novelty(process)
+        if value < least and nearest == math.inf:
+            low = high = there
+        least = min(least, value)
+        start = math.nan if value > usual else there if math.isnan(start) else start
+        if value <= usual and max(start - here, here - there) <= nearest:
+            low, high, nearest = start, there, max(start - here, here - there)
+    process.place[j] = here
+    return low - stride / 2, high + stride / 2, least
+
+
+@step
+def _explain(process: Process, x: Floats, value: float, out: Floats) -> None:
+    """A feature's share is how far moving it alone can bring the novelty down."""
+    total = 0.0
+    for j in range(len(x)):
+        out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = x[j]
+        out[SHARE, j], out[AVERAGE, j] = 0.0, math.nan
+        if process.inverse_length[j]:
+            low, high, least = _nearest_usual(process, j)
+            out[LOW, j] = process.centre[j] + low / process.inverse_length[j]
+            out[HIGH, j] = process.centre[j] + high / process.inverse_length[j]
+            out[EXPECTED, j] = (out[LOW, j] + out[HIGH, j]) / 2
+            out[SHARE, j] = max(value - least, 1e-9)
+            total += out[SHARE, j]
+    for j in range(len(x)):
+        out[SHARE, j] /= total
+        out[ALONE, j] = out[SHARE, j] * TO_SCORE * _log_tail(process.key, value)
+
+
+@loop
+def _update(
+    all_rules: NDArray[Any],
+    space: Floats,
+    keys: NDArray[Any],
+    scales: Floats,
+    points: Floats,
+    weights: Floats,
+    factors: Floats,
+    status: Codes,
+    joint_score: Floats,
+    joint_rebaselined: Flags,
+    given: Any,
+    to_fill: Any,
+) -> int:
+    batch, results = Batch(*given), Results(*to_fill)
+    rules, place, vector, count = all_rules[0], space[POINTS:], space[:POINTS], 0
+    for i in range(len(batch.rows)):
+        row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
+        key, live, fitted, value, log_p = keys[row], points[row, 0], points[row, 1], math.nan, 0.0
+        process = Process(
+            key,
+            scales[row, 0],
+            scales[row, 1],
+            live,
+            weights[row],
+            fitted,
+            factors[row],
+            place,
+            vector,
+        )
+        if key.count >= POINTS and _covers(process, x):
+            locate(process, x)
+            value = novelty(process)
+        warm = key.count >= _WARM and status[i] == SCORED
+        results.score[i] = joint_score[i]
+        if warm and not math.isnan(value):
+            log_p = _log_tail(key, value)
+            own = log_p < OUTLIER and joint_score[i] < TO_SCORE * log_p
+            results.score[i] = max(max(joint_score[i], TO_SCORE * log_p) - math.log10(2), 0.0)
+            if own and results.score[i] > batch.score_above:
+                _explain(process, x, value, results.explained[count])
+                results.positions[count] = i
+                count += 1
+
+        if batch.learning == NEVER or status[i] == SKIPPED or (warm and batch.learning != ALWAYS):
+            continue
+        outlier = log_p < OUTLIER
+        if joint_rebaselined[i] or (warm and follow_episode(rules, key, outlier, clock)):
+            end_episode(key)
+            key.count, results.rebaselined[i] = 0, True
+            continue
+        if key.count < POINTS:
+            for j in range(len(x)):
+                live[key.count, j] = x[j] if math.isnan(x[j]) else bounded(x[j])
+            if key.count == POINTS - 1:
+                set_lengths(process)
+        elif math.isnan(value):
+            continue
+        else:
+            if key.episode_outliers <= 1:
+                _fit_tail(key, value)
+            if rules.robust and outlier:
+                continue
+            absorb(process, retention(rules, key, clock))
+        key.count += 1
+        if key.count >= POINTS and key.count % _REFIT == 0:
+            fit(process)
+    return count

@@ -1,0 +1,151 @@
+"""Keeps what the loop reports, in a form that another thread can read without a lock."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from stream_detector.config import Settings
+from stream_detector.engine.results import Kind
+from stream_detector.events.table import Reason
+from stream_detector.monitor.alert_log import AlertLog
+from stream_detector.monitor.anomalies import Anomalies
+from stream_detector.monitor.catalogue import SCORE_BUCKETS, SECONDS_BUCKETS, Labels, Metric, Sample
+from stream_detector.monitor.histogram import Histogram
+from stream_detector.monitor.readings import Readings
+from stream_detector.monitor.tally import WINDOWED, Tally
+from stream_detector.monitor.view import Activity, View
+
+
+class Monitor:
+    """Only the loop's thread writes. It adds no counter later, and replaces the gauges whole."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] | None = None) -> None:
+        """`clock` gives epoch seconds, in a simulation."""
+        self.settings = settings
+        self.activity, self.restored = Activity.STARTING, 0.0
+        self._wall, self._steady = clock or time.time, clock or time.monotonic
+        self._started, self._beat = self._wall(), self._steady()
+        self._counts = dict.fromkeys(_counters(bool(settings.input.window)), 0)
+        self._gauges: list[Sample] = []
+        self.histograms = {
+            Metric.SCORE: Histogram(SCORE_BUCKETS),
+            Metric.ALERT_DELAY_SECONDS: Histogram(SECONDS_BUCKETS),
+            Metric.COMMIT_DURATION_SECONDS: Histogram(SECONDS_BUCKETS),
+        }
+        self._last_event_time = math.nan
+        self._anomalies, self._readings = Anomalies(settings), Readings(settings)
+        self._alert_log = AlertLog(settings)
+        self.followed = self._readings.followed  # for each Tally
+
+    @property
+    def stuck(self) -> bool:
+        return self._steady() - self._beat > self.settings.metrics.stuck_after
+
+    def beat(self) -> None:
+        """The loop is alive."""
+        self._beat = self._steady()
+
+    def failed(self) -> None:
+        self._counts[Metric.FAILURES_TOTAL, ()] += 1
+
+    def lost(self, records: int) -> None:
+        self._counts[Metric.LOST_RECORDS_TOTAL, ()] += records
+
+    def committed(self, tallies: Iterable[Tally], seconds: float) -> None:
+        self.histograms[Metric.COMMIT_DURATION_SECONDS].observe(np.array([seconds], float))
+        for tally in tallies:
+            self._count(tally)
+            self._time_alerts(tally)
+            self.histograms[Metric.SCORE].merge(tally.scores)
+            self._anomalies.take(tally)
+            self._readings.take(tally)
+            self._alert_log.take(tally, self._steady())
+            if not math.isnan(tally.last_event_time):
+                self._last_event_time = tally.last_event_time
+
+    def show(self, view: View) -> None:
+        now = self._steady()
+        engines = {shard.name: shard.engine for shard in view.shards if shard.running}
+        self._counts[Metric.OMITTED_ANOMALIES_TOTAL, ()] += self._anomalies.review(engines, now)
+        self._readings.review(engines, self._anomalies.shown, now)
+        self._alert_log.review(now)
+        if not engines:
+            self._last_event_time = math.nan
+        total = sum(shard.to_restore for shard in view.shards)
+        left = sum(shard.unrestored for shard in view.shards)
+        self.activity = view.activity
+        self.restored = 1 - left / total if total else float(view.activity is Activity.RUNNING)
+        self._gauges = [
+            *self._describe(view),
+            *self._anomalies.samples(),
+            *self._readings.samples(self._anomalies.shown),
+        ]
+
+    def samples(self) -> Iterator[Sample]:
+        """The counters and gauges. Any thread may ask."""
+        for (metric, labels), count in self._counts.copy().items():
+            yield metric, labels, count
+        yield from self._gauges
+        doing = self.activity
+        for activity in Activity:
+            yield Metric.STATE, (activity,), activity is doing
+        yield Metric.RESTORE_PROGRESS_RATIO, (), self.restored
+        yield Metric.HEARTBEAT_TIMESTAMP_SECONDS, (), self._wall() - (self._steady() - self._beat)
+
+    def _count(self, tally: Tally) -> None:
+        counts = self._counts
+        for metric, by_label in (
+            (Metric.EVENTS_TOTAL, tally.events),
+            (Metric.WINDOWS_TOTAL, tally.windows),
+            (Metric.REJECTED_TOTAL, tally.rejected),
+            (Metric.ALERTS_TOTAL, Counter(alert.notice.kind for alert in tally.alerts)),
+        ):
+            for label, count in by_label.items():
+                if count:
+                    counts[metric, (label,)] += count
+        counts[Metric.INCIDENTS_TOTAL, ()] += tally.incidents
+        counts[Metric.LATE_EVENTS_TOTAL, ()] += tally.late
+        counts[Metric.EVICTED_KEYS_TOTAL, ()] += tally.evicted
+
+    def _time_alerts(self, tally: Tally) -> None:
+        if not tally.alerts:
+            return
+        due = np.array([alert.notice.time for alert in tally.alerts], float)
+        if window := self.settings.input.window:
+            due += [window * (alert.notice.kind is not Kind.SILENCE) for alert in tally.alerts]
+        # The age of an old topic says nothing about how fast the detector is.
+        delays = np.maximum(0.0, self._wall() - due[due >= self._started])
+        self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)
+
+    def _describe(self, view: View) -> Iterator[Sample]:
+        engines = [shard.engine for shard in view.shards if shard.running]
+        warm = sum(int(np.count_nonzero(engine.table["warm"])) for engine in engines)
+        yield Metric.SHARDS, (), len(engines)
+        yield Metric.KEYS, ("warm",), warm
+        yield Metric.KEYS, ("warming",), sum(len(engine.table) for engine in engines) - warm
+        yield Metric.OPEN_INCIDENTS, (), sum(len(e.incidents.open_rows()) for e in engines)
+        yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
+        yield Metric.THRESHOLD_VERSION, (), view.threshold.version
+        for partition, lag in view.lags.items():
+            yield Metric.CONSUMER_LAG_RECORDS, (str(partition),), lag
+        if not math.isnan(self._last_event_time):
+            yield Metric.LAST_EVENT_TIMESTAMP_SECONDS, (), self._last_event_time
+
+
+def _counters(windowed: bool) -> Iterator[tuple[Metric, Labels]]:
+    """Each exists from the start, at 0, or Prometheus would miss its first increase."""
+    outcomes = ["scored", "warming", "skipped"]
+    values: dict[Metric, Iterable[str]] = {
+        Metric.EVENTS_TOTAL: [*([WINDOWED, "skipped"] if windowed else outcomes), "rejected"],
+        Metric.WINDOWS_TOTAL: outcomes if windowed else [],
+        Metric.REJECTED_TOTAL: Reason,
+        Metric.ALERTS_TOTAL: Kind,
+    }
+    for metric in Metric:
+        if metric in values:
+            yield from ((metric, (value,)) for value in values[metric])
+        elif metric.value.type == "counter":
+            yield metric, ()

@@ -1,0 +1,76 @@
+"""/metrics, /healthz and /readyz."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+from prometheus_client import make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from stream_detector.errors import UserError
+from stream_detector.monitor.exposition import registry_of
+from stream_detector.monitor.monitor import Monitor
+from stream_detector.monitor.view import Activity
+
+log = logging.getLogger(__name__)
+
+
+class _Server(ThreadingWSGIServer):
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        log.debug("A request for metrics failed.", exc_info=True)  # a client that went away
+
+
+class _IPv6Server(_Server):
+    address_family = socket.AF_INET6
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _probe(monitor: Monitor, path: str) -> tuple[str, str]:
+    if path == "/healthz":
+        return ("503 Service Unavailable", "stuck") if monitor.stuck else ("200 OK", "ok")
+    if path != "/readyz":
+        return "404 Not Found", "try /metrics, /healthz or /readyz"
+    if monitor.activity in (Activity.RUNNING, Activity.STANDBY):
+        return "200 OK", monitor.activity
+    progress = f" {monitor.restored:.0%}" if monitor.activity is Activity.RESTORING else ""
+    return "503 Service Unavailable", monitor.activity + progress
+
+
+@contextmanager
+def serve(monitor: Monitor, listen: str) -> Iterator[None]:
+    """Serve in the background, unless `listen` is empty."""
+    if not listen:
+        yield
+        return
+    metrics = make_wsgi_app(registry_of(monitor))
+
+    def application(environ: dict[str, Any], respond: Any) -> Iterable[bytes]:
+        if environ["PATH_INFO"] == "/metrics":
+            return list(metrics(environ, respond))
+        status, text = _probe(monitor, environ["PATH_INFO"])
+        respond(status, [("Content-Type", "text/plain; charset=utf-8")])
+        return [f"{text}\n".encode()]
+
+    host, _, port = listen.rpartition(":")
+    kind = _IPv6Server if ":" in host else _Server
+    try:
+        server = make_server(host.strip("[]"), int(port), application, kind, _QuietHandler)
+    except OSError as error:
+        advice = 'Give each copy on a machine its own metrics.listen, or "" for none.'
+        raise UserError(f"Cannot serve metrics at {listen}: {error.strerror}. {advice}") from None
+    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()

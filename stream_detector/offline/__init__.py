@@ -1,1 +1,0 @@
-"""Work on history: replay, labels, tuning, the report and first settings."""

@@ -1,0 +1,78 @@
+"""What people have said about alerts, and about stretches of time. The latest label wins."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from stream_detector.engine.results import Kind
+from stream_detector.events.numbers import to_number
+
+_WORDS = dict.fromkeys(("t", "y", "anomaly", "anomalous", "outlier", "fault", "right"), 1.0)
+_WORDS |= dict.fromkeys(("f", "n", "normal", "inlier", "wrong"), 0.0)
+SPELLINGS = "write true or 1 for an anomaly, and false or 0 for a normal event"
+
+
+def parse_label(value: object) -> float | None:
+    """1 for an anomaly, 0 for a normal event, NaN for no label, and None for anything else."""
+    number = to_number(value)
+    if number is None:
+        return _WORDS.get(str(value).strip().lower())
+    return number if number in (0, 1) or math.isnan(number) else None
+
+
+class AlertLabel(NamedTuple):
+    """The key and time find the event where its id cannot, as in an export of the topic."""
+
+    fault: bool
+    key: str | None = None
+    time: float = math.nan
+
+
+class TimeWindow(NamedTuple):
+    key: str | None  # as users see it; None for every key
+    start: float
+    end: float  # included
+
+
+@dataclass(slots=True)
+class Labels:
+    alerts: dict[str, AlertLabel] = field(default_factory=dict)  # by id
+    windows: dict[TimeWindow, bool] = field(default_factory=dict)  # latest last
+    unreadable: int = 0
+
+    def __len__(self) -> int:
+        return len(self.alerts) + len(self.windows)
+
+    def add_alert(
+        self, alert_id: str, fault: bool | None, key: str | None = None, time: float = math.nan
+    ) -> None:
+        """None takes a label back."""
+        if alert_id.endswith(f":{Kind.RESOLVED}"):
+            key, time = None, math.nan  # the id is the opening event's, but the time is not
+        for kind in (Kind.RESOLVED, Kind.REBASELINE):
+            alert_id = alert_id.removesuffix(f":{kind}")
+        if alert_id.startswith("window:"):
+            name, _, start = alert_id.removeprefix("window:").partition(":")
+            with suppress(ValueError):
+                key, time = unquote(name), datetime.fromisoformat(start).timestamp()
+        if alert_id.endswith(f":{Kind.SILENCE}"):
+            key, time = None, math.nan  # ε has no say in a silence
+        self.alerts.pop(alert_id, None)
+        if fault is not None:
+            self.alerts[alert_id] = AlertLabel(fault, key, time)
+
+    def add_records(self, records: Iterable[tuple[str, object, str | None, float]]) -> None:
+        """Take ids with labels as they were written, and the alerts' keys and times."""
+        for alert_id, written, key, time in records:
+            if (label := parse_label(written)) is None:
+                self.unreadable += 1
+            else:
+                self.add_alert(alert_id, None if math.isnan(label) else bool(label), key, time)
+
+    def add_window(self, stretch: TimeWindow, fault: bool) -> None:
+        self.windows.pop(stretch, None)
+        self.windows[stretch] = fault

@@ -1,0 +1,104 @@
+"""Which events would alert, and which would open an incident, at every ε at once.
+
+Lowering the bar never ends an incident sooner. So each event has one level under which it
+alerts, and one under which an incident is already open when it arrives. Between the two, it
+opens one. The tests hold this to what `engine.incidents` does at each ε.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Flags, Floats
+from stream_detector.config.alerts import AlertSettings
+from stream_detector.jit import kernel
+from stream_detector.tuning.selection import Alarms
+
+Indexes = NDArray[np.int32]
+
+
+class Grouping(NamedTuple):
+    """The events of model m, in order, are at `order[starts[m] : starts[m + 1]]`."""
+
+    order: Indexes
+    starts: Indexes
+
+    @classmethod
+    def by(cls, models: Indexes, count: int) -> "Grouping":
+        grouping = cls(np.empty(len(models), np.int32), np.zeros(count + 2, np.int32))
+        _group(models, *grouping)
+        return cls(grouping.order, grouping.starts[:-1])
+
+    def of(self, model: int) -> Indexes:
+        return self.order[self.starts[model] : self.starts[model + 1]]
+
+
+class Levels(NamedTuple):
+    alerts: Floats  # the event alerts when the bar is under this
+    joins: Floats  # an incident is already open when the bar is under this
+
+    def incidents(self, among: Flags) -> Alarms:
+        """Those that are opened by these events."""
+        opens = among & (self.joins < self.alerts)
+        return Alarms(self.alerts[opens], self.joins[opens])
+
+
+def alert_levels(
+    grouping: Grouping, levels: Floats, clocks: Floats, settings: AlertSettings
+) -> Levels:
+    """`levels` is -inf for an event that is never flagged."""
+    quiet = settings.quiet
+    untimed = AlertSettings().quiet.events if quiet.events is None else quiet.events
+    rules = np.array([settings.persist, quiet.events or 0, quiet.seconds or 0, untimed], float)
+    result = Levels(np.empty(len(levels)), np.empty(len(levels)))
+    _follow(*grouping, rules, levels, clocks, *result)
+    return result
+
+
+@kernel
+def _group(models: Indexes, order: Indexes, starts: Indexes) -> None:
+    """A counting sort."""
+    for model in models:
+        starts[model + 2] += 1
+    for model in range(2, len(starts)):
+        starts[model] += starts[model - 1]
+    for i, model in enumerate(models):
+        order[starts[model + 1]] = i
+        starts[model + 1] += 1
+
+
+@kernel
+def _follow(
+    order: Indexes,
+    starts: Indexes,
+    rules: Floats,
+    levels: Floats,
+    clocks: Floats,
+    alerts: Floats,
+    joins: Floats,
+) -> None:
+    persist, quiet_events, quiet_seconds, quiet_untimed = rules
+    # The events that could still hold an incident open, with falling levels.
+    holding = np.empty(len(order), np.int32)
+    for model in range(len(starts) - 1):
+        first = end = 0
+        for k in range(starts[model], starts[model + 1]):
+            i = order[k]
+            joins[i] = alerts[order[holding[first]]] if first < end else -np.inf
+            run = levels[i] if k - starts[model] + 1 >= persist else -np.inf
+            back = 1
+            while back < persist and run > joins[i]:
+                run = min(run, levels[order[k - back]])
+                back += 1
+            alerts[i] = min(levels[i], max(run, joins[i]))
+            while first < end and alerts[order[holding[end - 1]]] <= alerts[i]:
+                end -= 1
+            while first < end:
+                calm, elapsed = k - holding[first], clocks[i] - clocks[order[holding[first]]]
+                timed = calm >= quiet_events and elapsed >= quiet_seconds
+                if not (calm >= quiet_untimed if np.isnan(elapsed) else timed):
+                    break
+                first += 1
+            holding[end] = k
+            end += 1

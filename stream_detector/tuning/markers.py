@@ -1,0 +1,98 @@
+"""Finds the labels of single events while history goes by."""
+
+from collections import defaultdict
+from itertools import repeat
+
+import numpy as np
+
+from stream_detector.arrays import Codes
+from stream_detector.config import Settings
+from stream_detector.errors import UserError
+from stream_detector.events.columns import Columns
+from stream_detector.events.extract import Extractor, wanted_fields
+from stream_detector.events.table import Records
+from stream_detector.files import FileRecords
+from stream_detector.pipeline import StepResult
+from stream_detector.pipeline.ids import Source
+from stream_detector.tuning.labels import SPELLINGS, Labels, parse_label
+from stream_detector.tuning.trace import FAULT, NORMAL, UNLABELLED
+
+
+class FieldMarker:
+    """Labels in a field of the events. A window is a fault if any of its events is."""
+
+    def __init__(self, settings: Settings, field: str) -> None:
+        if field in {measure.field for measure in settings.measures}:
+            setting = wanted_fields(settings)[field]
+            raise UserError(f'"{field}" is the label, so the model must not see it: see {setting}.')
+        self._field, self._input = field, settings.input
+        self._extractor = Extractor(settings)
+        self._open_windows: dict[tuple[str, int], int] = {}
+        self.labelled = self.unreadable = 0
+
+    def marks(self, records: Records | None, result: StepResult) -> Codes:
+        marks = self._read(records) if records else np.empty(0, np.int8)
+        if not (window := self._input.window):
+            self.labelled += int(np.count_nonzero(marks != UNLABELLED))
+            return marks
+        if records and (marks != UNLABELLED).any():
+            events = self._extractor.extract(records)
+            for mark in (NORMAL, FAULT):
+                at = np.flatnonzero(events.used & (marks == mark))
+                numbers = np.floor(events.times[at] / window).astype(np.int64).tolist()
+                for name in set(zip((events.keys[i] for i in at.tolist()), numbers, strict=True)):
+                    self.labelled += name not in self._open_windows
+                    self._open_windows[name] = max(mark, self._open_windows.get(name, mark))
+        scored = result.scored
+        keys = scored.keys if self._input.key else repeat("")
+        closed = zip(keys, np.rint(scored.times / window).astype(np.int64).tolist(), strict=False)
+        return np.fromiter(map(self._open_windows.pop, closed, repeat(UNLABELLED)), np.int8)
+
+    def _read(self, records: Records) -> Codes:
+        columns = Columns(records)
+        numbers, words = columns.numbers(self._field)
+        marks = np.full(len(numbers), UNLABELLED, np.int8)
+        marks[numbers == 0], marks[numbers == 1] = NORMAL, FAULT
+        others = [*words, *np.flatnonzero((marks == UNLABELLED) & ~np.isnan(numbers)).tolist()]
+        raw = columns.raw(self._field) if others else []
+        for position in sorted(others):
+            if (label := parse_label(raw[position])) is not None:
+                marks[position] = label
+            elif isinstance(records, FileRecords):
+                value = columns.texts(self._field)[position]
+                place = records.place(position)
+                raise UserError(f'{place}: "{self._field}" is {value!r:.60}; {SPELLINGS}.')
+            else:
+                self.unreadable += 1  # a topic cannot be corrected
+        return marks
+
+
+class IdMarker:
+    """Labels by alert id, which names the place where the event is stored."""
+
+    def __init__(self, settings: Settings, labels: Labels, source: Source) -> None:
+        self._source, self._labels = source, labels.alerts
+        self.matched: set[str] = set()
+        offsets = defaultdict(list)
+        for alert_id in () if settings.input.window else labels.alerts:
+            place, _, offset = alert_id.rpartition(":")
+            if offset.isdecimal() and len(offset) < 19 and offset == str(int(offset)):
+                offsets[place].append(int(offset))
+        self._offsets = {place: np.sort(listed) for place, listed in offsets.items()}
+
+    def marks(self, records: Records | None, result: StepResult) -> Codes:
+        marks = np.full(len(result.scored), UNLABELLED, np.int8)
+        if records is None or not self._offsets:
+            return marks
+        for partition in np.unique(records.partitions).tolist():
+            place = self._source.id(partition, 0).rpartition(":")[0]
+            if (wanted := self._offsets.get(place)) is None:
+                continue
+            at = np.flatnonzero(records.partitions == partition)
+            offsets = records.offsets[at]
+            hit = wanted.take(wanted.searchsorted(offsets), mode="clip") == offsets
+            hit &= ~np.isnan(result.scored.score[at])
+            for position, offset in zip(at[hit].tolist(), offsets[hit].tolist(), strict=True):
+                self.matched.add(alert_id := f"{place}:{offset}")
+                marks[position] = self._labels[alert_id].fault
+        return marks

@@ -1,0 +1,200 @@
+"""Chooses ε from labelled scores, by trying every cut.
+
+An event's *level* is -log10 of its probability or density, and the *bar* is -log10 ε.
+An event is flagged when its level is above the bar.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.config.alerts import Reading, Threshold
+from stream_detector.errors import UserError
+
+_Z = 1.959964  # for 95% intervals
+
+
+class Counts(NamedTuple):
+    """How one ε does on some labels."""
+
+    found: int
+    missed: int
+    false: int
+
+    @property
+    def precision(self) -> float:
+        return self.found / max(1, self.found + self.false)
+
+    @property
+    def recall(self) -> float:
+        return self.found / max(1, self.found + self.missed)
+
+    def f(self, beta: float = 1.0) -> float:
+        return float(f_beta(self.found, self.missed, self.false, beta))
+
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """Wilson's, at 95%. F1 is 2J/(1 + J), where J is the share of all three that is found."""
+        low, high = _wilson(self.found, sum(self))
+        return {
+            "precision": _wilson(self.found, self.found + self.false),
+            "recall": _wilson(self.found, self.found + self.missed),
+            "f1": (2 * low / (1 + low), 2 * high / (1 + high)),
+        }
+
+
+@dataclass(slots=True)
+class Alarms:
+    """How many alarms there are at any bar. The arrays are sorted in place."""
+
+    rises: Floats  # under each of these levels there is one alarm more
+    merges: Floats = field(default_factory=lambda: np.empty(0))  # and under these, one fewer
+    crowded: float = field(init=False, default=-math.inf)
+
+    def __post_init__(self) -> None:
+        self.rises.sort()
+        self.merges.sort()
+        if len(self.merges):
+            self.crowded = float(self.merges[self.at(self.merges).argmax()])
+
+    def at(self, bars: ArrayLike) -> Ints:
+        """Under the `crowded` bar, incidents get fewer only by running together.
+
+        The count stays at its peak there, or flagging everything would be one false alarm.
+        """
+        bars = np.maximum(bars, self.crowded)
+        return _above(self.rises, bars) - _above(self.merges, bars)
+
+
+@dataclass(slots=True)
+class Evidence:
+    faults: Floats  # the level of each labelled fault; sorted in place
+    false_alarms: Alarms
+    events: int  # how many labelled events it rests on
+
+    def __post_init__(self) -> None:
+        self.faults.sort()
+
+    def found(self, bars: ArrayLike) -> Ints:
+        return _above(self.faults, bars)
+
+    def counts(self, bar: float) -> Counts:
+        found = int(self.found(bar))
+        return Counts(found, len(self.faults) - found, int(self.false_alarms.at(bar)))
+
+    def best_bar(self, beta: float, floor: float) -> float | None:
+        """The middle of the widest gap with the best F-beta, at or above `floor`.
+
+        None if no fault is above `floor`.
+        """
+        # Lowering the bar helps only when it passes a fault.
+        tops = np.unique(self.faults[self.faults > floor])
+        if not len(tops):
+            return None
+        bars = np.nextafter(tops, -np.inf)
+        found = self.found(bars)
+        merit = f_beta(found, len(self.faults) - found, self.false_alarms.at(bars), beta)
+        tops = tops[merit >= merit.max() * (1 - 1e-12)]
+        bottoms = np.maximum(
+            _next_below(self.faults, tops), _next_below(self.false_alarms.rises, tops)
+        )
+        bottoms = np.maximum(np.where(np.isinf(bottoms), tops - 2, bottoms), floor)
+        best = (tops - bottoms).argmax()
+        return middle(float(bottoms[best]), float(tops[best]))
+
+
+class Selection(NamedTuple):
+    """The chosen ε, and how it does on the labels that it was chosen from."""
+
+    epsilon: float  # 0 where it is too small for a float
+    log10_epsilon: float
+    precision: float
+    recall: float
+    f1: float
+
+
+def select_epsilon(
+    scores: ArrayLike, labels: ArrayLike, *, beta: float = 1.0, on: Reading = "probability"
+) -> Selection:
+    """The ε with the best F-beta. Events whose score or label is NaN are left out.
+
+    `scores` is a result's `score`, or its `log_density` with `on="density"`.
+    `labels` is 1 for an anomaly and 0 for a normal event.
+
+    >>> select_epsilon([0.3, 1.0, 2.0, 6.0, 9.0], [0, 0, 0, 1, 1]).epsilon
+    0.0001
+    """
+    check_beta(beta)
+    if on not in ("probability", "density"):
+        raise UserError(f'on is "probability" or "density", not {on!r}.')
+    values, truth = np.asarray(scores, float), np.asarray(labels, float)
+    if values.ndim != 1 or values.shape != truth.shape:
+        shapes = f"{values.shape} and {truth.shape}"
+        raise UserError(f"scores and labels need one entry for each event, not shapes {shapes}.")
+    if not np.isin(truth[~np.isnan(truth)], (0, 1)).all():
+        raise UserError("A label is 1 for an anomaly, 0 for a normal event, or NaN.")
+    if np.isinf(values).any() or (on == "probability" and (values < 0).any()):
+        raise UserError('A score is finite and not negative. For log_density, pass on="density".')
+    levels = values / -math.log(10) if on == "density" else values
+    faults, normal = (levels[(truth == label) & ~np.isnan(levels)] for label in (1, 0))
+    if not len(faults) or not len(normal):
+        raise UserError(
+            f"Choosing ε needs both kinds of label, and the scored events have {len(faults):,} "
+            f"anomalies and {len(normal):,} normal ones."
+        )
+    evidence = Evidence(faults, Alarms(normal), len(faults) + len(normal))
+    bar = evidence.best_bar(beta, lowest_bar(on))
+    if bar is None:
+        raise UserError("Every anomaly has a score of 0, so no ε finds one.")
+    counts = evidence.counts(bar)
+    return Selection(Threshold(-bar).epsilon, -bar, counts.precision, counts.recall, counts.f())
+
+
+def lowest_bar(on: Reading) -> float:
+    """A probability is below 1, and a density may be anything."""
+    return -math.inf if on == "density" else 0.0
+
+
+def check_beta(beta: float) -> None:
+    if not 1e-6 <= beta <= 1e6:
+        raise UserError("beta is a positive number: 2 favours recall, and 0.5 precision.")
+
+
+def f_beta(found: ArrayLike, missed: ArrayLike, false: ArrayLike, beta: float) -> Floats:
+    hits = np.multiply(found, 1 + beta**2)
+    merit: Floats = hits / np.maximum(hits + np.multiply(missed, beta**2) + false, 1e-300)
+    return merit
+
+
+def middle(bottom: float, top: float) -> float:
+    """A bar near the middle of a gap, whose ε is short to write."""
+    centre = (bottom + top) / 2
+    for digits in range(1, 12):
+        bar = -math.log10(float(f"{10**-centre:.{digits}e}")) if abs(centre) < 300 else None
+        bar = round(centre, digits - 1) if bar is None else bar
+        if abs(bar - centre) < (top - bottom) / 4 and bar < top:
+            return bar
+    return centre if centre < top else bottom
+
+
+def _above(ascending: Floats, bars: ArrayLike) -> Ints:
+    return len(ascending) - np.asarray(ascending.searchsorted(np.asarray(bars), "right"))
+
+
+def _next_below(ascending: Floats, levels: Floats) -> Floats:
+    before = ascending.searchsorted(levels) - 1
+    below = np.full(len(levels), -np.inf)
+    below[before >= 0] = ascending[before[before >= 0]]
+    return below
+
+
+def _wilson(successes: int, trials: int) -> tuple[float, float]:
+    if not trials:
+        return 0.0, 1.0
+    centre = successes + _Z**2 / 2
+    reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
+    low, high = (centre - reach) / (trials + _Z**2), (centre + reach) / (trials + _Z**2)
+    return (low if successes else 0.0), (high if successes < trials else 1.0)

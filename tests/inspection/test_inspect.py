@@ -1,0 +1,107 @@
+import re
+
+import pytest
+
+from tests.history.history import BY_HOST, MODELS, history, iso, save, scores
+
+
+@pytest.fixture
+def inspect(cli):
+    def run(key, events, *options):
+        status, out, err = cli("inspect", key, save("e.jsonl", events), *BY_HOST, *options)
+        assert status == 0, err
+        return out
+
+    return run
+
+
+def limits(out, feature="a"):
+    row = next(line for line in out.splitlines() if line.startswith(f"{feature} "))
+    return [
+        None if cell == "-" else float(cell.replace(",", "")) for cell in re.split("  +", row)[-2:]
+    ]
+
+
+def last_flagged(cli, events, *options):
+    return scores(cli, save("next.jsonl", events), *BY_HOST, *options)[-1]["flagged"] == "1"
+
+
+def test_each_reason_for_no_alert(inspect):
+    events = history(size=400, hosts=("web-1", "web-2"))
+    events += [events[-1] | change for change in ({"host": "new"}, {"host": "bad", "a": "high"})]
+    events += [events[-3] | {"host": "test", "env": "test"}]
+    where = "--set", 'input.where={env = "!= test"}'
+    assert inspect("web-1", events, *where).startswith("web-1: normal.")
+    assert "warming up. Scoring starts after 100 events" in inspect("new", events, *where)
+    assert "rejected. Its latest record could not be used, at e.jsonl, line 402" in inspect(
+        "bad", events
+    )
+    assert inspect("test", events, *where).startswith("test: filtered.")
+    assert 'not seen. No model has this key. Did you mean "web-1"?' in inspect("WEB-1", events)
+    assert "forgotten" in inspect("web-1", events, "--set", "model.max_keys=2")
+
+
+def test_a_moment_in_the_past(inspect):
+    events = history({500: 20.0}, size=1000)
+    assert inspect("h0", events).startswith("h0: normal.")
+    out = inspect("h0", events, "--at", iso(500))
+    assert f"alerting. An incident is open since {iso(500)[:-1]}" in out
+    assert re.search(r"^a +20 ", out, re.MULTILINE)
+    assert "persist needs 2" in inspect("h0", events, "--at", iso(500), "--set", "alerts.persist=2")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [*MODELS.values(), ["--set", "threshold.on=density"], ["--set", "feature.a.transform=asinh"]],
+    ids=str,
+)
+def test_the_values_that_would_fire_do(inspect, cli, options):
+    events = history(size=2001, step=150)
+    for limit in limits(inspect("h0", events, *options)):
+        for factor in (0.97, 1.03):
+            trial = events[-1] | {"a": limit * factor}
+            assert last_flagged(cli, [*events, trial], *options) == (factor > 1)
+
+
+def test_a_direction_that_is_excused_never_fires(inspect):
+    below, above = limits(inspect("h0", history(size=600), "--set", "feature.a.direction=up"))
+    assert (below, 4 < above < 6) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [["feature.a.transform=rate"], ["feature.a.divide_by=unit"], ["input.window=20m"]],
+)
+def test_derived_features_are_shown_in_their_own_units(inspect, settings):
+    events = [e | {"a": e["a"] * 600, "unit": 600} for e in history(size=1200)]
+    if "window" in settings[0]:
+        events = history(size=1200)
+    if "rate" in settings[0]:
+        for before, event in zip(events, events[2:], strict=False):
+            event["a"] += before["a"] + 6000
+    below, above = limits(inspect("h0", events, "--set", *settings))
+    assert 5 < above - below < 12
+
+
+def test_one_model_needs_no_key(cli):
+    _, out, _ = cli("inspect", save("e.csv", history(size=300)), "--features", "a,b")
+    assert out.startswith("The model: normal.")
+
+
+@pytest.mark.xfail(strict=True)
+def test_a_log_feature_that_has_fallen_to_zero_is_alerting(cli):
+    events = [event | {"a": 100 + event["a"]} for event in history(size=600)]
+    events += [events[-2] | {"a": 0}]
+    options = "--key", "host", "--features", "a", "--set", "feature.a.transform=log"
+    _, out, _ = cli("inspect", "h0", save("e.jsonl", events), *options)
+    assert out.startswith("h0: alerting.")
+
+
+@pytest.mark.xfail(strict=True)
+@pytest.mark.parametrize("window", [[], ["--set", "input.window=20m"]])
+def test_a_key_that_has_raised_silence_is_silent_until_it_sends(inspect, window):
+    events, options = history(size=1200), ["--set", "alerts.silence=2h", *window]
+    gap = [event for i, event in enumerate(events) if i < 1000 or event["host"] != "h0"]
+    assert inspect("h0", gap, *options).startswith("h0: silent. Nothing has been heard since 20")
+    assert inspect("h1", gap, *options).startswith("h1: normal.")
+    assert inspect("h0", [*gap, events[-2]], *options).startswith("h0: normal.")

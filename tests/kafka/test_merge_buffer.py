@@ -1,0 +1,47 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_detector.kafka.input import merge_buffer
+from stream_detector.kafka.input.merge_buffer import MergeBuffer
+
+
+def merged(partitions, random):
+    """Timestamps in the order taken, when each partition is fetched in random pieces."""
+    inbox, taken = MergeBuffer(dict.fromkeys(range(len(partitions)), 0)), []
+    while not inbox.drained:
+        partition = random.randrange(len(partitions))
+        lane, stamps = inbox.lanes[partition], partitions[partition]
+        offsets = np.arange(lane.fetched, min(len(stamps), lane.fetched + random.randint(1, 9)))
+        if len(offsets):
+            lane.add([b""] * len(offsets), [], offsets, np.array(stamps)[offsets])
+        lane.caught_up = lane.fetched == len(stamps)
+        ends = inbox.next_ends()
+        taken += inbox.batch(ends).timestamps.tolist()
+        inbox.advance(ends)
+    return taken
+
+
+BACKLOGS = st.lists(st.lists(st.integers(0, 50), max_size=30).map(sorted), min_size=1, max_size=4)
+
+
+@given(BACKLOGS, st.randoms(use_true_random=True))
+def test_a_backlog_comes_out_in_time_order_however_it_is_fetched(partitions, random):
+    assert merged(partitions, random) == sorted(stamp for stamps in partitions for stamp in stamps)
+
+
+@given(st.sampled_from([0, 10**15]), st.randoms(use_true_random=True))
+def test_one_wrong_timestamp_does_not_starve_its_partition(wrong, random):
+    partitions = [list(range(1000, 1200, 2)), list(range(1001, 1200, 2))]
+    partitions[0][30] = wrong
+    order = [stamp for stamp in merged(partitions, random) if stamp != wrong]
+    assert np.abs(np.array(order) - sorted(order)).max() <= 6
+
+
+def test_a_partition_that_runs_far_ahead_is_no_longer_fetched():
+    inbox, count = MergeBuffer({0: 0, 1: 0}), merge_buffer.BUFFER_BYTES // 2000
+    offsets = np.arange(count)
+    inbox.lanes[0].add([b"x" * 1000] * count, [], offsets, offsets)
+    assert (inbox.wants(0, fetching=True), inbox.wants(1, fetching=True)) == (False, True)
+    assert not inbox.holds({0: count + 1})
+    assert inbox.wants(0, fetching=False)

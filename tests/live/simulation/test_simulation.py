@@ -1,0 +1,117 @@
+import logging
+
+import orjson
+import pytest
+
+from stream_detector.engine import engine
+from stream_detector.kafka.client.failures import attempt
+from stream_detector.kafka.client.producing import send
+from stream_detector.kafka.state import snapshots
+from stream_detector.live import checkpointer, commit, session
+from tests.live.simulation.world import WatchedShard, World
+
+WRITES = [
+    f"before writing {what}"
+    for what in ("alerts", "dead-letters", "journal", "snapshot", "spare", "tombstone")
+]
+READS = ["before reading offsets", "reading state"]
+TRANSACTION = [
+    f"{when} {request}"
+    for request in ("init_transactions", "send_offsets", "commit_transaction")
+    for when in ("before", "after")
+]
+POINTS = [*WRITES, *READS, *TRANSACTION, "before begin_transaction", "after flush"]
+
+
+@pytest.fixture(autouse=True)
+def _small_scale(monkeypatch, caplog):
+    monkeypatch.setattr(checkpointer, "SNAPSHOT_RECORDS", 60)
+    monkeypatch.setattr(checkpointer, "SNAPSHOT_RECORDS_PER_KEY", 0)
+    monkeypatch.setattr(engine, "EVENTS_WORTH_A_THREAD", 10)
+    monkeypatch.setattr(snapshots, "PAGE_BYTES", 4096)
+    monkeypatch.setattr(session, "Shard", WatchedShard)
+    caplog.set_level(logging.CRITICAL, "stream_detector")
+
+
+def check_exactly_once(world):
+    everything = [[m.partition(), m.offset()] for m in world.broker.visible("in")]
+    assert world.scored() == everything
+    assert world.published(world.topics.alerts) == world.undisturbed_alerts()
+    malformed = [value for value in world.published("in") if len(value) == 5]
+    assert world.published(world.topics.dead_letters) == malformed
+
+
+@pytest.mark.parametrize("first", range(0, 1000, 250))
+def test_alerts_equal_an_undisturbed_run_whatever_the_faults(first):
+    faults, kinds = set(), set()
+    for seed in range(first, first + 250):
+        print("seed", seed)
+        world = World(seed, POINTS).run()
+        check_exactly_once(world)
+        alerts = list(map(orjson.loads, world.published(world.topics.alerts)))
+        assert len({alert["id"] for alert in alerts}) == len(alerts)
+        faults |= world.faults
+        kinds |= {alert["kind"] for alert in alerts}
+    assert faults >= {(fault, point) for point in POINTS for fault in ("crash", "error", "freeze")}
+    assert kinds >= {"anomaly", "resolved", "silence"}
+
+
+def test_at_least_once_may_repeat_an_alert_and_never_loses_one():
+    points, repeats = [*WRITES, *READS, "committing offsets"], 0
+    for seed in range(100):
+        world = World(seed, points, "at-least-once").run()
+        published = world.published(world.topics.alerts)
+        assert world.scored() == [[m.partition(), m.offset()] for m in world.broker.visible("in")]
+        assert set(published) >= set(world.undisturbed_alerts())
+        repeats += len(published) - len(set(published))
+    assert repeats
+
+
+def test_the_state_topic_keeps_only_what_a_checkpoint_points_to():
+    for seed in range(8):
+        world = World(seed, POINTS)
+        world.faults_left = 0
+        world.run()
+        while copies := [copy for copy in world.copies if not copy.dead]:
+            copies[0].stop()
+            world.play(40 * (len(copies) > 1), calm=True)
+        world.broker.compact(world.topics.state)
+        pointers = [
+            orjson.loads(c.metadata)["snapshot"]["id"] for c in world.broker.offsets.values()
+        ]
+        kept = {
+            m.key().decode().rpartition("/")[0] for m in world.broker.visible(world.topics.state)
+        }
+        assert kept == {*pointers, *(pointer.split("/")[0] for pointer in pointers)}  # and spares
+
+
+@pytest.mark.parametrize("first", ["records", "offsets"])
+def test_the_simulation_notices_a_broken_commit_order(monkeypatch, first):
+    def in_two_transactions(self, work, member):
+        producer = self._producer
+        for part in sorted(["records", "offsets"], key=lambda part: part != first):
+            with attempt("commit"):
+                producer.begin_transaction()
+                if part == "records":
+                    send(producer, work.records)()
+                else:
+                    generation = member.consumer_group_metadata()
+                    producer.send_offsets_to_transaction(work.offsets, generation, 1)
+                producer.commit_transaction(1)
+
+    def check_all():
+        for seed in range(100):
+            check_exactly_once(World(seed, POINTS).run())
+
+    monkeypatch.setattr(commit.ExactlyOnce, "commit", in_two_transactions)
+    with pytest.raises(AssertionError):
+        check_all()
+
+
+def test_the_simulation_notices_a_journal_that_is_not_kept(monkeypatch):
+    note = checkpointer.Checkpointer.note
+    monkeypatch.setattr(
+        checkpointer.Checkpointer, "note", lambda self, step, records=0: note(self, None, records)
+    )
+    worlds = (World(seed, POINTS).run() for seed in range(100))
+    assert any(w.published(w.topics.alerts) != w.undisturbed_alerts() for w in worlds)

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from stream_detector.config.alerts import AlertSettings
+from stream_detector.engine import incidents
+from stream_detector.models.scores import Scores
+from stream_detector.state.table import KeyTable
+from stream_detector.tuning.levels import Grouping, alert_levels
+
+
+@pytest.mark.parametrize("persist", [1, 2, 4])
+@pytest.mark.parametrize("quiet", [0, 1, 5, "20s", [3, "10s"]])
+@pytest.mark.parametrize("timed", [True, False])
+def test_one_pass_gives_what_the_engine_does_at_each_epsilon(persist, quiet, timed):
+    random, size = np.random.default_rng(persist), 1500
+    settings = AlertSettings(persist=persist, quiet=quiet)
+    keys = random.choice(list("abc"), size).tolist()
+    levels = np.round(random.exponential(1, size) + np.sin(np.arange(size) / 40), 1)
+    levels[random.random(size) < 0.02] = -np.inf
+    clocks = np.cumsum(random.exponential(1, size)) if timed else np.full(size, np.nan)
+    clocks[:5] = np.nan
+    table = KeyTable(3)
+    engine, rows = incidents.Incidents(settings, table), table.admit(keys)
+    found = alert_levels(Grouping.by(rows.astype(np.int32), 3), levels, clocks, settings)
+    scores = Scores(np.zeros(size, np.int8), levels, levels, np.zeros(size, bool), None)
+    alarms = found.incidents(np.ones(size, bool))
+    for bar in np.unique(levels[np.isfinite(levels)]):
+        engine.clear()
+        did = engine.follow(rows, clocks, clocks, rows, rows, scores, levels > bar).did
+        alerts, opens = did & incidents.ALERTS > 0, did & incidents.OPENS > 0
+        assert np.array_equal(found.alerts > bar, alerts)
+        assert np.array_equal(alerts & (found.joins <= bar), opens)
+        if bar >= alarms.crowded:
+            assert alarms.at(bar) == opens.sum()
+        else:
+            assert alarms.at(bar) >= opens.sum()
