@@ -55,12 +55,7 @@ class Columns:
         bounds = [(test, float(operand)) for test, operand in comparisons if test in _ORDERINGS]
         passing = self._among(field, wanted) if wanted else np.full(self.size, not bounds)
         if bounds:
-            lower = max((limit for test, limit in bounds if ">" in test), default=-np.inf)
-            upper = min((limit for test, limit in bounds if "<" in test), default=np.inf)
-            # [">= 400", "< 500"] is what lies between; ["< 200", ">= 500"] is what lies outside.
-            combine = operator.and_ if lower < upper else operator.or_
-            numbers = self.numbers(field)[0]
-            passing |= reduce(combine, (_ORDERINGS[test](numbers, limit) for test, limit in bounds))
+            passing |= _within(self.numbers(field)[0], bounds)
         return passing & ~self._among(field, barred) if barred else passing
 
     def _among(self, field: str, values: Sequence[Scalar]) -> Flags:
@@ -68,3 +63,14 @@ class Columns:
         for word in texts & {"true", "false"}:  # as spreadsheets and Python write them
             texts |= {word.upper(), word.title()}
         return np.frombuffer(bytearray(map(texts.__contains__, self.texts(field))), np.bool_)
+
+
+def _within(numbers: Floats, bounds: Sequence[tuple[str, float]]) -> Flags:
+    """[">= 400", "< 500"] is what lies between; ["< 200", ">= 500"] is what lies outside."""
+    lower = max((limit for test, limit in bounds if ">" in test), default=-np.inf)
+    upper = min((limit for test, limit in bounds if "<" in test), default=np.inf)
+    # Bounds that meet are a range too, except "< 500" with "> 500", which is all but 500.
+    between = lower < upper or (lower == upper and not {("<", upper), (">", lower)} <= set(bounds))
+    passes = (_ORDERINGS[test](numbers, limit) for test, limit in bounds)
+    flags: Flags = reduce(operator.and_ if between else operator.or_, passes)
+    return flags
