@@ -14,7 +14,8 @@ from stream_detector.engine.results import ScoredEvents
 from stream_detector.errors import UserError
 from stream_detector.events.array_table import ArrayTable, as_column
 from stream_detector.events.diagnosis import absent_field_message
-from stream_detector.events.extract import Extractor, wanted_fields
+from stream_detector.events.extract import Extractor
+from stream_detector.events.plan import plan_fields
 from stream_detector.events.table import Column, Records
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import FileSource, Mode, Pipeline
@@ -159,7 +160,7 @@ class Detector:
             key = source.key or ((_KEY,) if keyed else ())
             source = source.model_copy(update={"key": key, "time": _TIME if timed else source.time})
             settings = self.settings.model_copy(update={"input": source})
-            self._extractors[keyed, timed] = Extractor(settings), wanted_fields(settings)
+            self._extractors[keyed, timed] = Extractor(settings), plan_fields(settings).fields
         return self._extractors[keyed, timed]
 
 

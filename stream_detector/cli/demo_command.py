@@ -77,12 +77,12 @@ def _watch(stage: "Stage", cues: Iterator["Cue"]) -> list[dict[str, Any]]:
 def _file_cues(file: Path, stage: "Stage", seconds: float | None) -> Iterator["Cue"]:
     from stream_detector.demo.stage import Cue
     from stream_detector.events.array_table import ArrayTable
-    from stream_detector.events.extract import wanted_fields
+    from stream_detector.events.plan import plan_fields
     from stream_detector.files import read_files
 
     began = time.monotonic()
     for records in read_files([file], stage.settings):
-        fields = wanted_fields(stage.settings)
+        fields = plan_fields(stage.settings).fields
         table = ArrayTable(
             {field: records.table.column(field) for field in fields}, len(records.table)
         )

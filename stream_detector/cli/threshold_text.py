@@ -3,7 +3,7 @@
 import msgspec
 
 from stream_detector.config import Threshold, show_epsilon
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.control.decisions import Decisions
 from stream_detector.kafka.control.thresholds import (
     SettingsRecord,

@@ -19,7 +19,7 @@ from stream_detector.drafting.times import choose_time
 from stream_detector.engine.results import ScoredEvents
 from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import absent_field_message
-from stream_detector.events.extract import wanted_fields
+from stream_detector.events.plan import plan_fields
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.header import fold
 from stream_detector.history.replay import ReplayedBatch, feed, replay
@@ -57,7 +57,7 @@ def plan(sample: Sample, draft: Draft) -> Plan:
 def _with_given_names(sample: Sample, settings: Settings) -> Sample:
     """A file's header may spell a field otherwise than the user did."""
     columns = dict(sample.columns)
-    for field, setting in wanted_fields(settings).items():
+    for field, setting in plan_fields(settings).fields.items():
         if field in columns or field == Draft.NO_FEATURE:
             continue
         alike = [name for name in columns if fold(name) == fold(field)]

@@ -13,10 +13,10 @@ from stream_detector.errors import UserError
 from stream_detector.events.array_table import ArrayTable
 from stream_detector.events.fields import decoded_positions
 from stream_detector.events.json_table import JsonDecoder
+from stream_detector.events.plan import FieldPlan
 from stream_detector.events.table import Column, Records
 from stream_detector.files.json_text import fields_in
-from stream_detector.files.reading import name_of, read_pieces
-from stream_detector.files.records import Wanted
+from stream_detector.files.reading import name_of, read_batches
 
 MAX_EVENTS = 200_000
 _MAX_VALUES = 4_000_000
@@ -39,7 +39,7 @@ def sample_file(path: Path, source: InputSettings) -> Sample:
     """The file's first events. Of `source`, only what says how to read a file is used."""
     parts: list[dict[str, Column]] = []
     size = limit = 0
-    for piece in islice(read_pieces(path, Wanted(source, {})), _MAX_BATCHES):
+    for piece in islice(read_batches(path, FieldPlan(source, {})), _MAX_BATCHES):
         limit = _limit(piece.fields)
         kept = decoded_positions(piece.table)[: limit - size]
         parts.append({field: _take(piece.table.column(field), kept) for field in piece.fields})

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stream_detector.events.table import Column, Fault
+from stream_detector.events.table import Column, Rejection
 
 
 @dataclass(slots=True)
 class ArrayTable:
     columns: Mapping[str, Column]
     size: int
-    faults: dict[int, Fault] = field(default_factory=dict)
+    faults: dict[int, Rejection] = field(default_factory=dict)
     empty: tuple[int, ...] = ()
 
     def __len__(self) -> int:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.config.registry import RegistrySettings
-from stream_detector.events.extract import numeric_fields, wanted_fields
 from stream_detector.events.json_table import JsonDecoder
+from stream_detector.events.plan import plan_fields
 from stream_detector.events.registry.extras import require
 from stream_detector.events.table import Decoder
 
@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 
 
 def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decoder:
-    extra = list(extra_fields)
-    source, fields = settings.input, [*wanted_fields(settings), *extra]
+    source, plan = settings.input, plan_fields(settings, extra_fields)
     if source.registry is None:
-        return JsonDecoder(fields, numeric_fields(settings, extra))
-    return _registry_decoder(source.registry, source.format, fields)
+        return JsonDecoder(plan.fields, plan.numbers_only)
+    return _registry_decoder(source.registry, source.format, list(plan.fields))
 
 
 def detect_format(registry: RegistrySettings, values: Sequence[bytes]) -> str:

@@ -5,9 +5,10 @@ from collections import Counter
 from stream_detector.config import Settings
 from stream_detector.errors import did_you_mean
 from stream_detector.events.columns import Columns
-from stream_detector.events.extract import Events, wanted_fields
+from stream_detector.events.extract import Events
 from stream_detector.events.fields import decoded_positions, fields_of
-from stream_detector.events.table import Fault, Reason, Records
+from stream_detector.events.plan import plan_fields
+from stream_detector.events.table import Reason, Records, Rejection
 
 # This many records are enough to judge the settings by.
 SAMPLE = 1000
@@ -33,9 +34,9 @@ class Diagnosis:
     def __init__(self, settings: Settings) -> None:
         self.records = self.used = 0
         self.rejected: Counter[Reason] = Counter()
-        self._unseen = wanted_fields(settings)
+        self._unseen = plan_fields(settings).fields
         self._known: dict[str, None] = {}
-        self._first_faults: dict[Reason, Fault] = {}
+        self._first_faults: dict[Reason, Rejection] = {}
 
     @property
     def settled(self) -> bool:

@@ -1,6 +1,6 @@
 """Records into events: a key, a time and some numbers each, or a reason why not."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats
 from stream_detector.config import Settings
 from stream_detector.events.columns import Columns
-from stream_detector.events.table import Fault, Reason, Records
+from stream_detector.events.table import Reason, Records, Rejection
 from stream_detector.events.texts import MAX_KEY_CHARACTERS, join_key
 from stream_detector.events.times.reader import TimeReader
 
@@ -21,38 +21,7 @@ class Events:
     times: Floats
     values: Floats  # a column for each measure; NaN where missing
     used: Flags
-    faults: dict[int, Fault]
-
-
-def wanted_fields(settings: Settings) -> dict[str, str]:
-    """Each field that the settings read, and the setting that names it."""
-    source = settings.input
-    fields = {condition.field: "input.where" for condition in source.where}
-    fields |= dict.fromkeys(source.key, "input.key")
-    if source.time:
-        fields[source.time] = "input.time"
-    for name, field, where, _ in settings.measures:
-        if field:
-            plain = "input.features" if name in source.features else "divide_by"
-            fields.setdefault(field, plain if field == name else f"feature.{name}.field")
-        for condition in where:
-            fields.setdefault(condition.field, f"feature.{name}.where")
-    return fields
-
-
-def numeric_fields(settings: Settings, extra_fields: Iterable[str]) -> frozenset[str]:
-    """The wanted fields that are never read as text or as a time."""
-    source, measures = settings.input, settings.measures
-    conditions = [*source.where, *(condition for m in measures for condition in m.where)]
-    counted = [m.field for m in measures if m.aggregate == "count"]
-    otherwise = {
-        *source.key,
-        source.time,
-        *counted,
-        *extra_fields,
-        *(each.field for each in conditions),
-    }
-    return frozenset(m.field for m in measures if m.field and m.field not in otherwise)
+    faults: dict[int, Rejection]
 
 
 class Extractor:
@@ -67,14 +36,14 @@ class Extractor:
         faults = dict(records.table.faults)
         wanted = columns.matching(self._input.where)
         wanted[[*faults, *records.table.empty]] = False
-        found: dict[int, Fault] = {}  # a later step's fault replaces an earlier one's
+        found: dict[int, Rejection] = {}  # a later step's fault replaces an earlier one's
         values = self._read_values(columns, wanted, found)
         times = self._read_times(records, columns, wanted, found)
         keys = self._read_keys(columns, wanted, found)
         wanted[list(found)] = False
         return Events(keys, times, values, wanted, dict(sorted((faults | found).items())))
 
-    def _read_values(self, columns: Columns, wanted: Flags, faults: dict[int, Fault]) -> Floats:
+    def _read_values(self, columns: Columns, wanted: Flags, faults: dict[int, Rejection]) -> Floats:
         """Also clears `wanted` for the records that no feature's `where` asks for."""
         values = np.empty((len(self._measures), columns.size))
         asked = np.zeros(columns.size, np.bool_)
@@ -91,33 +60,35 @@ class Extractor:
             for position in not_numbers:
                 if feeds[position]:
                     detail = f'"{field}" is {_show(columns, field, position)}, not a number'
-                    faults[position] = Fault(Reason.NOT_A_NUMBER, detail)
+                    faults[position] = Rejection(Reason.NOT_A_NUMBER, detail)
         wanted &= asked
         usable = np.isfinite(values)
         if not usable.all():
             values[~usable] = np.nan
             for position in np.flatnonzero(wanted & ~usable.any(axis=0)).tolist():
-                faults.setdefault(position, Fault(Reason.NO_FEATURES, "every feature is missing"))
+                faults.setdefault(
+                    position, Rejection(Reason.NO_FEATURES, "every feature is missing")
+                )
         return np.ascontiguousarray(values.T)
 
     def _read_times(
-        self, records: Records, columns: Columns, wanted: Flags, faults: dict[int, Fault]
+        self, records: Records, columns: Columns, wanted: Flags, faults: dict[int, Rejection]
     ) -> Floats:
         if field := self._input.time:
             raw = columns.raw(field)
             times = self._times.read(raw)
             for position in np.flatnonzero(wanted & np.isnan(times)).tolist():
                 detail = f'"{field}" {self._times.problem(raw[position])}'
-                faults[position] = Fault(Reason.BAD_TIME, detail)
+                faults[position] = Rejection(Reason.BAD_TIME, detail)
             return times
         times = np.full(columns.size, np.nan) if records.timestamps is None else records.timestamps
         if self._needs_time:
-            untimed = Fault(Reason.BAD_TIME, "windows and silence need a time: set input.time")
+            untimed = Rejection(Reason.BAD_TIME, "windows and silence need a time: set input.time")
             faults |= dict.fromkeys(np.flatnonzero(wanted & np.isnan(times)).tolist(), untimed)
         return times
 
     def _read_keys(
-        self, columns: Columns, wanted: Flags, faults: dict[int, Fault]
+        self, columns: Columns, wanted: Flags, faults: dict[int, Rejection]
     ) -> Sequence[str]:
         parts = [columns.texts(field) for field in self._input.key]
         for field, texts in zip(self._input.key, parts, strict=True):
@@ -129,11 +100,11 @@ class Extractor:
         return join_key(parts, columns.size)
 
 
-def _key_fault(columns: Columns, field: str, position: int) -> Fault:
+def _key_fault(columns: Columns, field: str, position: int) -> Rejection:
     if columns.raw(field)[position] in (None, "", b""):
-        return Fault(Reason.BAD_KEY, f'"{field}" is missing')
+        return Rejection(Reason.BAD_KEY, f'"{field}" is missing')
     rule = f"a key is a number or a text of up to {MAX_KEY_CHARACTERS:,} characters"
-    return Fault(Reason.BAD_KEY, f'"{field}" is {_show(columns, field, position)}; {rule}')
+    return Rejection(Reason.BAD_KEY, f'"{field}" is {_show(columns, field, position)}; {rule}')
 
 
 def _show(columns: Columns, field: str, position: int) -> str:

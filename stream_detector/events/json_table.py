@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from stream_detector.events.numbers import to_numbers
-from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Fault, Reason
+from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Reason, Rejection
 from stream_detector.events.texts import none_longer
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
@@ -87,7 +87,7 @@ def _join(parts: list[Column]) -> Column:
 class JsonTable:
     values: Sequence[bytes]
     columns: dict[str, Column]
-    faults: dict[int, Fault]
+    faults: dict[int, Rejection]
     empty: list[int]
     standardised: dict[int, bytes] = field(default_factory=dict)
 
@@ -146,14 +146,14 @@ class JsonDecoder:
                 result = self._second_look(values[len(objects)], error)
                 if result is None:
                     table.empty.append(position)
-                elif isinstance(result, Fault):
+                elif isinstance(result, Rejection):
                     table.faults[position] = result
                 else:
                     table.standardised[position], found = result, self._decode(result)
                 objects.append(found)
         return objects
 
-    def _second_look(self, value: bytes, error: Exception) -> bytes | Fault | None:
+    def _second_look(self, value: bytes, error: Exception) -> bytes | Rejection | None:
         """JSON that can be decoded after all, a fault, or None for an empty record."""
         if not value.strip():
             return None
@@ -163,11 +163,11 @@ class JsonDecoder:
             self._decode(standard := _standardise(value))
             return standard
         except msgspec.ValidationError:
-            return Fault(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
+            return Rejection(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
         except (ValueError, msgspec.DecodeError):
             if value[0] == 0:
                 return _FRAMED
-            return Fault(Reason.MALFORMED, f"the record is not JSON ({error})")
+            return Rejection(Reason.MALFORMED, f"the record is not JSON ({error})")
 
 
 def _standardise(value: bytes) -> bytes:
@@ -175,15 +175,15 @@ def _standardise(value: bytes) -> bytes:
     return msgspec.json.encode(json.loads(value))
 
 
-_FRAMED = Fault(
+_FRAMED = Rejection(
     Reason.UNKNOWN_SCHEMA,
     "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
 )
-_TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
-TOO_LARGE = Fault(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
+_TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
+TOO_LARGE = Rejection(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
 
 
-def _past_limits(values: Sequence[bytes]) -> dict[int, Fault]:
+def _past_limits(values: Sequence[bytes]) -> dict[int, Rejection]:
     if none_longer(values, 2 * MAX_NESTING):
         return {}
     return {

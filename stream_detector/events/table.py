@@ -28,7 +28,7 @@ class Reason(StrEnum):
     NO_FEATURES = "no_features"
 
 
-class Fault(NamedTuple):
+class Rejection(NamedTuple):
     reason: Reason
     detail: str
 
@@ -37,7 +37,7 @@ class Table(Protocol):
     """Some records, in order. One that is empty or has a fault has no values."""
 
     @property
-    def faults(self) -> Mapping[int, Fault]:
+    def faults(self) -> Mapping[int, Rejection]:
         """By position, the records that could not be decoded."""
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from stream_detector.files.records import Piece
+from stream_detector.files.records import FileBatch
 from stream_detector.files.streams import FileError
 
 _BATCHES_HELD = 32
@@ -20,10 +20,10 @@ class Spelling(Protocol):
 
 
 def once_clear(
-    pieces: Iterable[Piece], spelling: Spelling, learn: Callable[[Piece], Ambiguity | None]
-) -> Iterator[Piece]:
+    pieces: Iterable[FileBatch], spelling: Spelling, learn: Callable[[FileBatch], Ambiguity | None]
+) -> Iterator[FileBatch]:
     """Holds pieces back from the first doubt until `spelling` is known, or refuses the file."""
-    held: list[Piece] = []
+    held: list[FileBatch] = []
     message = None
     for piece in pieces:
         held.append(piece)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_detector.arrays import Repeats
-from stream_detector.events.table import Column, Fault
+from stream_detector.events.plan import FieldPlan
+from stream_detector.events.table import Column, Rejection
 from stream_detector.files import arrow
-from stream_detector.files.records import Wanted
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -21,10 +21,10 @@ Steps = tuple[str, ...]  # a column, then the members or map keys that lead to a
 class BatchTable:
     empty = ()
 
-    def __init__(self, batch: Any, paths: dict[str, Steps], wanted: Wanted) -> None:
+    def __init__(self, batch: Any, paths: dict[str, Steps], plan: FieldPlan) -> None:
         self._batch = batch
-        self.faults: dict[int, Fault] = {}
-        self._columns = {f: _column(_follow(batch, steps), f, wanted) for f, steps in paths.items()}
+        self.faults: dict[int, Rejection] = {}
+        self._columns = {f: _column(_follow(batch, steps), f, plan) for f, steps in paths.items()}
 
     def __len__(self) -> int:
         return len(self._batch)
@@ -45,9 +45,9 @@ def _follow(batch: Any, steps: Steps) -> arrow.Array:
     return array
 
 
-def _column(array: arrow.Array, field: str, wanted: Wanted) -> Column:
+def _column(array: arrow.Array, field: str, plan: FieldPlan) -> Column:
     kind, types = array.type, pa.types
-    epoch_wanted = field == wanted.input.time and not wanted.input.time_unit
+    epoch_wanted = field == plan.input.time and not plan.input.time_unit
     if types.is_timestamp(kind) and kind.tz and epoch_wanted:
         return _epoch_seconds(array)
     if types.is_duration(kind):
@@ -55,9 +55,9 @@ def _column(array: arrow.Array, field: str, wanted: Wanted) -> Column:
     if types.is_temporal(kind) or types.is_decimal(kind):
         array = array.cast(pa.string())  # a decimal is then rounded as its digits would be
     number = types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
-    if number and not wanted.is_text(field):
+    if number and not plan.is_text(field):
         floats = arrow.to_floats(array)
-        return arrow.exact(floats, array) if wanted.may_be_time(field) else floats
+        return arrow.exact(floats, array) if plan.may_be_time(field) else floats
     if isinstance(kind, pa.BaseExtensionType):
         return [value and str(value) for value in array.to_pylist()]
     if types.is_dictionary(kind):  # its dictionary may be the whole row group's

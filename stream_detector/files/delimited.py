@@ -10,12 +10,13 @@ from typing import Any, cast
 import orjson
 
 from stream_detector.arrays import Repeats
-from stream_detector.events.table import Column, Fault, Reason
+from stream_detector.events.plan import FieldPlan
+from stream_detector.events.table import Column, Reason, Rejection
 from stream_detector.files import arrow
 from stream_detector.files.ambiguity import Ambiguity, once_clear
 from stream_detector.files.decimals import Decimals
 from stream_detector.files.header import Header, check_named, find_columns, find_header
-from stream_detector.files.records import Piece, Wanted, on_lines
+from stream_detector.files.records import FileBatch, on_lines
 from stream_detector.files.rows import Rows, find_rows
 from stream_detector.files.text import wrong_encoding
 
@@ -23,17 +24,18 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,18})(\.\d+)?([eE][-+]?\d\d?)?", re.AS
 _TOTALS = re.compile(rb"\W*((grand |sub)?totals?|sum|average)[\s:]*\n", re.IGNORECASE)
 
 
-def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
+def read_delimited(blocks: Iterator[bytes], plan: FieldPlan) -> Iterator[FileBatch]:
     """`blocks` hold whole lines."""
     start = next(blocks)
-    header = find_header(start, wanted.fields)
-    if not (header.names and wanted.fields):
+    header = find_header(start, plan.fields)
+    if not (header.names and plan.fields):
         check_named(header.names)
-    layout = _Layout(header, wanted)
+    layout = _Layout(header, plan)
     body = chain(start.split(b"\n", header.lines)[-1:], blocks)
     found = find_rows(body, header.separator, len(header.names), header.lines + 1)
     pieces = (
-        Piece(_Table(layout, rows), list(layout.columns), on_lines(rows.lines)) for rows in found
+        FileBatch(_Table(layout, rows), list(layout.columns), on_lines(rows.lines))
+        for rows in found
     )
     for piece in once_clear(pieces, layout.decimals, layout.learn):
         cast(_Table, piece.table).convert(copy(layout.decimals))
@@ -43,25 +45,25 @@ def read_delimited(blocks: Iterator[bytes], wanted: Wanted) -> Iterator[Piece]:
 class _Layout:
     """What the rows of one file have in common."""
 
-    def __init__(self, header: Header, wanted: Wanted) -> None:
-        self.wanted = wanted
-        self.columns = find_columns(header.names, wanted)
+    def __init__(self, header: Header, plan: FieldPlan) -> None:
+        self.plan = plan
+        self.columns = find_columns(header.names, plan)
         spellings = {index: field for field, index in self.columns.items()}
         self.names = [spellings.get(index, name) for index, name in enumerate(header.names)]
         # Where semicolons separate, the comma is often the decimal mark.
         semicolons = header.separator == ";" and len(header.names) > 1
-        self.decimals = Decimals(wanted.input.decimal, point_is_usual=not semicolons)
+        self.decimals = Decimals(plan.input.decimal, point_is_usual=not semicolons)
         self.previous: Rows | None = None  # the last batch
 
-    def learn(self, piece: Piece) -> Ambiguity | None:
-        fields = [f for f in self.columns if f in self.wanted.numbers or not self.wanted.fields]
+    def learn(self, piece: FileBatch) -> Ambiguity | None:
+        fields = [f for f in self.columns if f in self.plan.numbers or not self.plan.fields]
         return self.decimals.learn(cast(_Table, piece.table).texts, fields)
 
     def texts(self, rows: Rows) -> dict[str, arrow.Array]:
         try:
             return {f: arrow.from_cells(*rows.column(index)) for f, index in self.columns.items()}
         except UnicodeError:
-            raise wrong_encoding(self.wanted.input.encoding) from None
+            raise wrong_encoding(self.plan.input.encoding) from None
 
 
 class _Table:
@@ -74,7 +76,7 @@ class _Table:
         self.texts = layout.texts(rows)
         self.faults = rows.faults
         if rows.last and self._ends_with_totals():
-            self.faults[len(self) - 1] = Fault(Reason.MALFORMED, "the row holds totals")
+            self.faults[len(self) - 1] = Rejection(Reason.MALFORMED, "the row holds totals")
         layout.previous = rows
 
     def _ends_with_totals(self) -> bool:
@@ -97,14 +99,14 @@ class _Table:
         self._columns = {field: self._convert(field) for field in self.texts}
 
     def _convert(self, field: str) -> Column:
-        texts, wanted, decimals = self.texts[field], self._layout.wanted, self._decimals
-        if wanted.is_text(field):
+        texts, plan, decimals = self.texts[field], self._layout.plan, self._decimals
+        if plan.is_text(field):
             values, which = arrow.distinct(texts)
             return Repeats([text and _tidy(text) for text in values], which)
-        may_be_time = wanted.may_be_time(field)
+        may_be_time = plan.may_be_time(field)
         if may_be_time and arrow.holds_any(texts, b":/"):
             return list(texts.to_pylist())
-        numbers = decimals.read(texts, keep_words=field in wanted.texts or may_be_time)
+        numbers = decimals.read(texts, keep_words=field in plan.texts or may_be_time)
         return arrow.exact(numbers, texts) if may_be_time else numbers
 
     def event(self, position: int) -> bytes:
@@ -113,10 +115,10 @@ class _Table:
         return orjson.dumps({name: self._value(name, text) for name, text in named if name})
 
     def _value(self, field: str, text: str) -> Any:
-        if field in self._layout.wanted.texts:
+        if field in self._layout.plan.texts:
             return text or None
         decimals = self._decimals
-        respell = decimals.mark == "," or field in self._layout.wanted.numbers
+        respell = decimals.mark == "," or field in self._layout.plan.numbers
         plain = decimals.plain(text) if respell else text
         return orjson.Fragment(plain) if _JSON_NUMBER.fullmatch(plain) else text or None
 

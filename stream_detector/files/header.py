@@ -10,7 +10,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from stream_detector.events.diagnosis import absent_field_message
-from stream_detector.files.records import MAX_DISCOVERED_FIELDS, Wanted
+from stream_detector.events.plan import FieldPlan
+from stream_detector.files.records import MAX_DISCOVERED_FIELDS
 from stream_detector.files.streams import FileError
 from stream_detector.files.text import wrong_encoding
 
@@ -83,21 +84,21 @@ def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _Candidate:
     )
 
 
-def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
+def find_columns(names: Sequence[str], plan: FieldPlan) -> dict[str, int]:
     """Each wanted field's index among `names`."""
-    if not wanted.fields:
+    if not plan.fields:
         once = Counter(names)
         usable = [(name, i) for i, name in enumerate(names) if name and once[name] == 1]
         return dict(usable[:MAX_DISCOVERED_FIELDS])
     folded = list(map(fold, names))
     columns = {}
-    for field, setting in wanted.fields.items():
+    for field, setting in plan.fields.items():
         found = [i for i, name in enumerate(names) if name == field]
         found = found or [i for i, name in enumerate(folded) if name == fold(field)]
         if len(found) > 1:
             raise FileError(f'{setting} names "{field}", but {len(found)} columns have that name.')
         if not found and not field.isascii() and "\ufffd" in "".join(names):
-            raise wrong_encoding(wanted.input.encoding)
+            raise wrong_encoding(plan.input.encoding)
         if not found:
             check_named(names)
             known = [name[:60] for name in names if name]

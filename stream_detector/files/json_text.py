@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Ints
 from stream_detector.events.fields import decoded_positions, fields_of
 from stream_detector.events.json_table import JsonDecoder
-from stream_detector.files.records import MAX_DISCOVERED_FIELDS, Piece, Wanted, batch_rows, on_lines
+from stream_detector.events.plan import FieldPlan
+from stream_detector.files.records import MAX_DISCOVERED_FIELDS, FileBatch, batch_rows, on_lines
 from stream_detector.files.streams import FileError
 from stream_detector.files.text import MAX_RUN_ON_BYTES, endless, whole_lines
 from stream_detector.jit import kernel
@@ -36,17 +37,17 @@ def is_json(start: bytes) -> bool:
     return bool(begins_as_json) or 2 * objects >= sum(map(bool, lines))
 
 
-def read_json(start: bytes, blocks: Iterable[bytes], wanted: Wanted) -> Iterator[Piece]:
+def read_json(start: bytes, blocks: Iterable[bytes], plan: FieldPlan) -> Iterator[FileBatch]:
     split = _split_values if _ARRAY_OR_INDENTED.match(start) else _split_lines
-    decoder, fields = None, list(wanted.fields)
+    decoder, fields = None, list(plan.fields)
     for values, lines in split(chain([start], blocks)):
         if decoder is None:
             fields = fields or fields_in(values)
-            decoder = JsonDecoder(fields, wanted.numbers_only)
+            decoder = JsonDecoder(fields, plan.numbers_only)
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])
-            yield Piece(table, fields, on_lines(lines[at : at + size]))
+            yield FileBatch(table, fields, on_lines(lines[at : at + size]))
 
 
 def fields_in(records: Sequence[bytes]) -> list[str]:

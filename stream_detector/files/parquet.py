@@ -12,29 +12,30 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream_detector.events.plan import FieldPlan
 from stream_detector.events.table import MAX_EVENT_BYTES
 from stream_detector.files.batch_table import BatchTable, Steps
 from stream_detector.files.header import find_columns
-from stream_detector.files.records import Piece, Wanted, batch_rows
+from stream_detector.files.records import FileBatch, batch_rows
 from stream_detector.files.streams import FileError, check_expansion
 
 _BATCH_BYTES = 8 << 20
 _STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
 
 
-def read_parquet(file: io.BufferedReader, wanted: Wanted) -> Iterator[Piece]:
+def read_parquet(file: io.BufferedReader, plan: FieldPlan) -> Iterator[FileBatch]:
     with ExitStack() as stack:
         source: IO[bytes] = file
         if not file.seekable():  # the index is at the end
             source = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, source)
         try:
-            yield from _read(source, wanted)
+            yield from _read(source, plan)
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise FileError(f"it is damaged or cut short ({str(error).strip()}).") from None
 
 
-def _read(source: IO[bytes], wanted: Wanted) -> Iterator[Piece]:
+def _read(source: IO[bytes], plan: FieldPlan) -> Iterator[FileBatch]:
     metadata = pq.read_metadata(source)
     groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
     check_expansion(source.seek(0, io.SEEK_END), sum(group.total_byte_size for group in groups))
@@ -42,10 +43,10 @@ def _read(source: IO[bytes], wanted: Wanted) -> Iterator[Piece]:
     lists = [index for index, leaf in enumerate(leaves) if leaf.max_repetition_level]
     counts = _count_values(source, metadata, lists)
     sizes = list(map(_batch_size, groups, counts))
-    known = dict(_paths(metadata.schema.to_arrow_schema(), (), wanted))
+    known = dict(_paths(metadata.schema.to_arrow_schema(), (), plan))
     steps = list(known.values())
-    paths = {field: steps[index] for field, index in find_columns(list(known), wanted).items()}
-    columns = None if wanted.events else sorted({path[0] for path in paths.values()})
+    paths = {field: steps[index] for field, index in find_columns(list(known), plan).items()}
+    columns = None if plan.whole_events else sorted({path[0] for path in paths.values()})
 
     def batches(dictionaries: list[str]) -> Iterator[Any]:
         file = pq.ParquetFile(source, metadata=metadata, read_dictionary=dictionaries, **_STREAMING)
@@ -59,7 +60,7 @@ def _read(source: IO[bytes], wanted: Wanted) -> Iterator[Piece]:
     unique = {path for batch in islice(batches(texts), 1) for path in _mostly_unique(batch)}
     first = 0
     for batch in batches([path for path in texts if path not in unique]):
-        yield Piece(BatchTable(batch, paths, wanted), list(paths), partial(_place, first))
+        yield FileBatch(BatchTable(batch, paths, plan), list(paths), partial(_place, first))
         first += len(batch)
 
 
@@ -97,14 +98,14 @@ def _batch_size(group: Any, listed: int) -> int:
     return int(min(batch_rows(group.num_columns), _BATCH_BYTES / row_bytes))
 
 
-def _paths(members: Any, above: Steps, wanted: Wanted) -> Iterator[tuple[str, Steps]]:
+def _paths(members: Any, above: Steps, plan: FieldPlan) -> Iterator[tuple[str, Steps]]:
     for member in members:
         steps = (*above, member.name)
         name = ".".join(steps)
         if pa.types.is_struct(member.type):
-            yield from _paths(member.type, steps, wanted)
+            yield from _paths(member.type, steps, plan)
         elif pa.types.is_map(member.type):
-            inside = [field for field in wanted.fields if field.startswith(f"{name}.")]
+            inside = [field for field in plan.fields if field.startswith(f"{name}.")]
             yield from ((field, (*steps, field[len(name) + 1 :])) for field in inside)
-        elif wanted.fields or not pa.types.is_nested(member.type):
+        elif plan.fields or not pa.types.is_nested(member.type):
             yield name, steps

@@ -9,9 +9,10 @@ import numpy as np
 
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
+from stream_detector.events.plan import FieldPlan, plan_fields
 from stream_detector.files.json_text import is_json, read_json
 from stream_detector.files.outputs import STANDARD_STREAM
-from stream_detector.files.records import FileRecords, Piece, Wanted
+from stream_detector.files.records import FileBatch, FileRecords
 from stream_detector.files.streams import FileError, Progress, open_bytes
 from stream_detector.files.text import read_blocks, whole_lines
 from stream_detector.files.time_spelling import with_clear_times
@@ -32,7 +33,7 @@ def read_files(
     for path in paths:
         if path != STANDARD_STREAM and not path.exists():
             raise UserError(f"{name_of(path)}: there is no such file.")
-    batches = _read_files(paths, Wanted.by(settings, extra_fields), progress)
+    batches = _read_files(paths, plan_fields(settings, extra_fields), progress)
     # A thread that waits on a pipe would keep the process from ending.
     return _one_ahead(batches) if all(map(Path.is_file, paths)) else batches
 
@@ -47,40 +48,42 @@ def _one_ahead(batches: Iterator[FileRecords]) -> Iterator[FileRecords]:
 
 
 def _read_files(
-    paths: Sequence[Path], wanted: Wanted, progress: Progress | None
+    paths: Sequence[Path], plan: FieldPlan, progress: Progress | None
 ) -> Iterator[FileRecords]:
     for index, path in enumerate(paths):
         row = 0
-        for piece in read_pieces(path, wanted, progress):
+        for piece in read_batches(path, plan, progress):
             size = len(piece.table)
             partitions, offsets = np.full(size, index), np.arange(row, row + size)
             yield FileRecords(piece.table, partitions, offsets, name=name_of(path), piece=piece)
             row += size
 
 
-def read_pieces(path: Path, wanted: Wanted, progress: Progress | None = None) -> Iterator[Piece]:
+def read_batches(
+    path: Path, plan: FieldPlan, progress: Progress | None = None
+) -> Iterator[FileBatch]:
     try:
-        pieces = _in_any_format(path, wanted, progress or (lambda size: None))
-        yield from with_clear_times(pieces, wanted.input) if wanted.fields else pieces
+        pieces = _in_any_format(path, plan, progress or (lambda size: None))
+        yield from with_clear_times(pieces, plan.input) if plan.fields else pieces
     except FileError as error:
         raise UserError(f"{name_of(path)}: {error}") from None
 
 
-def _in_any_format(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Piece]:
+def _in_any_format(path: Path, plan: FieldPlan, progress: Progress) -> Iterator[FileBatch]:
     # Each format's parts of Arrow take a while to import.
     with open_bytes(path, progress) as file:
         if file.peek().startswith(b"PAR1"):
             from stream_detector.files.parquet import read_parquet
 
-            yield from read_parquet(file, wanted)
+            yield from read_parquet(file, plan)
             return
-        blocks = read_blocks(file, wanted.input.encoding)
+        blocks = read_blocks(file, plan.input.encoding)
         start = next(blocks, b"")
         if not start.strip():
             raise FileError("it is empty, or begins with nothing but blank lines.")
         if is_json(start):
-            yield from read_json(start, blocks, wanted)
+            yield from read_json(start, blocks, plan)
         else:
             from stream_detector.files.delimited import read_delimited
 
-            yield from read_delimited(whole_lines(chain([start], blocks)), wanted)
+            yield from read_delimited(whole_lines(chain([start], blocks)), plan)

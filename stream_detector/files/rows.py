@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
 from stream_detector.events.json_table import TOO_LARGE
-from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason
+from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection
 from stream_detector.files.records import batch_rows
 from stream_detector.jit import inline, kernel
 
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     starts: _Offsets  # of each cell in `text`, row after row, and of one past the last
     width: int
     lines: Ints
-    faults: dict[int, Fault]
+    faults: dict[int, Rejection]
     last: bool
 
     def row(self, position: int) -> list[bytes]:
@@ -65,12 +65,12 @@ def find_rows(blocks: Iterable[bytes], separator: str, width: int, line: int) ->
         text = text[at:]
 
 
-def _fault(cells: int, width: int) -> Fault:
+def _fault(cells: int, width: int) -> Rejection:
     if cells == _OVERSIZE:
         return TOO_LARGE
     if cells == _OPEN_QUOTE:
-        return Fault(Reason.MALFORMED, "a quote is opened and not closed")
-    return Fault(
+        return Rejection(Reason.MALFORMED, "a quote is opened and not closed")
+    return Rejection(
         Reason.MALFORMED, f"the row has {cells} cell{'s' * (cells != 1)}, and the header {width}"
     )
 

@@ -12,7 +12,7 @@ from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import Column, Table
 from stream_detector.events.times.dates import YEAR_LAST, order_shown, to_iso
 from stream_detector.files.ambiguity import Ambiguity, once_clear
-from stream_detector.files.records import Piece
+from stream_detector.files.records import FileBatch
 from stream_detector.files.streams import FileError
 
 _VALUES_JUDGED = 100
@@ -21,7 +21,7 @@ MEANINGS = {"spreadsheet": "a spreadsheet's count of days", "yyyymmdd": "a date 
 _SET_ORDER = 'Set input.date_order to "day-first" or "month-first".'
 
 
-def with_clear_times(pieces: Iterable[Piece], source: InputSettings) -> Iterator[Piece]:
+def with_clear_times(pieces: Iterable[FileBatch], source: InputSettings) -> Iterator[FileBatch]:
     if not (field := source.time):
         yield from pieces
         return
@@ -54,7 +54,7 @@ class DateOrders:
     def known(self) -> bool:
         return self.order is not None
 
-    def learn(self, piece: Piece) -> Ambiguity | None:
+    def learn(self, piece: FileBatch) -> Ambiguity | None:
         column = piece.table.column(self._field)
         if isinstance(column, np.ndarray):
             return None
@@ -104,7 +104,7 @@ def _is_date_in_digits(number: float) -> bool:
         return False
 
 
-def _refuse_disguised_dates(piece: Piece, field: str) -> None:
+def _refuse_disguised_dates(piece: FileBatch, field: str) -> None:
     column = piece.table.column(field)
     if unit := disguised_unit(column):
         numbers = to_numbers(column[:_VALUES_JUDGED])[0]

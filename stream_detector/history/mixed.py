@@ -10,7 +10,7 @@ from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.events.extract import Extractor
 from stream_detector.events.table import Records
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.pipeline import FileSource, TopicSource
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.config import Settings, show_epsilon
 from stream_detector.engine.results import Kind
 from stream_detector.events.table import Reason, Records
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.files.records import FileRecords
 from stream_detector.history.coverage import Coverage, show_days, show_rate
 from stream_detector.history.incident_log import IncidentLog

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stream_detector.engine.results import STATUS_NAMES
 from stream_detector.events.table import Records
 from stream_detector.events.texts import show_key
-from stream_detector.events.times.reader import format_times
+from stream_detector.events.times.iso import format_times
 from stream_detector.pipeline import StepResult
 
 _STATUSES = np.array([f",{name},".encode() for name in STATUS_NAMES], object)

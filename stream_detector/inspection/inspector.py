@@ -15,7 +15,7 @@ from stream_detector.errors import did_you_mean
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records
 from stream_detector.events.texts import SEPARATOR, show_key, to_text
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.history.summary import place_of, unit_of
 from stream_detector.inspection.probe import Belief, Probe
 from stream_detector.models.scores import Status

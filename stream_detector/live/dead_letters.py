@@ -1,6 +1,6 @@
 """A rejected record, as it goes to the dead letters: its own bytes, with headers that say why."""
 
-from stream_detector.events.table import Fault
+from stream_detector.events.table import Rejection
 from stream_detector.kafka.client.producing import Outgoing
 from stream_detector.kafka.input.chunk import Chunk
 from stream_detector.pipeline import TopicSource
@@ -9,7 +9,7 @@ MAX_BYTES = 900_000  # with the headers, under a broker's default limit
 
 
 def dead_letter(
-    topic: str, source: TopicSource, chunk: Chunk, position: int, fault: Fault
+    topic: str, source: TopicSource, chunk: Chunk, position: int, fault: Rejection
 ) -> Outgoing:
     partition, offset = int(chunk.partitions[position]), int(chunk.offsets[position])
     value = chunk.values[position]

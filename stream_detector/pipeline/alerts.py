@@ -15,7 +15,7 @@ from stream_detector.arrays import Floats
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine.results import Kind, Notice
 from stream_detector.events.texts import SEPARATOR, show_key, split_key
-from stream_detector.events.times.reader import format_time, format_times
+from stream_detector.events.times.iso import format_time, format_times
 from stream_detector.pipeline import wording
 from stream_detector.pipeline.ids import Source
 from stream_detector.pipeline.wording import FeatureReport

@@ -13,7 +13,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import EngineResult, ScoredEvents
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.extract import Events, Extractor
-from stream_detector.events.table import Fault, Records, Table
+from stream_detector.events.table import Records, Rejection, Table
 from stream_detector.models.scores import Aside, Learning, Status
 from stream_detector.pipeline.alerts import Alert, AlertWriter
 from stream_detector.pipeline.ids import Source
@@ -31,7 +31,7 @@ class StepResult:
     alerts: list[Alert]
     records: int = 0
     used: int = 0  # neither skipped nor rejected
-    faults: dict[int, Fault] = field(default_factory=dict)  # by the record's position
+    faults: dict[int, Rejection] = field(default_factory=dict)  # by the record's position
     late: int = 0
     evicted: list[str] = field(default_factory=list)
     last_key: str | None = None  # of the last record used

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_detector.config import Settings, Threshold, show_epsilon
 from stream_detector.events.texts import show_key
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.history.incident_log import Entry
 from stream_detector.history.replay import ReplayedBatch, Sink, feed
 from stream_detector.history.shards import EventFilter, Shards

@@ -9,12 +9,12 @@ from stream_detector.arrays import Floats
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.events.numbers import to_number
+from stream_detector.events.plan import FieldPlan
 from stream_detector.events.texts import to_text
 from stream_detector.events.times.dates import YEAR_LAST, order_shown
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.header import fold
-from stream_detector.files.reading import name_of, read_pieces
-from stream_detector.files.records import Wanted
+from stream_detector.files.reading import name_of, read_batches
 from stream_detector.files.time_spelling import disguised_unit
 from stream_detector.tuning.labels import SPELLINGS, Labels, TimeWindow, parse_label
 
@@ -51,17 +51,17 @@ class _Sheet:
         self.name, self.settings = name_of(path), settings
         self.columns: dict[str, list[Any]] = {}
         self.places: list[str] = []
-        for piece in read_pieces(path, Wanted(settings.input, {})):
-            table = piece.table
+        for batch in read_batches(path, FieldPlan(settings.input, {})):
+            table = batch.table
             for position, fault in table.faults.items():
-                raise UserError(f"{self.name}, {piece.place(position)}: {fault.detail}.")
-            self.places += map(piece.place, range(len(table)))
+                raise UserError(f"{self.name}, {batch.place(position)}: {fault.detail}.")
+            self.places += map(batch.place, range(len(table)))
             if len(self.places) > MAX_ROWS:
                 raise UserError(
                     f"{self.name} has more than {MAX_ROWS:,} labels. "
                     "Put labels for every event in a field, and name it with --label."
                 )
-            for field in piece.fields:
+            for field in batch.fields:
                 self.columns.setdefault(field, []).extend(map(_trimmed, table.column(field)))
 
     def find(self, names: Sequence[str]) -> str | None:

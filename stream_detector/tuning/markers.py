@@ -9,7 +9,8 @@ from stream_detector.arrays import Codes
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.events.columns import Columns
-from stream_detector.events.extract import Extractor, wanted_fields
+from stream_detector.events.extract import Extractor
+from stream_detector.events.plan import plan_fields
 from stream_detector.events.table import Records
 from stream_detector.files import FileRecords
 from stream_detector.pipeline import StepResult
@@ -23,7 +24,7 @@ class FieldMarker:
 
     def __init__(self, settings: Settings, field: str) -> None:
         if field in {measure.field for measure in settings.measures}:
-            setting = wanted_fields(settings)[field]
+            setting = plan_fields(settings).fields[field]
             raise UserError(f'"{field}" is the label, so the model must not see it: see {setting}.')
         self._field, self._input = field, settings.input
         self._extractor = Extractor(settings)

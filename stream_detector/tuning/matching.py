@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.events.texts import show_key
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.tuning.labels import Labels, TimeWindow
 from stream_detector.tuning.levels import Indexes
 from stream_detector.tuning.trace import FAULT, NORMAL, UNLABELLED, Trace

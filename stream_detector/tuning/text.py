@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stream_detector.config import Threshold, show_epsilon
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.history.coverage import show_days, show_rate
 from stream_detector.text import columns, count, printable
 from stream_detector.tuning.by_labels import LabelTuning, counts_at

@@ -8,8 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.config import build_settings
-from stream_detector.events.times.iso import EARLIEST, LATEST, parse_lines
-from stream_detector.events.times.reader import TimeReader, format_time, format_times
+from stream_detector.events.times.iso import (
+    EARLIEST,
+    LATEST,
+    format_time,
+    format_times,
+    parse_lines,
+)
+from stream_detector.events.times.reader import TimeReader
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

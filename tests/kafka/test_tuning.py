@@ -7,7 +7,7 @@ from confluent_kafka import Producer
 
 from stream_detector.config.load import build_settings
 from stream_detector.errors import ServiceError
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.control.decisions import Decisions
 from tests.history.history import save

@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 import pytest
 
-from stream_detector.events.times.reader import format_time
+from stream_detector.events.times.iso import format_time
 from tests.conftest import ROOT
 from tests.kafka.helpers import Topic
 from tests.pipeline.stream import T0

@@ -19,7 +19,7 @@ from fastavro.read import LOGICAL_READERS
 from stream_detector.events.registry import values
 from stream_detector.events.registry.client import Definition
 from stream_detector.events.registry.objects import ObjectDecoder, RejectedError, follow
-from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason
+from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection
 
 Convert = Callable[[Any], Any]
 
@@ -28,10 +28,10 @@ _SPARE_ITEMS = 100
 # and in all no more than JSON of the largest size could hold.
 _MAX_ITEMS = MAX_EVENT_BYTES // len('{"a":0},')
 _SIZED = ("boolean", "int", "long", "float", "double", "bytes", "string")
-_TOO_DEEP = Fault(Reason.TOO_DEEP, "the record is nested more deeply than Avro can be read")
-_TOO_MANY = Fault(Reason.TOO_LARGE, "the record's arrays have too many items")
-_NOT_AN_OBJECT = Fault(Reason.NOT_AN_OBJECT, "the record is Avro, but not a record or a map")
-_MISFIT = Fault(Reason.MALFORMED, "the record does not fit its Avro schema")
+_TOO_DEEP = Rejection(Reason.TOO_DEEP, "the record is nested more deeply than Avro can be read")
+_TOO_MANY = Rejection(Reason.TOO_LARGE, "the record's arrays have too many items")
+_NOT_AN_OBJECT = Rejection(Reason.NOT_AN_OBJECT, "the record is Avro, but not a record or a map")
+_MISFIT = Rejection(Reason.MALFORMED, "the record does not fit its Avro schema")
 
 _HOOK = "stream_detector"
 
@@ -93,7 +93,7 @@ class _AvroCodec:
             raise RejectedError(_NOT_AN_OBJECT)
         return parsed
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> Rejection:
         return _TOO_DEEP if isinstance(error, RecursionError) else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

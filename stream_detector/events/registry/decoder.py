@@ -12,14 +12,16 @@ from stream_detector.events.json_table import TOO_LARGE, JsonDecoder
 from stream_detector.events.registry.client import Registry
 from stream_detector.events.registry.groups import decode_in_groups
 from stream_detector.events.registry.schemas import Known, Schemas
-from stream_detector.events.table import MAX_EVENT_BYTES, Column, Fault, Reason, Table
+from stream_detector.events.table import MAX_EVENT_BYTES, Column, Reason, Rejection, Table
 from stream_detector.events.texts import MAX_KEY_CHARACTERS
 
 _HEADER = 5
 _OVERSIZED = b"longer than a header"
 _REMEMBERED_KEY_BYTES = 32 << 20
 _BYTES_PER_ENTRY = 200
-_UNFRAMED = Fault(Reason.MALFORMED, "the record does not begin with a zero byte and a schema id")
+_UNFRAMED = Rejection(
+    Reason.MALFORMED, "the record does not begin with a zero byte and a schema id"
+)
 
 
 class RegistryDecoder:
@@ -40,7 +42,7 @@ class RegistryDecoder:
         headers = _headers(values)
         schemas = self._schemas.find(_uses(headers))
 
-        def decode_group(header: bytes, group: Sequence[bytes]) -> Table | Fault:
+        def decode_group(header: bytes, group: Sequence[bytes]) -> Table | Rejection:
             if header == _OVERSIZED:
                 return TOO_LARGE
             if (schema_id := _schema_id(header)) is not None:
@@ -92,12 +94,14 @@ def _uses(headers: Sequence[bytes]) -> Counter[int]:
 
 def _decode_framed(
     schemas: dict[int, Known], schema_id: int, values: Sequence[bytes]
-) -> Table | Fault:
+) -> Table | Rejection:
     if schema_id not in schemas:
         detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
-        return Fault(Reason.UNKNOWN_SCHEMA, detail)
+        return Rejection(Reason.UNKNOWN_SCHEMA, detail)
     decode = schemas[schema_id].decode
-    return decode if isinstance(decode, Fault) else decode([value[_HEADER:] for value in values])
+    return (
+        decode if isinstance(decode, Rejection) else decode([value[_HEADER:] for value in values])
+    )
 
 
 def _read_keys(key_schemas: Schemas, keys: list[bytes]) -> dict[bytes | None, Any]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.events.table import Column, Fault, Table
+from stream_detector.events.table import Column, Rejection, Table
 
 # Decodes the records that begin with one prefix, or gives the fault that they share.
-GroupDecoder = Callable[[bytes, Sequence[bytes]], Table | Fault]
+GroupDecoder = Callable[[bytes, Sequence[bytes]], Table | Rejection]
 
 
 def decode_in_groups(
@@ -18,7 +18,7 @@ def decode_in_groups(
 ) -> Table:
     if values and prefixes.count(prefixes[0]) == len(prefixes):
         whole = decode(prefixes[0], values)
-        if isinstance(whole, Fault):
+        if isinstance(whole, Rejection):
             return _MergedTable([(range(len(values)), whole)])
         return whole
     groups: dict[bytes, list[int]] = defaultdict(list)
@@ -33,13 +33,13 @@ def decode_in_groups(
 
 
 class _MergedTable:
-    def __init__(self, parts: Sequence[tuple[Sequence[int], Table | Fault]]) -> None:
-        self.faults: dict[int, Fault] = {}
+    def __init__(self, parts: Sequence[tuple[Sequence[int], Table | Rejection]]) -> None:
+        self.faults: dict[int, Rejection] = {}
         self.empty: list[int] = []
         self._tables: list[Table] = []
         read: list[int] = []
         for positions, part in parts:
-            if isinstance(part, Fault):
+            if isinstance(part, Rejection):
                 self.faults |= dict.fromkeys(positions, part)
                 continue
             self.faults |= {positions[i]: fault for i, fault in part.faults.items()}

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stream_detector.events.table import Column, Fault
+from stream_detector.events.table import Column, Rejection
 
 # Objects are many times the size of their bytes, so only this much is parsed at a time.
 _CHUNK_BYTES = 1 << 15
 
 
 class RejectedError(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: Rejection) -> None:
         self.fault = fault
 
 
@@ -25,7 +25,7 @@ class Codec(Protocol):
     def parse(self, payload: bytes) -> Any:
         """Any exception is the record's fault."""
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> Rejection:
         """What an exception from the format's library means."""
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]: ...
@@ -38,7 +38,7 @@ class ObjectTable:
     codec: Codec
     payloads: Sequence[bytes]
     columns: dict[str, list[Any]]
-    faults: dict[int, Fault]
+    faults: dict[int, Rejection]
     empty: Sequence[int] = ()
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class ObjectDecoder:
     def decode(self, values: Sequence[bytes]) -> ObjectTable:
         codec = self._codec
         columns: dict[str, list[Any]] = {field: [] for field in self._fields}
-        faults: dict[int, Fault] = {}
+        faults: dict[int, Rejection] = {}
         for chunk in _chunks(values):
             objects: list[Any] = []
             unread = iter(values[chunk])

@@ -14,16 +14,18 @@ from stream_detector.events.registry import messages
 from stream_detector.events.registry.client import Definition
 from stream_detector.events.registry.groups import decode_in_groups
 from stream_detector.events.registry.objects import ObjectDecoder, RejectedError
-from stream_detector.events.table import MAX_EVENT_BYTES, Fault, Reason, Table
+from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection, Table
 
 _FIRST_MESSAGE = b"\0"
 _VARINT = re.compile(rb"[\x80-\xff]{0,4}[\x00-\x7f]")
 _MAX_INDEXES = 32
 _MAX_VALUES = MAX_EVENT_BYTES // 2  # more than JSON of the largest size can hold
-_TOO_MANY = Fault(Reason.TOO_LARGE, f"the record's messages have more than {_MAX_VALUES:,} fields")
-_NO_SUCH_MESSAGE = Fault(Reason.MALFORMED, "the record names a message that its schema lacks")
-_MISFIT = Fault(Reason.MALFORMED, "the record does not fit its Protobuf schema")
-_TOO_DEEP = Fault(Reason.TOO_DEEP, "the record's messages are nested more than 100 levels deep")
+_TOO_MANY = Rejection(
+    Reason.TOO_LARGE, f"the record's messages have more than {_MAX_VALUES:,} fields"
+)
+_NO_SUCH_MESSAGE = Rejection(Reason.MALFORMED, "the record names a message that its schema lacks")
+_MISFIT = Rejection(Reason.MALFORMED, "the record does not fit its Protobuf schema")
+_TOO_DEEP = Rejection(Reason.TOO_DEEP, "the record's messages are nested more than 100 levels deep")
 
 
 class ProtobufDecoder:
@@ -44,7 +46,7 @@ class ProtobufDecoder:
             prefixes = list(map(_index_bytes, values))
         return decode_in_groups(values, prefixes, self._decode_group)
 
-    def _decode_group(self, prefix: bytes, values: Sequence[bytes]) -> Table | Fault:
+    def _decode_group(self, prefix: bytes, values: Sequence[bytes]) -> Table | Rejection:
         kind, choices = None, list(self._file.message_types_by_name.values())
         indexes = [_number(varint) for varint in _VARINT.findall(prefix)[1:]]
         for index in [0] if prefix == _FIRST_MESSAGE else indexes:
@@ -82,7 +84,7 @@ class _MessageCodec:
             raise RejectedError(_TOO_MANY)
         return message
 
-    def fault(self, error: Exception) -> Fault:
+    def fault(self, error: Exception) -> Rejection:
         return _TOO_DEEP if "depth" in str(error).rpartition(":")[2].lower() else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

@@ -9,7 +9,7 @@ from stream_detector.errors import TryAgainError, UserError
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.client import Definition, NoSuchSchemaError, Registry
 from stream_detector.events.registry.extras import MissingExtraError, require
-from stream_detector.events.table import Fault, Reason, Table
+from stream_detector.events.table import Reason, Rejection, Table
 
 MAX_SCHEMAS = 1000
 # After this many unknown ids in one batch, the rest are checked against a list of all ids.
@@ -25,7 +25,7 @@ Decode = Callable[[Sequence[bytes]], Table]
 
 class Known(NamedTuple):
     format: str
-    decode: Decode | Fault
+    decode: Decode | Rejection
 
 
 class Schemas:
@@ -80,7 +80,7 @@ class Schemas:
         try:
             return Known(definition.format, self._build(definition))
         except MissingExtraError as error:  # the topic's own format was checked at the start
-            return Known(definition.format, Fault(Reason.MALFORMED, str(error)))
+            return Known(definition.format, Rejection(Reason.MALFORMED, str(error)))
         except Exception as error:
             raise UserError(
                 f"Cannot use schema {schema_id} of {self._registry.name}: {error!s:.300}"

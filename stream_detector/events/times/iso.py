@@ -1,10 +1,13 @@
-"""Reads or writes many ISO 8601 times in one compiled pass."""
+"""ISO 8601: reads many times in one compiled pass, and writes them in UTC."""
+
+import math
+from datetime import datetime, timedelta
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.jit import inline, kernel
 
 UNREAD = np.iinfo(np.int64).min
 EARLIEST, LATEST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
@@ -13,8 +16,7 @@ _Bytes = NDArray[np.uint8]
 _PADDING = 32  # so that the parser may look ahead without a bounds check
 _MONTH_STARTS = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
 _DAYS_BEFORE_1970 = 719_162
-_TEMPLATE = np.frombuffer(b"0000-00-00T00:00:00.000Z", np.uint8)
-_TEN = np.uint64(10)  # unsigned division is the quicker
+_EPOCH = datetime(1970, 1, 1)
 _END, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _COLON, _T, _Z = b"\n +,-.0:TZ"
 
 
@@ -28,14 +30,14 @@ def parse_lines(lines: str, count: int) -> tuple[Ints, Flags] | None:
     return (micros, local) if _parse(text, micros, local) == len(text) - _PADDING else None
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@inline
 def _pair(text: _Bytes, at: int) -> int:
     """Two digits, or a number too large for any part of a time."""
     tens, ones = np.int64(text[np.uint64(at)]) - _ZERO, np.int64(text[np.uint64(at + 1)]) - _ZERO
     return 10 * tens + ones if 0 <= tens <= 9 and 0 <= ones <= 9 else 10_000  # type: ignore[return-value]
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@inline
 def _epoch_day(year: int, month: int, day: int) -> int:
     if not (1 <= year <= 9999 and 1 <= month <= 12):
         return UNREAD
@@ -48,7 +50,7 @@ def _epoch_day(year: int, month: int, day: int) -> int:
     return int(365 * past + leap_days + start + day - 1 - _DAYS_BEFORE_1970)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _parse(text: _Bytes, micros: Ints, local: Flags) -> int:
     """Takes YYYY-MM-DD[Thh:mm[:ss[.f]][Z|±hh[[:]mm]]]. Returns where it stopped."""
     at = 0
@@ -94,42 +96,21 @@ def _parse(text: _Bytes, micros: Ints, local: Flags) -> int:
     return at
 
 
-def write(seconds: Floats | list[float]) -> NDArray[np.bytes_]:
-    """Each as 2026-11-03T09:14:07.120Z, or as b"" for NaN."""
-    texts = np.zeros(len(seconds), "S24")
-    _write(np.array(seconds, np.float64), texts.view(np.uint8))  # a copy is always of one kind
+def format_times(seconds: Floats) -> NDArray[np.bytes_]:
+    """Each as 2026-11-03T09:14:07.120Z, or as b"" for NaN, which is an event without a time."""
+    moments = np.clip(seconds, EARLIEST, LATEST)
+    whole = np.floor(moments)
+    millis = 1000 * whole + np.floor(np.rint((moments - whole) * 1e6) / 1000)
+    # A cast is several times quicker than `datetime_as_string`, but it leaves out the zone.
+    texts = np.strings.add(millis.astype("datetime64[ms]").astype("S23"), b"Z")
+    texts[np.isnan(seconds)] = b""
     return texts
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _write(seconds: Floats, text: _Bytes) -> None:
-    today, date = UNREAD, 0
-    for i in range(len(seconds)):
-        if np.isnan(seconds[i]):
-            continue
-        moment = min(max(seconds[i], EARLIEST), LATEST)
-        whole = np.floor(moment)
-        millis = int(whole) * 1000 + int(np.rint((moment - whole) * 1e6)) // 1000
-        day, millis = divmod(millis, 86_400_000)
-        if day != today:
-            today, date = day, _date_digits(day)
-        hour, minute = divmod(millis // 60_000, 60)
-        digits = np.uint64(((date * 100 + hour) * 100 + minute) * 100_000 + millis % 60_000)
-        line = text[len(_TEMPLATE) * i :]
-        for column in range(len(_TEMPLATE) - 1, -1, -1):
-            line[column] = _TEMPLATE[column]
-            if _TEMPLATE[column] == _ZERO:
-                line[column] += digits % _TEN
-                digits //= _TEN
-
-
-@njit  # type: ignore[untyped-decorator]
-def _date_digits(day: int) -> int:
-    """YYYYMMDD. The search goes back from a month that cannot be too early."""
-    months = min(12 * 1970 + day * 4800 // 146_097 + 1, 12 * 9999 + 11)
-    while True:
-        year, month = months // 12, months % 12 + 1
-        first: int = _epoch_day(year, month, 1)
-        if first <= day:
-            return year * 10_000 + month * 100 + day - first + 1
-        months -= 1
+def format_time(seconds: float) -> str | None:
+    """As `format_times`, with None for NaN. For one value, NumPy would be far slower."""
+    if math.isnan(seconds):
+        return None
+    whole, fraction = divmod(min(max(float(seconds), EARLIEST), LATEST), 1)
+    moment = _EPOCH + timedelta(0, whole, round(fraction * 1e6))
+    return moment.isoformat(timespec="milliseconds") + "Z"

@@ -1,4 +1,4 @@
-"""Column values into epoch seconds, and those into text.
+"""Column values into epoch seconds.
 
 Every spelling is first made whole microseconds, so one instant always gives the same float.
 """
@@ -10,15 +10,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.events.table import Column
-from stream_detector.events.times import iso
 from stream_detector.events.times.dates import to_iso
-from stream_detector.events.times.iso import EARLIEST, LATEST, UNREAD
+from stream_detector.events.times.iso import EARLIEST, LATEST, UNREAD, parse_lines
+from stream_detector.jit import kernel
 
 _NANOSECONDS_IN = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 1000, "nanoseconds": 1}
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from 30 December 1899
@@ -105,7 +104,7 @@ class TimeReader:
     def _from_iso(self, values: Any) -> Floats:
         parsed = None
         with suppress(TypeError):
-            parsed = iso.parse_lines("\n".join(values), len(values))
+            parsed = parse_lines("\n".join(values), len(values))
         if parsed is None:
             return self._from_iso([v if type(v) is str and "\n" not in v else "" for v in values])
         return self._to_seconds(*parsed)
@@ -143,7 +142,7 @@ def _as_numbers(values: Any) -> NDArray[Any] | None:
     return None
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _scale(numbers: NDArray[Any], nanoseconds: int, seconds: Floats) -> None:
     """With no unit given, size tells it: 1e11 seconds is the year 5138, and 1e11 ms is 1973."""
     for i in range(len(numbers)):
@@ -169,14 +168,3 @@ def _spell_digits(number: float) -> str:
     if len(digits) not in (8, 10, 12, 14) or number % 1:
         return ""
     return "{}{}-{}-{}T{}:{}:{}".format(*(f"{digits:0<14}"[at : at + 2] for at in range(0, 14, 2)))
-
-
-def format_times(seconds: Floats) -> NDArray[np.bytes_]:
-    """ISO 8601 in UTC, to the millisecond, or b"" for an event without a time."""
-    return iso.write(seconds)
-
-
-def format_time(seconds: float) -> str | None:
-    """One of `format_times`, or None for an event without a time."""
-    text: bytes = iso.write([seconds]).item()
-    return text.decode() or None

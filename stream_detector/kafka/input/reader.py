@@ -11,7 +11,7 @@ from stream_detector.arrays import Ints, to_integers
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.errors import TryAgainError
-from stream_detector.events.extract import wanted_fields
+from stream_detector.events.plan import plan_fields
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.client.failures import attempt, failure
 from stream_detector.kafka.input.merge_buffer import BATCH_RECORDS, MergeBuffer
@@ -28,7 +28,7 @@ class Reader:
     ) -> None:
         """`on_gap(partition, start, end)` is told of offsets that retention has removed."""
         self._cluster, self._topic, self._on_gap = cluster, settings.topic, on_gap
-        self._with_keys = RECORD_KEY in wanted_fields(settings)
+        self._with_keys = RECORD_KEY in plan_fields(settings).fields
         self._consumer = cluster.clients.reader()
         self._fetching: dict[int, MergeBuffer] = {}
         self._emptied = True  # the client's queue, by the last fetch
