@@ -41,8 +41,8 @@ def timed(events: int, arguments: list[str]) -> dict[str, float]:
 
     def first_batches(shard: Shard) -> bool:
         busy = take_batch(shard)
-        if sum(shard.inbox.positions.values()):
-            began.append((time.perf_counter(), sum(shard.inbox.positions.values())))
+        if sum(shard.buffer.positions.values()):
+            began.append((time.perf_counter(), sum(shard.buffer.positions.values())))
             Shard.take_batch = take_batch
         return busy
 

@@ -16,7 +16,7 @@ from stream_detector.errors import UserError
 if TYPE_CHECKING:
     from stream_detector.config import Settings
     from stream_detector.kafka.client.cluster import Cluster
-    from stream_detector.kafka.control.decisions import Decisions
+    from stream_detector.kafka.control.admin import ThresholdAdmin
 
 
 def register(app: App) -> None:
@@ -147,8 +147,8 @@ def _load(options: SettingsOptions) -> "Settings":
     return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
 
 
-def _decisions(options: SettingsOptions) -> "Decisions":
-    from stream_detector.kafka.control.decisions import Decisions
+def _decisions(options: SettingsOptions) -> "ThresholdAdmin":
+    from stream_detector.kafka.control.admin import ThresholdAdmin
 
     settings = _load(options)
-    return Decisions(connect(settings), settings)
+    return ThresholdAdmin(connect(settings), settings)

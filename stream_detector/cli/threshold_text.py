@@ -4,7 +4,7 @@ import msgspec
 
 from stream_detector.config import Threshold, show_epsilon
 from stream_detector.events.times.iso import format_time
-from stream_detector.kafka.control.decisions import Decisions
+from stream_detector.kafka.control.admin import ThresholdAdmin
 from stream_detector.kafka.control.thresholds import (
     SettingsRecord,
     ThresholdHistory,
@@ -13,7 +13,7 @@ from stream_detector.kafka.control.thresholds import (
 from stream_detector.text import columns, printable
 
 
-def in_force(decisions: Decisions) -> str:
+def in_force(decisions: ThresholdAdmin) -> str:
     live = decisions.live
     origin = f"version {live.version}" if live.version else "the settings"
     sentence = f"ε is {show_epsilon(live)}, a {live.on}, from {origin}."
@@ -22,14 +22,14 @@ def in_force(decisions: Decisions) -> str:
     return sentence
 
 
-def as_text(decisions: Decisions) -> str:
+def as_text(decisions: ThresholdAdmin) -> str:
     history = decisions.history
     rows = [_row(record, history) for record in reversed(history.records)]
     table = columns([["Version", "When", "ε", "State", "By", "Evidence"], *rows])
     return "\n".join(map(printable, [in_force(decisions), *(["", *table] if rows else [])]))
 
 
-def as_json(decisions: Decisions) -> str:
+def as_json(decisions: ThresholdAdmin) -> str:
     live, records = decisions.live, decisions.history.records
     shown = {"epsilon": live.epsilon, **live._asdict(), "history": records}
     return msgspec.json.encode(shown).decode()

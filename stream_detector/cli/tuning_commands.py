@@ -11,7 +11,7 @@ from stream_detector.errors import UserError
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
-    from stream_detector.kafka.control.decisions import Decisions
+    from stream_detector.kafka.control.admin import ThresholdAdmin
     from stream_detector.tuning.labels import Labels
     from stream_detector.tuning.tune import Tuning
 
@@ -130,11 +130,11 @@ def tune(
         print(f"\n{done if applied else 'Nothing to apply: ε stays as it is.'}", file=out)
 
 
-def _decisions(settings: "Settings") -> "Decisions":
+def _decisions(settings: "Settings") -> "ThresholdAdmin":
     from stream_detector.cli.threshold_commands import connect
-    from stream_detector.kafka.control.decisions import Decisions
+    from stream_detector.kafka.control.admin import ThresholdAdmin
 
-    return Decisions(connect(settings), settings)
+    return ThresholdAdmin(connect(settings), settings)
 
 
 def _read_labels(paths: tuple[Path, ...], settings: "Settings") -> "Labels":
@@ -149,7 +149,9 @@ def _read_labels(paths: tuple[Path, ...], settings: "Settings") -> "Labels":
     return labels
 
 
-def _apply(tuning: "Tuning", live: "Decisions", settings: "Settings", force: bool) -> int | None:
+def _apply(
+    tuning: "Tuning", live: "ThresholdAdmin", settings: "Settings", force: bool
+) -> int | None:
     """Returns the new version, if there is one."""
     from stream_detector.cli.threshold_commands import signed
     from stream_detector.tuning.applying import worth_applying

@@ -8,15 +8,15 @@ import orjson
 from cyclopts import run
 
 from stream_detector.config.kafka import KafkaSettings
-from stream_detector.demo.fleet import KEY, Fault, Fleet, Trouble
+from stream_detector.demo.fleet import KEY, Fault, FaultKind, Fleet
 from stream_detector.errors import ServiceError, UserError
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.kafka.client.producing import ProducerRecord, send
 from stream_detector.kafka.client.topics import ensure_topics
 
 _HISTORY_ROUNDS = 300
 _ROUNDS_BETWEEN_FAULTS = 120
-_FAULT_ROUNDS = {Trouble.SPIKE: 1, Trouble.DECOUPLED: 30, Trouble.SHIFT: 600}
+_FAULT_ROUNDS = {FaultKind.SPIKE: 1, FaultKind.DECOUPLED: 30, FaultKind.SHIFT: 600}
 
 
 def traffic(*, brokers: str, topic: str, hosts: int = 12, interval: float = 1.0) -> None:
@@ -29,15 +29,16 @@ def traffic(*, brokers: str, topic: str, hosts: int = 12, interval: float = 1.0)
     began = time.time()
     for round_ in itertools.count(-_HISTORY_ROUNDS):
         if round_ > 0 and round_ % _ROUNDS_BETWEEN_FAULTS == 0:
-            trouble, host = next(victims)
+            kind, host = next(victims)
             faults = [fault for fault in faults if round_ in fault.rounds]
-            faults.append(Fault(trouble, host, range(round_, round_ + _FAULT_ROUNDS[trouble])))
-            print(f"Planted a {trouble} on {host}.", flush=True)
+            faults.append(Fault(kind, host, range(round_, round_ + _FAULT_ROUNDS[kind])))
+            print(f"Planted a {kind} on {host}.", flush=True)
         due = began + round_ * interval
         time.sleep(max(0.0, due - time.time()))
         events = fleet.report(round_, due, faults)
         send(
-            producer, [Outgoing(topic, str(event[KEY]), orjson.dumps(event)) for event in events]
+            producer,
+            [ProducerRecord(topic, str(event[KEY]), orjson.dumps(event)) for event in events],
         )()
 
 

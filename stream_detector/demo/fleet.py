@@ -10,14 +10,14 @@ KEY, TIME = "host", "ts"
 FEATURES = ("requests", "cpu", "latency_ms", "memory")
 
 
-class Trouble(StrEnum):
+class FaultKind(StrEnum):
     SPIKE = "latency spike"
     SHIFT = "level shift in memory"
     DECOUPLED = "broken correlation of cpu and requests"
 
 
 class Fault(NamedTuple):
-    trouble: Trouble
+    kind: FaultKind
     host: str
     rounds: range  # in each round, every host reports once
 
@@ -36,13 +36,13 @@ class Fleet:
         load, *noise = self._random.normal(size=(4, len(self.hosts)))
         cpu_load = load.copy()
         extra_latency, extra_memory = np.zeros((2, len(self.hosts)))
-        for trouble, host, rounds in faults:
+        for kind, host, rounds in faults:
             if round_ not in rounds:
                 continue
             i = self.hosts.index(host)
-            if trouble is Trouble.SPIKE:
+            if kind is FaultKind.SPIKE:
                 extra_latency[i] = 100
-            elif trouble is Trouble.SHIFT:
+            elif kind is FaultKind.SHIFT:
                 extra_memory[i] = 15
             else:  # each is ordinary by itself
                 load[i], cpu_load[i] = -1.5 + 0.2 * load[i], 1.5 + 0.2 * load[i]

@@ -11,7 +11,7 @@ from stream_detector.config.values import parse_duration
 from stream_detector.errors import UserError
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
-from stream_detector.kafka.control.decisions import Decisions
+from stream_detector.kafka.control.admin import ThresholdAdmin
 from stream_detector.kafka.input.history import history_start
 from stream_detector.kafka.input.replay import read_records
 from stream_detector.pipeline import TopicSource
@@ -35,7 +35,7 @@ class TopicRange:
         self._topic = topic = settings.topic
         info = cluster.require(topic)
         self.partitions = info.partitions
-        self.decisions = Decisions(cluster, settings)
+        self.decisions = ThresholdAdmin(cluster, settings)
         self.start, generation = self.decisions.start_of(info)
         self.source = TopicSource(topic, generation)
         self.firsts = cluster.first_offsets(topic, range(self.partitions))

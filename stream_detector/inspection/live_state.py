@@ -10,7 +10,7 @@ from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.input.replay import read_again
 from stream_detector.kafka.state.journal import JournalStep
 from stream_detector.kafka.state.recovery import plan_recovery
-from stream_detector.kafka.state.relearning import Relearning
+from stream_detector.kafka.state.restorer import Restorer
 from stream_detector.kafka.state.snapshots import StateTopic
 from stream_detector.pipeline import Mode, Pipeline
 
@@ -39,7 +39,7 @@ class LiveShard:
             settings, topic.source, partition=partition, shards=shards, bands=True
         )
         self.pipeline.engine.threshold = topic.decisions.live
-        self._relearning = Relearning(plan, self.pipeline, partition is None)
+        self._restorer = Restorer(plan, self.pipeline, partition is None)
 
     def learned(self) -> Iterator[Records]:
         """The latest of the records that the state already includes."""
@@ -51,8 +51,8 @@ class LiveShard:
 
     def since(self) -> Iterator[tuple[Records | float, Mode]]:
         """What to give the pipeline, to bring it up to date: records, and seconds to let pass."""
-        plan, engine, mode = self._plan, self.pipeline.engine, self._relearning.mode
-        for item in read_again(self._topic.cluster, self._settings, self._relearning):
+        plan, engine, mode = self._plan, self.pipeline.engine, self._restorer.mode
+        for item in read_again(self._topic.cluster, self._settings, self._restorer):
             if not isinstance(item, JournalStep):
                 yield item, mode
                 continue

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Offsets
-from stream_detector.kafka.client.producing import Outgoing
-from stream_detector.kafka.state.checkpoint import Checkpoint, Pointer, page_keys
-from stream_detector.kafka.state.journal import Entry, JournalStep
-from stream_detector.kafka.state.recovery import Recovery
+from stream_detector.kafka.client.producing import ProducerRecord
+from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, page_keys
+from stream_detector.kafka.state.journal import JournalEntry, JournalStep
+from stream_detector.kafka.state.recovery import RecoveryPlan
 from stream_detector.kafka.state.snapshots import (
     JOURNAL,
     PAGE_BYTES,
@@ -34,17 +34,17 @@ _RETRY_SECONDS = 5.0
 _MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
 
 
-class Proposal(NamedTuple):
+class PreparedCheckpoint(NamedTuple):
     """What a commit writes for the sake of recovery."""
 
     checkpoint: Checkpoint
-    journal: list[Outgoing]
-    upkeep: list[Outgoing]
+    journal: list[ProducerRecord]
+    cleanup: list[ProducerRecord]
 
 
 @dataclass(slots=True)
 class _Saving:
-    pointer: Future[Pointer]
+    location: Future[SnapshotLocation]
     covers: int  # this many of the journal's entries
     page_keys: list[str]  # all that it might write
     offered: bool = False  # to a commit, which may have gone through
@@ -52,7 +52,12 @@ class _Saving:
 
 class Checkpointer:
     def __init__(
-        self, runtime: Runtime, store: StateTopic, plan: Recovery, fingerprint: str, generation: int
+        self,
+        runtime: Runtime,
+        store: StateTopic,
+        plan: RecoveryPlan,
+        fingerprint: str,
+        generation: int,
     ) -> None:
         self._runtime, self._store = runtime, store
         self._fingerprint, self._generation = fingerprint, generation
@@ -80,7 +85,7 @@ class Checkpointer:
     @property
     def writing(self) -> bool:
         """Whether a copy of the state is held."""
-        return self._saving is not None and not self._saving.pointer.done()
+        return self._saving is not None and not self._saving.location.done()
 
     @property
     def changed(self) -> bool:
@@ -119,12 +124,12 @@ class Checkpointer:
         self._saving = _Saving(self._runtime.spawn("snapshots", save), len(self._entries), keys)
         self._changed_at, self._records = None, 0
 
-    def saved(self) -> Pointer | None:
+    def saved(self) -> SnapshotLocation | None:
         """The snapshot that the broker has acknowledged, and no commit yet points to."""
-        if not (self._saving and self._saving.pointer.done()):
+        if not (self._saving and self._saving.location.done()):
             return None
         try:
-            return self._saving.pointer.result()
+            return self._saving.location.result()
         except TryAgainError as error:
             log.warning("Shard %s: no snapshot was made. %s", self._store.shard, error)
             self._garbage.update(self._saving.page_keys)
@@ -132,41 +137,44 @@ class Checkpointer:
             self.note(None, SNAPSHOT_RECORDS)
             return None
 
-    def propose(self, positions: Offsets) -> Proposal:
+    def prepare(self, positions: Offsets) -> PreparedCheckpoint:
         """Changes nothing: the commit may fail."""
         store, last, new = self._store, self.checkpoint, self.saved()
         head, journal, garbage = last.journal if last else None, [], self._garbage
         if self._steps:
-            entry, head = Entry(head, self._steps), store.key(JOURNAL, self._runtime.unique())
+            entry, head = (
+                JournalEntry(head, self._steps),
+                store.key(JOURNAL, self._runtime.unique()),
+            )
             journal.append(store.record(head, entry.encode()))
         if new and self._saving:
             self._saving.offered = True
             replaced = last.snapshot.page_keys() if last else []
             garbage = garbage | {*replaced, *self._entries[: self._saving.covers]}
-        pointer = new or (last.snapshot if last else None)
-        assert pointer
-        checkpoint = Checkpoint(self._generation, pointer, head, self._previous)
-        upkeep = [store.spare(positions, checkpoint)] if new else []
-        upkeep += [store.record(key, None) for key in sorted(garbage)]
-        return Proposal(checkpoint, journal, upkeep)
+        location = new or (last.snapshot if last else None)
+        assert location
+        checkpoint = Checkpoint(self._generation, location, head, self._previous)
+        cleanup = [store.spare(positions, checkpoint)] if new else []
+        cleanup += [store.record(key, None) for key in sorted(garbage)]
+        return PreparedCheckpoint(checkpoint, journal, cleanup)
 
     def refused(self) -> None:
-        """The last proposal surely was not committed."""
+        """The last prepared surely was not committed."""
         if self._saving:
             self._saving.offered = False
 
-    def committed(self, proposal: Proposal) -> None:
-        checkpoint = proposal.checkpoint
+    def committed(self, prepared: PreparedCheckpoint) -> None:
+        checkpoint = prepared.checkpoint
         if self._saving and not (
             self.checkpoint and self.checkpoint.snapshot == checkpoint.snapshot
         ):
             del self._entries[: self._saving.covers]
             self._saving = None
-        self._entries += [str(entry.key) for entry in proposal.journal]
+        self._entries += [str(entry.key) for entry in prepared.journal]
         self.checkpoint, self._steps, self._numbers, self._garbage = checkpoint, [], 0, set()
 
     def abandon(self) -> None:
         """Remove a snapshot that nothing will ever point to."""
         saving, self._saving = self._saving, None
-        if saving and not saving.offered and not saving.pointer.cancel():
-            self._runtime.spawn("snapshots", lambda: self._store.erase(saving.pointer.result()))
+        if saving and not saving.offered and not saving.location.cancel():
+            self._runtime.spawn("snapshots", lambda: self._store.erase(saving.location.result()))

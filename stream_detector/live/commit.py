@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.client.failures import attempt, cause_of, error_of, failure
-from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.kafka.client.producing import ProducerRecord, send
 from stream_detector.live.runtime import Runtime
 
 _TIMEOUT = 10.0
@@ -17,9 +17,11 @@ _RECORDS_IN_USUAL_TIME = 30_000
 
 
 class Commit(NamedTuple):
-    records: list[Outgoing]  # alerts, dead letters and journal entries
+    records: list[ProducerRecord]  # alerts, dead letters and journal entries
     offsets: list[TopicPartition]  # each with its shard's checkpoint
-    upkeep: list[Outgoing]  # spare checkpoints and tombstones, true only once this is committed
+    cleanup: list[
+        ProducerRecord
+    ]  # spare checkpoints and tombstones, true only once this is committed
 
 
 class NotCommittedError(Exception):
@@ -55,7 +57,7 @@ class ExactlyOnce:
         with attempt("commit a transaction"):
             producer.begin_transaction()
             try:
-                acknowledged = send(producer, [*commit.records, *commit.upkeep])
+                acknowledged = send(producer, [*commit.records, *commit.cleanup])
                 try:
                     # This is where a copy that has lost its place in the group is stopped.
                     producer.send_offsets_to_transaction(commit.offsets, generation, _TIMEOUT)
@@ -81,7 +83,7 @@ class AtLeastOnce:
             for partition in member.commit(offsets=commit.offsets, asynchronous=False):
                 if partition.error:
                     raise KafkaException(partition.error)
-        send(self._producer, commit.upkeep)()
+        send(self._producer, commit.cleanup)()
 
 
 def _not_committed(error: Exception) -> NotCommittedError:

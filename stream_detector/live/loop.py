@@ -9,12 +9,12 @@ from stream_detector.events.decoders import make_decoder
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
 from stream_detector.kafka.client.topics import Topics, prepare_topics
-from stream_detector.kafka.control.topic import Control
+from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
 from stream_detector.live.membership import has_other_models
 from stream_detector.live.runtime import Runtime
 from stream_detector.live.session import Session
-from stream_detector.live.shard import Context, Phase
+from stream_detector.live.shard import Phase, ShardContext
 from stream_detector.live.startup_check import StartupCheck
 from stream_detector.live.topic_watcher import TopicWatcher
 from stream_detector.monitor import Activity, Monitor, ShardView, View
@@ -25,7 +25,7 @@ _FAR_BEHIND = 100_000  # records
 _LONGEST_PAUSE = 5.0
 _START_SECONDS = 20.0  # a new cluster takes a moment to choose its coordinators
 _REMINDER_INTERVAL = 60.0
-_SURVEYS_TO_JOIN = 20
+_CHECKS_TO_JOIN = 20
 
 
 class Loop:
@@ -43,13 +43,13 @@ class Loop:
         self._decoder = make_decoder(settings)
         self._diagnosis = Diagnosis(settings)
         self._startup_check = StartupCheck(self._diagnosis)
-        self._control = Control(cluster, self._topics.control)
+        self._control = ControlTopic(cluster, self._topics.control)
         self._name = self._runtime.unique()
         self._until_end, self._goal = until_end, Offsets()
         self.session: Session | None = None
         self.stopping = False  # a signal handler or another thread may set this
         self._threshold: Threshold | None = None
-        self._decisions = self._surveys_outside = 0
+        self._decisions = self._checks_outside = 0
         self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
         self._reminded_at = -math.inf
         self._busy = self._flowing = self._must_commit = False
@@ -129,7 +129,7 @@ class Loop:
         self._control.catch_up()
         start = self._control.start_of(self._settings, topic)
         state = self._cluster.describe(self._topics.state)
-        context = Context(
+        context = ShardContext(
             *(self._settings, self._cluster, self._runtime, self._topics, start),
             *(self._decoder, self._diagnosis, topic.partitions, state.partitions if state else 1),
             self._monitor.followed,
@@ -151,16 +151,16 @@ class Loop:
             self._fetch(session)
             self._busy = session.work(self._threshold_in_force())
         finishing = self._until_end and all(
-            s.inbox.reached(self._goal) for s in session.shards.values()
+            s.buffer.reached(self._goal) for s in session.shards.values()
         )
         if any(len(shard.engine.table) for shard in session.shards.values()):
             self._startup_check.trust()
-        caught_up = all(shard.inbox.drained for shard in session.shards.values())
+        caught_up = all(shard.buffer.drained for shard in session.shards.values())
         in_doubt = self._startup_check.holds(
             caught_up or finishing, self._until_end, session.restoring
         )
         session.may_commit = not (in_doubt and any(s.uncommitted for s in session.shards.values()))
-        sound = caught_up and not session.claims
+        sound = caught_up and not session.pending
         if session.may_commit:
             if self._must_commit or finishing or session.commit_due(self._behind(session)):
                 self._must_commit = True
@@ -175,16 +175,18 @@ class Loop:
 
     def _fetch(self, session: Session) -> None:
         if self._busy or self._flowing:
-            # A short wait gathers a batch; none is needed while the inboxes still have work.
+            # A short wait gathers a batch; none is needed while the buffers still have work.
             count = session.fetch(0 if self._busy else 0.005)
         else:
-            settling = session.claims or any(s.checkpointer.saving for s in session.shards.values())
+            settling = session.pending or any(
+                s.checkpointer.saving for s in session.shards.values()
+            )
             soon = settling or session.output_waiting or not session.membership.joined
             count = session.fetch(0.005 if soon else 0.1, idle=True)
         self._flowing = count > 0
 
     def _behind(self, session: Session) -> bool:
-        positions = (each for shard in session.running for each in shard.inbox.positions.items())
+        positions = (each for shard in session.running for each in shard.buffer.positions.items())
         return (
             sum(self._watcher.ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND
         )
@@ -227,22 +229,22 @@ class Loop:
             others_work = session is not None and len(session.shards) < session.context.shards
             watcher.ask(committed=self._until_end and others_work)
             self._monitor.show(self._view())
-        if not (survey := watcher.answer()):
+        if not (status := watcher.answer()):
             return
         self._rejoin_if_stuck()
-        self._follow_topic(survey.topic)
+        self._follow_topic(status.topic)
         if (session := self.session) and not self._must_commit:
             watcher.tick_idle(session.running)
-            self.stopping |= self._until_end and self._has_reached_goal(session, survey.committed)
+            self.stopping |= self._until_end and self._has_reached_goal(session, status.committed)
 
     def _rejoin_if_stuck(self) -> None:
         """After broker restarts, a client may never get back into its group. A new one does."""
         session = self.session
         outside = session is not None and not (session.membership.joined or session.shards)
-        self._surveys_outside = self._surveys_outside + 1 if outside else 0
-        if self._surveys_outside >= _SURVEYS_TO_JOIN:
+        self._checks_outside = self._checks_outside + 1 if outside else 0
+        if self._checks_outside >= _CHECKS_TO_JOIN:
             log.warning('Still not in the group "%s". Connecting anew.', self._settings.group)
-            self._surveys_outside = 0
+            self._checks_outside = 0
             self._end_session()
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
@@ -261,7 +263,7 @@ class Loop:
             self._open(topic)
 
     def _has_reached_goal(self, session: Session, others: Offsets) -> bool:
-        if session.claims or len(session.running) < len(session.shards):
+        if session.pending or len(session.running) < len(session.shards):
             return False
         own = {p: offset for shard in session.running for p, offset in shard.committed.items()}
         committed = (others if session.membership.joined else {}) | own
@@ -272,7 +274,7 @@ class Loop:
         shards = list(session.shards.values()) if session else []
         if self._failures > 1 or self._watcher.unreachable or session is None:
             activity = Activity.BLOCKED
-        elif session.claims or len(session.running) < len(shards):
+        elif session.pending or len(session.running) < len(shards):
             activity = Activity.RESTORING
         elif shards:
             activity = Activity.RUNNING
@@ -282,7 +284,7 @@ class Loop:
             partition: max(0, self._watcher.ends.get(partition, 0) - offset)
             for shard in shards
             for partition, offset in (
-                shard.inbox.positions if shard.uncommitted else shard.committed
+                shard.buffer.positions if shard.uncommitted else shard.committed
             ).items()
         }
         views = [

@@ -11,7 +11,6 @@ from stream_detector.config import Threshold
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.input.reader import Reader
-from stream_detector.live.advice import Adviser
 from stream_detector.live.commit import (
     AtLeastOnce,
     Commit,
@@ -20,7 +19,8 @@ from stream_detector.live.commit import (
     Publisher,
 )
 from stream_detector.live.membership import Membership, ShardId
-from stream_detector.live.shard import Context, PendingShard, Phase, Shard
+from stream_detector.live.settings_warnings import SettingsWarnings
+from stream_detector.live.shard import PendingShard, Phase, Shard, ShardContext
 from stream_detector.models.scores import Scores
 from stream_detector.monitor import Monitor
 
@@ -35,17 +35,17 @@ _COPIED_BYTES = 64 << 20
 
 
 class Session:
-    def __init__(self, context: Context, monitor: Monitor, name: str) -> None:
+    def __init__(self, context: ShardContext, monitor: Monitor, name: str) -> None:
         """`name` is unique to this process."""
         self.context, self._monitor, self._name = context, monitor, name
-        self.claims: dict[ShardId, PendingShard] = {}
+        self.pending: dict[ShardId, PendingShard] = {}
         self.shards: dict[ShardId, Shard] = {}
         self._reader = Reader(context.cluster, context.settings, self._note_gap)
         self.membership = Membership(context.cluster, context.settings, self._release)
         self._fetch_failure: Exception | None = None
         self._publisher: Publisher | None = None
         self.may_commit = True
-        self._adviser = Adviser(context.settings)
+        self._warnings = SettingsWarnings(context.settings)
         self._now = context.runtime.now
         self._committed_at = self._renewed_at = self._now()
         self._output_at = math.inf
@@ -56,7 +56,7 @@ class Session:
 
     @property
     def restoring(self) -> bool:
-        return bool(self.claims) or any(s.phase is Phase.RESTORING for s in self.shards.values())
+        return bool(self.pending) or any(s.phase is Phase.RESTORING for s in self.shards.values())
 
     @property
     def full(self) -> bool:
@@ -72,16 +72,16 @@ class Session:
         """Follow the group, and begin to recover the shards that it has given us."""
         self.membership.poll()
         for shard_id in sorted(
-            self.membership.owned - self.claims.keys() - self.shards.keys(), key=str
+            self.membership.owned - self.pending.keys() - self.shards.keys(), key=str
         ):
             # Before offsets are read, so that an earlier owner's last transaction is settled.
             self._publisher = self._publisher or self._new_publisher()
-            self.claims[shard_id] = PendingShard(self.context, shard_id)
-        for shard_id, claim in list(self.claims.items()):
+            self.pending[shard_id] = PendingShard(self.context, shard_id)
+        for shard_id, claim in list(self.pending.items()):
             if claim.plan.done():
                 try:
                     self.shards[shard_id] = Shard(claim, claim.plan.result(), self._fetch_during)
-                    del self.claims[shard_id]
+                    del self.pending[shard_id]
                 except TryAgainError as error:
                     log.info("Shard %s is waiting. %s", claim.name, error)
                     claim.retry()
@@ -92,7 +92,7 @@ class Session:
         try:
             if failure:
                 raise failure
-            return (self._reader.wait if idle else self._reader.fetch)(self._inboxes, timeout)
+            return (self._reader.wait if idle else self._reader.fetch)(self._buffers, timeout)
         except TryAgainError:
             self.drop_all()  # records may have been dropped along with the error
             raise
@@ -154,7 +154,7 @@ class Session:
             if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.table), share)):
                 continue
             if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
-                shard.checkpointer.start_snapshot(shard.engine, shard.inbox.positions)
+                shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
                 copies.append(shard.engine.table.size)
 
     def hand_over(self, shard_ids: Iterable[ShardId]) -> None:
@@ -166,7 +166,7 @@ class Session:
             self._commit_patiently()
             for shard in shards:
                 if shard.checkpointer.changed and not shard.checkpointer.saving:
-                    shard.checkpointer.start_snapshot(shard.engine, shard.inbox.positions)
+                    shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
             while self._now() < deadline and any(shard.checkpointer.writing for shard in shards):
                 self._monitor.beat()
                 self.context.runtime.sleep(0.005)
@@ -175,16 +175,16 @@ class Session:
     def drop(self, shard_ids: Iterable[ShardId]) -> None:
         """Forget shards. Those that we still own are recovered from their last commit."""
         for shard_id in list(shard_ids):
-            if claim := self.claims.pop(shard_id, None):
+            if claim := self.pending.pop(shard_id, None):
                 claim.plan.cancel()
             if shard := self.shards.pop(shard_id, None):
                 shard.checkpointer.abandon()
-        if not self.shards and not self.claims:
+        if not self.shards and not self.pending:
             self._publisher = None
             self._output_at = math.inf
 
     def drop_all(self) -> None:
-        self.drop([*self.claims, *self.shards])
+        self.drop([*self.pending, *self.shards])
 
     def close(self) -> None:
         self.drop_all()
@@ -193,15 +193,15 @@ class Session:
                 self.context.runtime.within(5, client.close)
 
     @property
-    def _inboxes(self) -> list[MergeBuffer]:
-        return [shard.inbox for shard in self.shards.values()]
+    def _buffers(self) -> list[MergeBuffer]:
+        return [shard.buffer for shard in self.shards.values()]
 
     def _fetch_during(self, job: Callable[[], Scores]) -> Scores:
         """Score on another core, and fetch meanwhile. A failure waits until the batch is whole."""
         scoring = self.context.runtime.spawn("scoring", job)
         if not self._fetch_failure:
             try:
-                self._reader.fetch(self._inboxes, 0, enough=scoring.done)
+                self._reader.fetch(self._buffers, 0, enough=scoring.done)
             except (TryAgainError, UserError) as error:
                 self._fetch_failure = error
         return scoring.result()
@@ -218,13 +218,13 @@ class Session:
     def _publish(self, shards: list[Shard]) -> None:
         if any(shard.outputs for shard in shards):
             self._require_same_topic()
-        proposals = [shard.checkpointer.propose(shard.inbox.positions) for shard in shards]
+        proposals = [shard.checkpointer.prepare(shard.buffer.positions) for shard in shards]
         commit, topic = Commit([], [], []), self.context.topics.input
-        for shard, (checkpoint, journal, upkeep) in zip(shards, proposals, strict=True):
+        for shard, (checkpoint, journal, cleanup) in zip(shards, proposals, strict=True):
             metadata = checkpoint.encode()
             commit.records.extend(shard.outputs + journal)
-            commit.upkeep.extend(upkeep)
-            for partition, offset in shard.inbox.positions.items():
+            commit.cleanup.extend(cleanup)
+            for partition, offset in shard.buffer.positions.items():
                 commit.offsets.append(TopicPartition(topic, partition, offset, metadata))
         assert self._publisher
         began = self._now()
@@ -237,10 +237,10 @@ class Session:
         except TryAgainError:
             self.drop_all()  # it may have gone through, and only the cluster can tell
             raise
-        self._adviser.review(self.shards.values(), began)
+        self._warnings.review(self.shards.values(), began)
         self._monitor.committed([shard.tally for shard in shards], self._now() - began)
-        for shard, proposal in zip(shards, proposals, strict=True):
-            shard.checkpointer.committed(proposal)
+        for shard, prepared in zip(shards, proposals, strict=True):
+            shard.checkpointer.committed(prepared)
             shard.mark_committed()
 
     def _require_same_topic(self) -> None:

@@ -9,13 +9,13 @@ from stream_detector.config import Settings, Threshold
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.table import Decoder
 from stream_detector.kafka.client.cluster import Cluster, Offsets
-from stream_detector.kafka.client.producing import Outgoing
+from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
-from stream_detector.kafka.input.chunk import Chunk
+from stream_detector.kafka.input.merge_buffer import RawRecords
 from stream_detector.kafka.state.journal import JournalStep
-from stream_detector.kafka.state.recovery import Recovery, plan_recovery
-from stream_detector.kafka.state.relearning import Relearning
+from stream_detector.kafka.state.recovery import RecoveryPlan, plan_recovery
+from stream_detector.kafka.state.restorer import Restorer
 from stream_detector.kafka.state.snapshots import WHOLE_TOPIC, StateTopic
 from stream_detector.live.checkpointer import Checkpointer
 from stream_detector.live.dead_letters import dead_letter
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Context:
+class ShardContext:
     """What all of a copy's shards share."""
 
     settings: Settings
@@ -56,7 +56,7 @@ class Phase(StrEnum):
 class PendingShard:
     """A shard that has been assigned, while its stored state is read in the background."""
 
-    def __init__(self, context: Context, partition: int | None) -> None:
+    def __init__(self, context: ShardContext, partition: int | None) -> None:
         self.context, self.partition = context, partition
         self.began = context.runtime.now()
         topic = context.topics.state
@@ -73,7 +73,7 @@ class PendingShard:
 
 
 class Shard:
-    def __init__(self, claim: PendingShard, plan: Recovery, aside: Aside) -> None:
+    def __init__(self, claim: PendingShard, plan: RecoveryPlan, aside: Aside) -> None:
         self._context = context = claim.context
         self.name, self._began = claim.name, claim.began
         self._source = TopicSource(context.topics.input, context.start.generation)
@@ -86,15 +86,15 @@ class Shard:
             aside=aside,
         )
         self.engine = self.pipeline.engine
-        self._relearning = Relearning(plan, self.pipeline, claim.partition is None)
-        self.inbox = self._relearning.inbox
+        self._restorer = Restorer(plan, self.pipeline, claim.partition is None)
+        self.buffer = self._restorer.buffer
         fingerprint, generation = context.settings.fingerprint, context.start.generation
         self.checkpointer = Checkpointer(
             context.runtime, claim.store, plan, fingerprint, generation
         )
         self.phase = Phase.RESTORING
         self.committed = plan.resume
-        self.outputs: list[Outgoing] = []
+        self.outputs: list[ProducerRecord] = []
         self.output_bytes = 0
         self.uncommitted = False
         self.used = 0  # events, since it went live
@@ -104,14 +104,14 @@ class Shard:
     @property
     def unrestored(self) -> tuple[int, int]:
         """How many offsets remain to be learned silently, and of how many."""
-        return self._relearning.remaining if self.phase is Phase.RESTORING else (0, 0)
+        return self._restorer.remaining if self.phase is Phase.RESTORING else (0, 0)
 
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
-        if self._relearning.done:
+        if self._restorer.done:
             self._end_restoring()
             return True
-        if not (step := self._relearning.next_step()):
+        if not (step := self._restorer.next_step()):
             return False
         self._learn(step)
         if not self.checkpointer.checkpoint:  # no journal tells what ε was
@@ -119,8 +119,8 @@ class Shard:
         return True
 
     def take_batch(self) -> bool:
-        """Score what the inbox is ready to give. Returns whether it had anything."""
-        ends = self.inbox.next_ends()
+        """Score what the buffer is ready to give. Returns whether it had anything."""
+        ends = self.buffer.next_ends()
         if ends:
             self._run(JournalStep(ends))
         return bool(ends)
@@ -134,7 +134,7 @@ class Shard:
             self._run(JournalStep(self._unjournalled, threshold=threshold))
 
     def mark_committed(self) -> None:
-        self.committed = self.inbox.positions
+        self.committed = self.buffer.positions
         self.outputs, self.output_bytes, self.uncommitted = [], 0, False
         self.tally = Tally(self.name, self._context.followed)
         if self.phase is Phase.SAVING:
@@ -143,45 +143,45 @@ class Shard:
     @property
     def _unjournalled(self) -> Offsets:
         """One partition's batches are not journalled, so a step has to say where it falls."""
-        return {} if self.name == WHOLE_TOPIC else self.inbox.positions
+        return {} if self.name == WHOLE_TOPIC else self.buffer.positions
 
-    def _apply(self, step: JournalStep, mode: Mode) -> tuple[Chunk, StepResult | None]:
+    def _apply(self, step: JournalStep, mode: Mode) -> tuple[RawRecords, StepResult | None]:
         """The one place where state changes. If the decoder fails, nothing has."""
-        chunk = self.inbox.batch(step.ends)
-        records = chunk.decode(self._context.decoder) if chunk else None
-        self.inbox.advance(step.ends)
+        batch = self.buffer.batch(step.ends)
+        records = batch.decode(self._context.decoder) if batch else None
+        self.buffer.advance(step.ends)
         result = self.pipeline.process(records, mode) if records else None
         if step.tick is not None:
             result = self.pipeline.tick(step.tick, mode)
         if step.threshold is not None:
             self.engine.threshold = step.threshold
-        return chunk, result
+        return batch, result
 
     def _run(self, step: JournalStep) -> None:
-        chunk, result = self._apply(step, Mode.LIVE)
+        batch, result = self._apply(step, Mode.LIVE)
         implied = self.name != WHOLE_TOPIC and step.tick is None and step.threshold is None
-        self.checkpointer.note(None if implied else step, len(chunk))
+        self.checkpointer.note(None if implied else step, len(batch))
         self.uncommitted = True
         if result is None:
             return
         self.used += result.used
         topics = self._context.topics
-        outputs = [Outgoing(topics.alerts, alert.key, alert.json) for alert in result.alerts]
-        letter = partial(dead_letter, topics.dead_letters, self._source, chunk)
+        outputs = [ProducerRecord(topics.alerts, alert.key, alert.json) for alert in result.alerts]
+        letter = partial(dead_letter, topics.dead_letters, self._source, batch)
         outputs += [letter(position, fault) for position, fault in result.faults.items()]
         self.outputs += outputs
         self.output_bytes += sum(len(output.value or b"") for output in outputs)
         self.tally.add(result, windowed=bool(self._context.settings.input.window))
 
     def _learn(self, step: JournalStep) -> None:
-        chunk, result = self._apply(step, self._relearning.mode)
-        self._relearning.taken(step)
-        self.checkpointer.note(None, len(chunk))
-        self._learned += len(chunk)
+        batch, result = self._apply(step, self._restorer.mode)
+        self._restorer.taken(step)
+        self.checkpointer.note(None, len(batch))
+        self._learned += len(batch)
         self._would_alert += int(result.scored.flagged.sum()) if result else 0
 
     def _end_restoring(self) -> None:
-        self._relearning.finish()
+        self._restorer.finish()
         if self.checkpointer.checkpoint:
             self._go_live()
             return

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 INTERVAL = 1.0
 
 
-class Survey(NamedTuple):
+class TopicStatus(NamedTuple):
     topic: TopicInfo | None
     ends: Offsets
     committed: Offsets  # empty unless asked for
@@ -28,7 +28,7 @@ class TopicWatcher:
         self._cluster, self._runtime, self._monitor, self._topic = cluster, runtime, monitor, topic
         self.ends: Offsets = {}
         self.unreachable = False
-        self._asked: Future[Survey] | None = None
+        self._asked: Future[TopicStatus] | None = None
         self._asked_at = -math.inf
         self._last_seen: dict[Shard, tuple[float, int, Offsets]] = {}
 
@@ -37,16 +37,16 @@ class TopicWatcher:
         return self._asked is None and self._runtime.now() >= self._asked_at + INTERVAL
 
     def ask(self, committed: bool) -> None:
-        self._asked = self._runtime.spawn("survey", partial(self._take, committed))
+        self._asked = self._runtime.spawn("status", partial(self._take, committed))
         self._asked_at = self._runtime.now()
 
-    def answer(self) -> Survey | None:
-        """The survey, once, if it has come. A failure is only logged: other partitions may work."""
+    def answer(self) -> TopicStatus | None:
+        """The status, once, if it has come. A failure is only logged: other partitions may work."""
         if self._asked is None or not self._asked.done():
             return None
         asked, self._asked = self._asked, None
         try:
-            survey = asked.result()
+            status = asked.result()
         except TryAgainError as error:
             if not self.unreachable:
                 log.error("%s Trying again until it works.", error)
@@ -55,8 +55,8 @@ class TopicWatcher:
             return None
         if self.unreachable:
             log.info("Kafka answers again.")
-        self.unreachable, self.ends = False, survey.ends
-        return survey
+        self.unreachable, self.ends = False, status.ends
+        return status
 
     def tick_idle(self, shards: list[Shard]) -> None:
         """Time passes for a shard that has read all that there was, and found no event to use."""
@@ -64,15 +64,15 @@ class TopicWatcher:
         for shard in shards:
             if last := before.get(shard):
                 since, used, ends = last
-                if used == shard.used and shard.inbox.reached(ends):
+                if used == shard.used and shard.buffer.reached(ends):
                     # If this process was frozen, it cannot vouch for that time.
                     shard.tick(min(now - since, 2 * INTERVAL))
             self._last_seen[shard] = now, shard.used, self.ends
 
-    def _take(self, committed: bool) -> Survey:
+    def _take(self, committed: bool) -> TopicStatus:
         cluster, name = self._cluster, self._topic
         topic = cluster.describe(name)
         partitions = range(topic.partitions if topic else 0)
         commits = cluster.committed(name, partitions) if committed and topic else {}
         offsets = {partition: commit.offset for partition, commit in commits.items()}
-        return Survey(topic, cluster.end_offsets(name, partitions), offsets)
+        return TopicStatus(topic, cluster.end_offsets(name, partitions), offsets)

@@ -6,7 +6,7 @@ import subprocess
 import time
 from string import Template
 
-from stream_detector.demo.fleet import Fault, Fleet, Trouble
+from stream_detector.demo.fleet import Fault, FaultKind, Fleet
 from tests.conftest import ROOT, require_tools
 from tests.deploy.stack import Stack
 from tests.kafka.helpers import Copy, Topic, eventually
@@ -29,9 +29,9 @@ def test_a_fault_reaches_alertmanager_and_every_panel_has_data(brokers, tmp_path
     require_tools("prometheus", "promtool", "prometheus-alertmanager", "amtool")
     topic, fleet = Topic(brokers), Fleet(5)
     fleet.hosts[4] = ODD
-    faults = [Fault(Trouble.SPIKE, ODD, range(300, 301))]
-    faults += [Fault(Trouble.SPIKE, host, range(300, 301)) for host in ("web-1", "web-4")]
-    faults += [Fault(Trouble.SHIFT, "web-2", range(250, 999))]
+    faults = [Fault(FaultKind.SPIKE, ODD, range(300, 301))]
+    faults += [Fault(FaultKind.SPIKE, host, range(300, 301)) for host in ("web-1", "web-4")]
+    faults += [Fault(FaultKind.SHIFT, "web-2", range(250, 999))]
     now = time.time()
 
     def produce(rounds, time_of):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from stream_detector.demo.fleet import Fault, Trouble
+from stream_detector.demo.fleet import Fault, FaultKind
 from tests.conftest import ROOT, require_tools
 from tests.deploy.fleet_day import RULES, minutes_firing, scrapes
 
@@ -52,10 +52,10 @@ def test_a_day_of_3000_healthy_hosts_pages_nobody():
 
 def test_only_lasting_faults_page_and_no_page_lasts():
     faults = [
-        Fault(Trouble.SPIKE, "web-1", range(600, 601)),
-        Fault(Trouble.SPIKE, "web-2", range(600, 618)),  # three minutes
-        Fault(Trouble.SHIFT, "web-3", range(600, 9999)),  # becomes the new normal
-        Fault(Trouble.DECOUPLED, "web-4", range(600, 660)),
+        Fault(FaultKind.SPIKE, "web-1", range(600, 601)),
+        Fault(FaultKind.SPIKE, "web-2", range(600, 618)),  # three minutes
+        Fault(FaultKind.SHIFT, "web-3", range(600, 9999)),  # becomes the new normal
+        Fault(FaultKind.DECOUPLED, "web-4", range(600, 660)),
     ]
     random = np.random.default_rng(0)
 

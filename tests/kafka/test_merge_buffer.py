@@ -8,17 +8,17 @@ from stream_detector.kafka.input.merge_buffer import MergeBuffer
 
 def merged(partitions, random):
     """Timestamps in the order taken, when each partition is fetched in random pieces."""
-    inbox, taken = MergeBuffer(dict.fromkeys(range(len(partitions)), 0)), []
-    while not inbox.drained:
+    buffer, taken = MergeBuffer(dict.fromkeys(range(len(partitions)), 0)), []
+    while not buffer.drained:
         partition = random.randrange(len(partitions))
-        lane, stamps = inbox.lanes[partition], partitions[partition]
-        offsets = np.arange(lane.fetched, min(len(stamps), lane.fetched + random.randint(1, 9)))
+        part, stamps = buffer.partitions[partition], partitions[partition]
+        offsets = np.arange(part.fetched, min(len(stamps), part.fetched + random.randint(1, 9)))
         if len(offsets):
-            lane.add([b""] * len(offsets), [], offsets, np.array(stamps)[offsets])
-        lane.caught_up = lane.fetched == len(stamps)
-        ends = inbox.next_ends()
-        taken += inbox.batch(ends).timestamps.tolist()
-        inbox.advance(ends)
+            part.add([b""] * len(offsets), [], offsets, np.array(stamps)[offsets])
+        part.caught_up = part.fetched == len(stamps)
+        ends = buffer.next_ends()
+        taken += buffer.batch(ends).timestamps.tolist()
+        buffer.advance(ends)
     return taken
 
 
@@ -39,9 +39,9 @@ def test_one_wrong_timestamp_does_not_starve_its_partition(wrong, random):
 
 
 def test_a_partition_that_runs_far_ahead_is_no_longer_fetched():
-    inbox, count = MergeBuffer({0: 0, 1: 0}), merge_buffer.BUFFER_BYTES // 2000
+    buffer, count = MergeBuffer({0: 0, 1: 0}), merge_buffer.BUFFER_BYTES // 2000
     offsets = np.arange(count)
-    inbox.lanes[0].add([b"x" * 1000] * count, [], offsets, offsets)
-    assert (inbox.wants(0, fetching=True), inbox.wants(1, fetching=True)) == (False, True)
-    assert not inbox.holds({0: count + 1})
-    assert inbox.wants(0, fetching=False)
+    buffer.partitions[0].add([b"x" * 1000] * count, [], offsets, offsets)
+    assert (buffer.wants(0, fetching=True), buffer.wants(1, fetching=True)) == (False, True)
+    assert not buffer.holds({0: count + 1})
+    assert buffer.wants(0, fetching=False)

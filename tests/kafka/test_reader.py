@@ -33,17 +33,17 @@ class Client:
 
 @pytest.mark.parametrize("counts", [[30] * 9 + [3000, 30, 30], [6000] * 8])
 def test_what_comes_at_once_after_a_stall_is_merged_in_order(counts):
-    client, inbox = Client(), MergeBuffer(dict.fromkeys(range(len(counts)), 0))
+    client, buffer = Client(), MergeBuffer(dict.fromkeys(range(len(counts)), 0))
     cluster = SimpleNamespace(clients=SimpleNamespace(reader=lambda: client))
     reader = Reader(cluster, settings_of(input__topic="t"), on_gap=None)
-    reader.fetch([inbox], 0)
-    for lane in inbox.lanes.values():
-        lane.caught_up = True
+    reader.fetch([buffer], 0)
+    for part in buffer.partitions.values():
+        part.caught_up = True
     client.receive(counts)
     stamps = []
-    while reader.fetch([inbox], 0) or not inbox.drained:
-        ends = inbox.next_ends()
-        stamps += inbox.batch(ends).timestamps.tolist()
-        inbox.advance(ends)
+    while reader.fetch([buffer], 0) or not buffer.drained:
+        ends = buffer.next_ends()
+        stamps += buffer.batch(ends).timestamps.tolist()
+        buffer.advance(ends)
     assert len(stamps) == sum(counts)
     assert (np.diff(stamps) >= 0).all()

@@ -9,7 +9,7 @@ from stream_detector.config.load import build_settings
 from stream_detector.errors import ServiceError
 from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.kafka.control.decisions import Decisions
+from stream_detector.kafka.control.admin import ThresholdAdmin
 from tests.history.history import save
 from tests.kafka.helpers import START_MS, Copy, eventually, noise
 
@@ -115,7 +115,7 @@ def test_apply_refuses_what_would_do_harm(topic, cli, run_to_end):
 def test_a_writer_that_loses_the_race_is_told(topic):
     tree = {"kafka": {"brokers": topic.brokers}, "input": {"topic": topic.name, "features": "a"}}
     settings = build_settings(tree)
-    early, late = (Decisions(Cluster(settings.kafka, settings.group), settings) for _ in "12")
+    early, late = (ThresholdAdmin(Cluster(settings.kafka, settings.group), settings) for _ in "12")
     assert early.set(-7.0, "early", {}) == 1
     with pytest.raises(ServiceError, match="meanwhile"):
         late.set(-9.0, "late", {})

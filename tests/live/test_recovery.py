@@ -20,7 +20,7 @@ from stream_detector.monitor import Monitor
 from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually, noise, spike_indices
 
 
-def pointer(topic):
+def location(topic):
     return orjson.loads(topic.committed()[0][1])["snapshot"]
 
 
@@ -86,7 +86,7 @@ def test_without_its_snapshot_a_shard_learns_from_history(topic, run_to_end, dam
         eventually(lambda: not topic.exists(state))
     else:
         producer = Producer(topic.client)
-        producer.produce(state, damage, f"{pointer(topic)['id']}/0")
+        producer.produce(state, damage, f"{location(topic)['id']}/0")
         producer.flush()
     topic.produce(noise(3, start=600, spikes={601}))
     log = run_to_end(topic.options())
@@ -108,7 +108,7 @@ def test_a_rewound_group_publishes_the_same_alerts_again(brokers, run_to_end):
     topic = Topic(brokers, 1)
     topic.produce(noise(900, spikes={400, 800}))
     run_to_end(topic.options())
-    old = pointer(topic)["id"]
+    old = location(topic)["id"]
     operator = Consumer(topic.client | {"group.id": topic.group})
     operator.commit(offsets=[TopicPartition(topic.name, 0, 700)], asynchronous=False)
     operator.close()
@@ -174,7 +174,7 @@ def test_a_topic_made_again_is_read_from_its_beginning_with_new_ids(brokers, tmp
     ]
 
 
-def test_a_topic_made_again_between_two_surveys_doubles_no_alert(brokers, monkeypatch):
+def test_a_topic_made_again_between_two_checks_doubles_no_alert(brokers, monkeypatch):
     topic = Topic(brokers, 1)
     topic.produce(noise(600, spikes={500}))
     source = {"topic": topic.name, "key": ["host"], "features": ["a", "b"]}
@@ -195,7 +195,7 @@ def test_a_topic_made_again_between_two_surveys_doubles_no_alert(brokers, monkey
         eventually(lambda: not topic.exists(topic.name))
         topic.create(topic.name)
         topic.produce(noise(900, spikes={800}))
-        run_until(lambda: any(shard.inbox.positions == {0: 900} for shard in shards()))
+        run_until(lambda: any(shard.buffer.positions == {0: 900} for shard in shards()))
         time.sleep(session.COMMIT_INTERVAL)
         loop.step()  # a commit is due
         monkeypatch.undo()
@@ -259,7 +259,7 @@ def test_a_client_that_cannot_get_into_its_group_is_replaced(topic, run_to_end, 
         return membership is stuck[0] or poll(membership)
 
     monkeypatch.setattr(Membership, "poll", all_but_the_first)
-    monkeypatch.setattr("stream_detector.live.loop._SURVEYS_TO_JOIN", 3)
+    monkeypatch.setattr("stream_detector.live.loop._CHECKS_TO_JOIN", 3)
     topic.produce(noise(600, spikes={500}))
     assert "Connecting anew" in run_to_end(topic.options())
     assert spike_indices(topic.alerts()) == [500]

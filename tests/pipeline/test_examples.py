@@ -11,7 +11,7 @@ from tests.pipeline.stream import T0
 
 
 def request_logs(seed=0):
-    """Five hours of four routes. Trouble lasts ten minutes."""
+    """Five hours of four routes. FaultKind lasts ten minutes."""
     random = np.random.default_rng(seed)
     for minute in range(300):
         events = []
@@ -52,13 +52,13 @@ def telegraf():
     for step in range(600):
         for host in ("db-1", "web-1", "web-2")[: 3 if step < 500 else 2]:
             user, system, memory, disk = (random.normal([30, 8, 50, 70], [4, 1, 1, 1])).tolist()
-            trouble = 450 <= step < 470
+            kind = 450 <= step < 470
             cpu = {"usage_user": user, "usage_system": system}
             for name, tags, fields in (
                 ("cpu", {"cpu": "cpu-total"}, cpu),
-                ("cpu", {"cpu": "cpu0"}, cpu | {"usage_user": 100 if trouble else user}),
-                ("mem", {}, {"used_percent": memory + 20 * (trouble and host == "db-1")}),
-                ("disk", {"path": "/"}, {"used_percent": 99 if trouble else disk}),
+                ("cpu", {"cpu": "cpu0"}, cpu | {"usage_user": 100 if kind else user}),
+                ("mem", {}, {"used_percent": memory + 20 * (kind and host == "db-1")}),
+                ("disk", {"path": "/"}, {"used_percent": 99 if kind else disk}),
             ):
                 yield {
                     "fields": fields,

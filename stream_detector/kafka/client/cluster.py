@@ -21,7 +21,7 @@ from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import TryAgainError, UserError, did_you_mean
 from stream_detector.kafka.client.clients import Clients
 from stream_detector.kafka.client.failures import attempt, error_of, failure, refusal, unreachable
-from stream_detector.kafka.client.producing import Outgoing, send
+from stream_detector.kafka.client.producing import ProducerRecord, send
 
 Offsets = dict[int, int]  # by partition
 TIMEOUT = 5.0
@@ -167,7 +167,7 @@ class Cluster:
                 topic, self.first_offsets(topic, every), self.end_offsets(topic, every)
             )
 
-    def write(self, records: Iterable[Outgoing]) -> None:
+    def write(self, records: Iterable[ProducerRecord]) -> None:
         """Produce, outside any transaction, and wait until the broker has it all."""
         send(self.clients.producer(), records)()
 

@@ -14,7 +14,7 @@ ANY_PARTITION = -1
 _FLUSH_TIMEOUT = 15.0
 
 
-class Outgoing(Struct, gc=False):
+class ProducerRecord(Struct, gc=False):
     topic: str
     key: str | bytes | None
     value: bytes | None
@@ -22,7 +22,7 @@ class Outgoing(Struct, gc=False):
     headers: Any = None
 
 
-def send(producer: Producer, records: Iterable[Outgoing]) -> Callable[[], None]:
+def send(producer: Producer, records: Iterable[ProducerRecord]) -> Callable[[], None]:
     """Start sending. Returns a function that waits, and fails unless all were acknowledged."""
     failures: list[tuple[str | None, KafkaError]] = []
 

@@ -13,7 +13,7 @@ import orjson
 
 from stream_detector.config import Settings
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.kafka.client.producing import Outgoing
+from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.client.topics import COMPACTED, Topics, ensure_topics
 
 FORMAT_VERSION = 1
@@ -35,7 +35,7 @@ def write_label(
     ensure_topics(cluster, {topic: (1, COMPACTED)})
     value = {"format": FORMAT_VERSION, "label": right}
     value |= {"key": alert["key"], "time": alert["time"]} if alert else {}
-    cluster.write([Outgoing(topic, alert_id, None if right is None else orjson.dumps(value))])
+    cluster.write([ProducerRecord(topic, alert_id, None if right is None else orjson.dumps(value))])
 
 
 def read_labels(cluster: Cluster, settings: Settings) -> Iterator[LabelRecord]:

@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, Message, TopicPartition
 from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
-from stream_detector.kafka.client.producing import Outgoing
+from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.control.thresholds import (
     ControlRecord,
     SettingsRecord,
@@ -42,7 +42,7 @@ class StartRecord(ControlRecord, tag="start"):
 _DECODER = msgspec.json.Decoder(StartRecord | SettingsRecord | ThresholdRecord)
 
 
-class Control:
+class ControlTopic:
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
         self.starts: list[StartRecord] = []
@@ -59,7 +59,9 @@ class Control:
 
     def append(self, record: ControlRecord) -> None:
         """Write a record, and read up to it."""
-        self._cluster.write([Outgoing(self._topic, uuid4().hex, msgspec.json.encode(record), 0)])
+        self._cluster.write(
+            [ProducerRecord(self._topic, uuid4().hex, msgspec.json.encode(record), 0)]
+        )
         self.catch_up()
 
     def poll(self) -> None:

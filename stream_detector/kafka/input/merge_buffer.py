@@ -4,11 +4,14 @@ A batch is the records between two vectors of offsets. Its order is worked out f
 records alone, so that a recovery which is told the vectors gets the same batches again.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from stream_detector.arrays import Ints, pick
+from stream_detector.events.table import Decoder, Records
 from stream_detector.kafka.client.cluster import Offsets
-from stream_detector.kafka.input.chunk import Chunk
 from stream_detector.kafka.input.partition_buffer import PartitionBuffer
 
 BATCH_RECORDS = 16_384
@@ -19,9 +22,28 @@ _LOOKAHEAD = 2
 _NONE = np.empty(0, np.int64)
 
 
+@dataclass(slots=True)
+class RawRecords:
+    """A batch of Kafka records as columns, not yet decoded."""
+
+    values: Sequence[bytes]
+    keys: Sequence[bytes | None]  # empty unless the settings use them
+    partitions: Ints
+    offsets: Ints
+    timestamps: Ints  # in milliseconds; negative for none
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def decode(self, decoder: Decoder) -> Records:
+        seconds = np.where(self.timestamps < 0, np.nan, self.timestamps / 1000)
+        keys = decoder.decode_keys(self.keys) if self.keys else None
+        return Records(decoder.decode(self.values), self.partitions, self.offsets, seconds, keys)
+
+
 class MergeBuffer:
     def __init__(self, starts: Offsets) -> None:
-        self.lanes = {
+        self.partitions = {
             partition: PartitionBuffer(offset) for partition, offset in sorted(starts.items())
         }
         self._budget = max(_LEAST_BUFFER_BYTES, BUFFER_BYTES // len(starts))
@@ -29,55 +51,57 @@ class MergeBuffer:
 
     @property
     def positions(self) -> Offsets:
-        return {partition: lane.position for partition, lane in self.lanes.items()}
+        return {partition: part.position for partition, part in self.partitions.items()}
 
     @property
     def drained(self) -> bool:
-        return all(lane.caught_up and lane.position >= lane.fetched for lane in self.lanes.values())
+        return all(
+            part.caught_up and part.position >= part.fetched for part in self.partitions.values()
+        )
 
     @property
-    def hungry(self) -> bool:
+    def wants_more(self) -> bool:
         """Whether the next batch would be larger for fetching more."""
         share = self._share_of_batch()
-        return any(len(lane) <= share and not lane.caught_up for lane in self.lanes.values())
+        return any(len(part) <= share and not part.caught_up for part in self.partitions.values())
 
     @property
     def unsure(self) -> bool:
         """Whether the merge takes a partition for caught up, and there is room to make sure."""
-        lanes = self.lanes.values()
-        idle = len(lanes) > 1 and any(lane.caught_up and not lane for lane in lanes)
-        return idle and sum(lane.size for lane in lanes) < BUFFER_BYTES
+        parts = self.partitions.values()
+        idle = len(parts) > 1 and any(part.caught_up and not part for part in parts)
+        return idle and sum(part.size for part in parts) < BUFFER_BYTES
 
     @property
     def held(self) -> int:
-        return sum(map(len, self.lanes.values()))
+        return sum(map(len, self.partitions.values()))
 
     def reached(self, offsets: Offsets) -> bool:
-        return all(lane.position >= offsets.get(p, 0) for p, lane in self.lanes.items())
+        return all(part.position >= offsets.get(p, 0) for p, part in self.partitions.items())
 
     def wants(self, partition: int, fetching: bool) -> bool:
-        """Whether to fetch more. A full lane stays stopped until it is half empty."""
-        lane = self.lanes[partition]
-        needed = len(lane) <= _LOOKAHEAD or lane.fetched < self._awaited.get(partition, 0)
-        return needed or lane.size < (self._budget if fetching else self._budget // 2)
+        """Whether to fetch more. A full part stays stopped until it is half empty."""
+        part = self.partitions[partition]
+        needed = len(part) <= _LOOKAHEAD or part.fetched < self._awaited.get(partition, 0)
+        return needed or part.size < (self._budget if fetching else self._budget // 2)
 
     def holds(self, ends: Offsets) -> bool:
         """Whether all before `ends` has been fetched. If not, it will be."""
         self._awaited = ends
-        return all(self.lanes[partition].fetched >= end for partition, end in ends.items())
+        return all(self.partitions[partition].fetched >= end for partition, end in ends.items())
 
     def next_ends(self, limits: Offsets | None = None) -> Offsets:
         """Where the next batch should end, for each partition that would move."""
-        look, merging = self._share_of_batch(), len(self.lanes) > 1
+        look, merging = self._share_of_batch(), len(self.partitions) > 1
         seen: dict[int, tuple[Ints, int]] = {}
         horizon: tuple[int, int] | None = None
-        for partition, lane in self.lanes.items():
-            stop = lane.fetched if limits is None else min(lane.fetched, limits[partition])
-            complete = lane.caught_up if limits is None else stop == limits[partition]
-            count = lane.count_before(stop)
+        for partition, part in self.partitions.items():
+            stop = part.fetched if limits is None else min(part.fetched, limits[partition])
+            complete = part.caught_up if limits is None else stop == limits[partition]
+            count = part.count_before(stop)
             if count > look:
-                count, stop, complete = look, lane.offset_at(look), False
-            ranks = _merge_ranks(lane.timestamps(count)) if merging else _NONE
+                count, stop, complete = look, part.offset_at(look), False
+            ranks = _merge_ranks(part.timestamps(count)) if merging else _NONE
             seen[partition] = ranks, stop
             if merging and not complete:
                 if count <= _LOOKAHEAD:
@@ -86,40 +110,42 @@ class MergeBuffer:
                 horizon = min(horizon or last, last)
         ends: Offsets = {}
         for partition, (ranks, stop) in seen.items():
-            lane = self.lanes[partition]
+            part = self.partitions[partition]
             if horizon and len(ranks):
                 count = int(ranks.searchsorted(horizon[0] + (partition <= horizon[1])))
-                stop = lane.offset_at(count) if count < len(ranks) else stop
-            if stop > lane.position:
+                stop = part.offset_at(count) if count < len(ranks) else stop
+            if stop > part.position:
                 ends[partition] = stop
         return ends
 
-    def batch(self, ends: Offsets) -> Chunk:
+    def batch(self, ends: Offsets) -> RawRecords:
         """The records before `ends`, merged by timestamp. They stay here until `advance`."""
-        counts = {p: self.lanes[p].count_before(end) for p, end in sorted(ends.items())}
+        counts = {p: self.partitions[p].count_before(end) for p, end in sorted(ends.items())}
         values: list[bytes] = []
         keys: list[bytes | None] = []
         offsets, stamps = [_NONE], [_NONE]
         for partition, count in counts.items():
-            lane = self.lanes[partition]
-            values += lane.values.first(count)
-            keys += lane.keys.first(count)
-            offsets.append(lane.offsets(count))
-            stamps.append(lane.timestamps(count))
+            part = self.partitions[partition]
+            values += part.values.first(count)
+            keys += part.keys.first(count)
+            offsets.append(part.offsets(count))
+            stamps.append(part.timestamps(count))
         partitions = np.array([*counts], np.int64).repeat([*counts.values()])
         arrays = partitions, np.concatenate(offsets), np.concatenate(stamps)
         if sum(map(bool, counts.values())) < 2:
-            return Chunk(values, keys, *arrays)
+            return RawRecords(values, keys, *arrays)
         order = np.concatenate([_merge_ranks(each) for each in stamps]).argsort(kind="stable")
         places = order.tolist()
-        return Chunk(pick(values, places), keys and pick(keys, places), *(a[order] for a in arrays))
+        return RawRecords(
+            pick(values, places), keys and pick(keys, places), *(a[order] for a in arrays)
+        )
 
     def advance(self, ends: Offsets) -> None:
         for partition, end in ends.items():
-            self.lanes[partition].drop_before(end)
+            self.partitions[partition].drop_before(end)
 
     def _share_of_batch(self) -> int:
-        return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.lanes.values()))))
+        return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.partitions.values()))))
 
 
 def _merge_ranks(timestamps: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""Fetches the input topic into inboxes."""
+"""Fetches the input topic into buffers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -33,15 +33,15 @@ class Reader:
         self._fetching: dict[int, MergeBuffer] = {}
         self._emptied = True  # the client's queue, by the last fetch
 
-    def wait(self, inboxes: Sequence[MergeBuffer], timeout: float) -> int:
+    def wait(self, buffers: Sequence[MergeBuffer], timeout: float) -> int:
         """Return as soon as one record or notice has come, with how many did."""
         with attempt(f'read "{self._topic}"'):
-            self._follow(inboxes)
+            self._follow(buffers)
             return self._take(1, timeout)
 
     def fetch(
         self,
-        inboxes: Sequence[MergeBuffer],
+        buffers: Sequence[MergeBuffer],
         timeout: float,
         enough: Callable[[], bool] = lambda: False,
     ) -> int:
@@ -50,16 +50,16 @@ class Reader:
         What no batch needs yet is left with the client, where it costs nothing.
         """
         with attempt(f'read "{self._topic}"'):
-            self._follow(inboxes)
+            self._follow(buffers)
             # After a lull, any partition's records may be further back in the client's queue.
-            rested = [i for i in inboxes if self._emptied and i.held < _RECORDS_AT_ONCE]
+            rested = [i for i in buffers if self._emptied and i.held < _RECORDS_AT_ONCE]
             total = count = self._take(_RECORDS_AT_ONCE, timeout)
             while count == _RECORDS_AT_ONCE and (
-                any(inbox.unsure for inbox in rested)
+                any(buffer.unsure for buffer in rested)
                 or (
                     total < BATCH_RECORDS
                     and not enough()
-                    and any(inbox.hungry for inbox in inboxes)
+                    and any(buffer.wants_more for buffer in buffers)
                 )
             ):
                 count = self._take(_RECORDS_AT_ONCE, 0)
@@ -83,21 +83,21 @@ class Reader:
         self._deliver(messages[start:] if start else messages, stamps[start:])
         return len(messages)
 
-    def _follow(self, inboxes: Iterable[MergeBuffer]) -> None:
+    def _follow(self, buffers: Iterable[MergeBuffer]) -> None:
         fetching = self._fetching
         wanted = {
-            partition: inbox
-            for inbox in inboxes
-            for partition in inbox.lanes
-            if inbox.wants(partition, fetching.get(partition) is inbox)
+            partition: buffer
+            for buffer in buffers
+            for partition in buffer.partitions
+            if buffer.wants(partition, fetching.get(partition) is buffer)
         }
         if wanted == fetching:
             return
-        self._stop([p for p, inbox in fetching.items() if wanted.get(p) is not inbox])
-        new = {p: inbox.lanes[p] for p, inbox in wanted.items() if p not in fetching}
-        for lane in new.values():
-            lane.caught_up = False
-        starts = [TopicPartition(self._topic, p, lane.fetched) for p, lane in new.items()]
+        self._stop([p for p, buffer in fetching.items() if wanted.get(p) is not buffer])
+        new = {p: buffer.partitions[p] for p, buffer in wanted.items() if p not in fetching}
+        for part in new.values():
+            part.caught_up = False
+        starts = [TopicPartition(self._topic, p, part.fetched) for p, part in new.items()]
         self._consumer.incremental_assign(starts)
         self._fetching = wanted
 
@@ -107,24 +107,24 @@ class Reader:
                 [TopicPartition(self._topic, p) for p in partitions]
             )
         for partition in partitions:
-            lane = self._fetching.pop(partition).lanes[partition]
-            lane.caught_up = False
+            part = self._fetching.pop(partition).partitions[partition]
+            part.caught_up = False
 
     def _deliver(self, messages: list[Any], stamps: Ints) -> None:
         end = 0
         for partition, same in groupby(messages, type(messages[0]).partition) if messages else ():
             run = list(same)
             end += len(run)
-            if not (inbox := self._fetching.get(partition)):
+            if not (buffer := self._fetching.get(partition)):
                 continue
-            lane = inbox.lanes[partition]
+            part = buffer.partitions[partition]
             # What was fetched before a stop may come again after it.
-            if run[0].offset() < lane.fetched:
-                run = [message for message in run if message.offset() >= lane.fetched]
+            if run[0].offset() < part.fetched:
+                run = [message for message in run if message.offset() >= part.fetched]
             if run:
-                self._add(partition, lane, run, stamps[end - len(run) : end])
+                self._add(partition, part, run, stamps[end - len(run) : end])
 
-    def _add(self, partition: int, lane: PartitionBuffer, run: list[Any], stamps: Ints) -> None:
+    def _add(self, partition: int, part: PartitionBuffer, run: list[Any], stamps: Ints) -> None:
         first, last = run[0].offset(), run[-1].offset()
         gapless = last - first == len(run) - 1
         offsets = np.arange(first, last + 1) if gapless else to_integers([m.offset() for m in run])
@@ -132,25 +132,25 @@ class Reader:
         if not all(values):
             values = [value or b"" for value in values]
         keys = [message.key() for message in run] if self._with_keys else []
-        lane.add(values, keys, offsets, stamps)
+        part.add(values, keys, offsets, stamps)
         known = TopicPartition(self._topic, partition)
         _, high = self._consumer.get_watermark_offsets(known, cached=True)
-        lane.caught_up = 0 <= high <= lane.fetched
+        part.caught_up = 0 <= high <= part.fetched
 
     def _handle(self, message: Any) -> None:
         error, partition = message.error(), message.partition()
-        inbox = self._fetching.get(partition)
+        buffer = self._fetching.get(partition)
         if error.code() == KafkaError._PARTITION_EOF:
-            if inbox:  # the offset is past any transaction markers
-                lane = inbox.lanes[partition]
-                lane.fetched, lane.caught_up = max(lane.fetched, message.offset()), True
+            if buffer:  # the offset is past any transaction markers
+                part = buffer.partitions[partition]
+                part.fetched, part.caught_up = max(part.fetched, message.offset()), True
         elif error.code() not in _OUT_OF_RANGE:
             raise failure(f'read "{self._topic}"', error)
-        elif inbox:
-            lane = inbox.lanes[partition]
+        elif buffer:
+            part = buffer.partitions[partition]
             first = self._cluster.first_offsets(self._topic, [partition])[partition]
-            if first <= lane.fetched:
-                raise TryAgainError(f'"{self._topic}" no longer reaches offset {lane.fetched}.')
-            self._on_gap(partition, lane.fetched, first)
+            if first <= part.fetched:
+                raise TryAgainError(f'"{self._topic}" no longer reaches offset {part.fetched}.')
+            self._on_gap(partition, part.fetched, first)
             self._stop([partition])
-            lane.fetched = first
+            part.fetched = first

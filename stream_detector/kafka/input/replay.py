@@ -10,11 +10,10 @@ from stream_detector.errors import TryAgainError
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Decoder, Records
 from stream_detector.kafka.client.cluster import TIMEOUT, Cluster, Offsets
-from stream_detector.kafka.input.chunk import Chunk
-from stream_detector.kafka.input.merge_buffer import MergeBuffer
+from stream_detector.kafka.input.merge_buffer import MergeBuffer, RawRecords
 from stream_detector.kafka.input.reader import Reader
 from stream_detector.kafka.state.journal import JournalStep
-from stream_detector.kafka.state.relearning import Relearning
+from stream_detector.kafka.state.restorer import Restorer
 
 _PATIENCE = 3 * TIMEOUT
 
@@ -32,27 +31,27 @@ def read_records(
     groups = [{p: start} for p, start in starts.items()] if by_partition else [starts]
     unread = [MergeBuffer(group) for group in groups if group]
     with closing(_Fetcher(cluster, settings, extra_fields)) as fetcher:
-        while unread := [inbox for inbox in unread if not inbox.reached(ends)]:
+        while unread := [buffer for buffer in unread if not buffer.reached(ends)]:
             moved = False
-            for inbox in unread:
-                if batch_ends := inbox.next_ends(ends):
-                    yield from fetcher.take(inbox, batch_ends)
+            for buffer in unread:
+                if batch_ends := buffer.next_ends(ends):
+                    yield from fetcher.take(buffer, batch_ends)
                     moved = True
             fetcher.fetch(unread, moved)
 
 
 def read_again(
-    cluster: Cluster, settings: Settings, relearning: Relearning
+    cluster: Cluster, settings: Settings, restorer: Restorer
 ) -> Iterator[Records | JournalStep]:
     """The batches of a recovery, each followed by its step."""
     with closing(_Fetcher(cluster, settings, ())) as fetcher:
-        while not relearning.done:
-            if step := relearning.next_step():
-                yield from fetcher.take(relearning.inbox, step.ends)
+        while not restorer.done:
+            if step := restorer.next_step():
+                yield from fetcher.take(restorer.buffer, step.ends)
                 yield step
-                relearning.taken(step)
-            fetcher.fetch([relearning.inbox], step is not None)
-    relearning.finish()
+                restorer.taken(step)
+            fetcher.fetch([restorer.buffer], step is not None)
+    restorer.finish()
 
 
 class _Fetcher:
@@ -64,13 +63,13 @@ class _Fetcher:
         self._reader = Reader(cluster, settings, on_gap=lambda *_: None)
         self._heard_at = time.monotonic()
 
-    def take(self, inbox: MergeBuffer, ends: Offsets) -> Iterator[Records]:
-        if chunk := inbox.batch(ends):
-            yield self._decode(chunk)
-        inbox.advance(ends)
+    def take(self, buffer: MergeBuffer, ends: Offsets) -> Iterator[Records]:
+        if batch := buffer.batch(ends):
+            yield self._decode(batch)
+        buffer.advance(ends)
 
-    def fetch(self, inboxes: list[MergeBuffer], busy: bool) -> None:
-        if self._reader.fetch(inboxes, 0 if busy else 0.005) or busy:
+    def fetch(self, buffers: list[MergeBuffer], busy: bool) -> None:
+        if self._reader.fetch(buffers, 0 if busy else 0.005) or busy:
             self._heard_at = time.monotonic()
         elif time.monotonic() > self._heard_at + _PATIENCE:
             raise TryAgainError(f'Could not read "{self._topic}": the broker does not answer.')
@@ -79,12 +78,12 @@ class _Fetcher:
         self._reader.close()
 
 
-def _decode(decoder: Decoder, chunk: Chunk) -> Records:
+def _decode(decoder: Decoder, batch: RawRecords) -> Records:
     """A decoder asks to be called again while it is fetching schemas."""
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            return chunk.decode(decoder)
+            return batch.decode(decoder)
         except TryAgainError:
             if time.monotonic() > deadline:
                 raise

@@ -12,7 +12,7 @@ from stream_detector.errors import UserError
 FORMAT_VERSION = 1
 
 
-class Pointer(msgspec.Struct, frozen=True):
+class SnapshotLocation(msgspec.Struct, frozen=True):
     """A snapshot in the state topic."""
 
     id: str
@@ -32,9 +32,9 @@ def page_keys(snapshot: str, pages: int) -> list[str]:
 
 class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VERSION):
     generation: int  # of the input topic
-    snapshot: Pointer
+    snapshot: SnapshotLocation
     journal: str | None  # the key of the latest entry
-    previous: Pointer | None  # the last snapshot under other settings, for a rollback
+    previous: SnapshotLocation | None  # the last snapshot under other settings, for a rollback
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -21,7 +21,7 @@ class JournalStep(msgspec.Struct, omit_defaults=True):
     threshold: Threshold | None = None
 
 
-class Entry(msgspec.Struct):
+class JournalEntry(msgspec.Struct):
     after: str | None
     steps: list[JournalStep]
 
@@ -31,15 +31,15 @@ class Entry(msgspec.Struct):
 
 def follow_chain(
     stored: Mapping[str, bytes], first_after: str | None, last: str | None
-) -> dict[str, Entry] | None:
+) -> dict[str, JournalEntry] | None:
     """The entries between two keys, in order, or None if one is missing or damaged."""
-    chain: dict[str, Entry] = {}
+    chain: dict[str, JournalEntry] = {}
     key = last
     while key != first_after:
         if key is None or key not in stored or key in chain:
             return None
         try:
-            chain[key] = msgspec.json.decode(zlib.decompress(stored[key]), type=Entry)
+            chain[key] = msgspec.json.decode(zlib.decompress(stored[key]), type=JournalEntry)
         except (zlib.error, msgspec.DecodeError):
             return None
         key = chain[key].after

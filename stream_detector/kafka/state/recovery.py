@@ -7,7 +7,7 @@ from stream_detector.config import Settings
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.history import history_start
-from stream_detector.kafka.state.checkpoint import Checkpoint, Pointer, agreed_checkpoint
+from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, agreed_checkpoint
 from stream_detector.kafka.state.journal import JournalStep, follow_chain
 from stream_detector.kafka.state.snapshots import Snapshot, StateTopic
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Recovery:
+class RecoveryPlan:
     """Load `snapshot`, go to `starts`, repeat `steps`, then learn on up to `resume`."""
 
     resume: Offsets  # where alerts begin again
@@ -24,7 +24,7 @@ class Recovery:
     steps: list[JournalStep] = field(default_factory=list)
     checkpoint: Checkpoint | None = None  # set when this continues the committed run exactly
     journal_keys: list[str] = field(default_factory=list)
-    previous: Pointer | None = None
+    previous: SnapshotLocation | None = None
     garbage: set[str] = field(default_factory=set)  # to be removed by the first commit
 
 
@@ -35,20 +35,20 @@ def plan_recovery(
     partitions: list[int],
     store: StateTopic,
     share: float,
-) -> Recovery:
+) -> RecoveryPlan:
     """Reads the state topic, so it belongs in the background."""
     resume, checkpoint = _last_commit(cluster, settings, start, partitions, store)
-    plan = Recovery(resume)
-    pointer = _choose_snapshot(checkpoint, settings.fingerprint, store, plan)
-    stored = store.load(pointer)
+    plan = RecoveryPlan(resume)
+    location = _choose_snapshot(checkpoint, settings.fingerprint, store, plan)
+    stored = store.load(location)
     kept = plan.previous.page_keys() if plan.previous else []
     plan.garbage = (plan.garbage | stored.keys) - {*kept, store.spare_key}
     snapshot = stored.snapshot
-    if pointer and not snapshot:
+    if location and not snapshot:
         log.error("Shard %s: its snapshot is damaged or missing.", store.shard)
     if snapshot and any(offset > resume.get(p, -1) for p, offset in snapshot.positions.items()):
         snapshot = None  # it has learned events that are about to be scored
-    if snapshot and pointer and checkpoint and pointer == checkpoint.snapshot:
+    if snapshot and location and checkpoint and location == checkpoint.snapshot:
         chain = follow_chain(stored.journal, snapshot.journal, checkpoint.journal)
         steps = [step for entry in (chain or {}).values() for step in entry.steps]
         if chain is None or any(e > resume[p] for step in steps for p, e in step.ends.items()):
@@ -58,7 +58,7 @@ def plan_recovery(
             plan.starts = dict.fromkeys(resume, 0) | start.offsets_for(resume) | snapshot.positions
             plan.starts = {p: min(offset, resume[p]) for p, offset in plan.starts.items()}
             plan.journal_keys = list(chain)
-            plan.garbage -= {*chain, *pointer.page_keys()}
+            plan.garbage -= {*chain, *location.page_keys()}
             return plan
     plan.snapshot = snapshot
     plan.starts = history_start(cluster, settings, resume, share)
@@ -90,8 +90,8 @@ def _last_commit(
 
 
 def _choose_snapshot(
-    checkpoint: Checkpoint | None, fingerprint: str, store: StateTopic, plan: Recovery
-) -> Pointer | None:
+    checkpoint: Checkpoint | None, fingerprint: str, store: StateTopic, plan: RecoveryPlan
+) -> SnapshotLocation | None:
     """The snapshot made under these settings. One made under others is kept for a rollback."""
     if checkpoint is None or not checkpoint.snapshot.id.startswith(f"{store.shard}/"):
         return None

@@ -9,8 +9,8 @@ import msgspec
 
 from stream_detector.config import Threshold
 from stream_detector.kafka.client.cluster import Cluster, Committed, Offsets
-from stream_detector.kafka.client.producing import Outgoing, send
-from stream_detector.kafka.state.checkpoint import Checkpoint, Pointer
+from stream_detector.kafka.client.producing import ProducerRecord, send
+from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation
 from stream_detector.state.archive import DamagedArchiveError, read_archive, write_archive
 from stream_detector.state.table import State
 
@@ -29,7 +29,7 @@ class Snapshot:
     state: State
 
 
-class Stored(NamedTuple):
+class StoredState(NamedTuple):
     """What the state topic holds for one shard."""
 
     snapshot: Snapshot | None  # None if it is missing or damaged
@@ -37,7 +37,7 @@ class Stored(NamedTuple):
     keys: set[str]
 
 
-class _Pager(io.RawIOBase):
+class _PageWriter(io.RawIOBase):
     """A file that sends what is written to it, a page at a time."""
 
     def __init__(self, cluster: Cluster, topic: str, partition: int, name: str) -> None:
@@ -69,7 +69,7 @@ class _Pager(io.RawIOBase):
         topic, partition, name = self._where
         page = bytes(memoryview(self._rest)[:PAGE_BYTES])
         del self._rest[:PAGE_BYTES]
-        record = Outgoing(topic, f"{name}/{self.pages}", page, partition)
+        record = ProducerRecord(topic, f"{name}/{self.pages}", page, partition)
         self._waits.append(send(self._producer, [record]))
         self.pages += 1
         if len(self._waits) >= _PAGES_IN_FLIGHT:
@@ -88,14 +88,14 @@ class StateTopic:
     def key(self, kind: str, unique: str) -> str:
         return f"{self.shard}/{kind}/{unique}"
 
-    def record(self, key: str, value: bytes | None) -> Outgoing:
-        return Outgoing(self.topic, key, value, self.partition)
+    def record(self, key: str, value: bytes | None) -> ProducerRecord:
+        return ProducerRecord(self.topic, key, value, self.partition)
 
     @property
     def spare_key(self) -> str:
         return f"{self.shard}/spare"
 
-    def spare(self, positions: Offsets, checkpoint: Checkpoint) -> Outgoing:
+    def spare(self, positions: Offsets, checkpoint: Checkpoint) -> ProducerRecord:
         """A copy of a commit, because Kafka forgets the offsets of a group that has stopped."""
         commit = {p: Committed(offset, checkpoint.encode()) for p, offset in positions.items()}
         return self.record(self.spare_key, zlib.compress(msgspec.json.encode(commit)))
@@ -112,33 +112,35 @@ class StateTopic:
         except (zlib.error, msgspec.DecodeError):
             return {}
 
-    def erase(self, pointer: Pointer) -> None:
-        self._cluster.write(self.record(key, None) for key in pointer.page_keys())
+    def erase(self, location: SnapshotLocation) -> None:
+        self._cluster.write(self.record(key, None) for key in location.page_keys())
 
     def end(self) -> int:
         return self._cluster.end_offsets(self.topic, [self.partition], stable=False)[self.partition]
 
-    def save(self, snapshot: Snapshot, name: str, fingerprint: str, after: int) -> Pointer:
+    def save(self, snapshot: Snapshot, name: str, fingerprint: str, after: int) -> SnapshotLocation:
         """Write all pages and wait for the broker. `after` is the topic's end at the copy."""
-        pager = _Pager(self._cluster, self.topic, self.partition, name)
+        writer = _PageWriter(self._cluster, self.topic, self.partition, name)
         header = {
             "fingerprint": fingerprint,
             "positions": snapshot.positions,
             "threshold": list(snapshot.threshold),
             "journal": snapshot.journal,
         }
-        write_archive(cast(IO[bytes], pager), header, snapshot.state)
-        pager.finish()
-        return Pointer(name, fingerprint, self.partition, after, pager.pages, pager.crc32)
+        write_archive(cast(IO[bytes], writer), header, snapshot.state)
+        writer.finish()
+        return SnapshotLocation(
+            name, fingerprint, self.partition, after, writer.pages, writer.crc32
+        )
 
-    def load(self, pointer: Pointer | None) -> Stored:
-        """Read from the pointer on, or everything. Open transactions do not hold this up."""
+    def load(self, location: SnapshotLocation | None) -> StoredState:
+        """Read from the location on, or everything. Open transactions do not hold this up."""
         topic, partition = self.topic, self.partition
         first, end = self._cluster.first_offsets(topic, [partition])[partition], self.end()
-        start = max(first, pointer.offset) if pointer and pointer.offset <= end else first
-        pages = {key: page for page, key in enumerate(pointer.page_keys())} if pointer else {}
+        start = max(first, location.offset) if location and location.offset <= end else first
+        pages = {key: page for page, key in enumerate(location.page_keys())} if location else {}
         whole = io.BytesIO()
-        stored = Stored(None, {}, set())
+        stored = StoredState(None, {}, set())
         for message in self._cluster.read(topic, {partition: start}, {partition: end}, False):
             key, value = (message.key() or b"").decode(errors="replace"), message.value()
             # A tombstone may have been aborted; what it would remove is judged by its checksum.
@@ -150,11 +152,11 @@ class StateTopic:
                 whole.write(value)
             elif key.startswith(self.key(JOURNAL, "")):
                 stored.journal[key] = value
-        if pointer is None or zlib.crc32(whole.getbuffer()) != pointer.crc32:
+        if location is None or zlib.crc32(whole.getbuffer()) != location.crc32:
             return stored
         whole.seek(0)
         try:
-            header, state = read_archive(whole, f"The snapshot {pointer.id}")
+            header, state = read_archive(whole, f"The snapshot {location.id}")
         except DamagedArchiveError:
             return stored
         positions = {int(partition): offset for partition, offset in header["positions"].items()}

@@ -76,13 +76,16 @@ def test_the_state_topic_keeps_only_what_a_checkpoint_points_to():
             copies[0].stop()
             world.play(40 * (len(copies) > 1), calm=True)
         world.broker.compact(world.topics.state)
-        pointers = [
+        locations = [
             orjson.loads(c.metadata)["snapshot"]["id"] for c in world.broker.offsets.values()
         ]
         kept = {
             m.key().decode().rpartition("/")[0] for m in world.broker.visible(world.topics.state)
         }
-        assert kept == {*pointers, *(pointer.split("/")[0] for pointer in pointers)}  # and spares
+        assert kept == {
+            *locations,
+            *(location.split("/")[0] for location in locations),
+        }  # and spares
 
 
 @pytest.mark.parametrize("first", ["records", "offsets"])

@@ -39,10 +39,10 @@ class WatchedShard(Shard):
 
     def _apply(self, step, mode):
         threshold = self.engine.threshold
-        chunk, result = super()._apply(step, mode)
+        batch, result = super()._apply(step, mode)
         if mode is Mode.LIVE:
-            self.__dict__.setdefault("done", []).append((chunk, step.tick, threshold))
-        return chunk, result
+            self.__dict__.setdefault("done", []).append((batch, step.tick, threshold))
+        return batch, result
 
 
 class Copy:
@@ -147,19 +147,18 @@ class World:
         self.aim = points[seed // 4 % len(points)]
         source = {"topic": "in", "key": "k", "features": "a,b"}
         source["sharding"] = "partition" if self.by_partition else "topic"
-        self.settings = build_settings(
-            {
-                "kafka": {"start": "earliest", "guarantee": guarantee},
-                "input": source | ({"window": "2s", "grace": "1s"} if windowed else {}),
-                "model": {"warmup": 5, "hold": 6, "max_keys": 8},
-                "threshold": {"epsilon": 0.1},
-                "alerts": {
-                    "quiet": 3,
-                    "silence": "5s",
-                    "mode": self.random.choice(["events", "incidents"]),
-                },
-            }
-        )
+        self.tree = {
+            "kafka": {"start": "earliest", "guarantee": guarantee},
+            "input": source | ({"window": "2s", "grace": "1s"} if windowed else {}),
+            "model": {"warmup": 5, "hold": 6, "max_keys": 8},
+            "threshold": {"epsilon": 0.1},
+            "alerts": {
+                "quiet": 3,
+                "silence": "5s",
+                "mode": self.random.choice(["events", "incidents"]),
+            },
+        }
+        self.settings = build_settings(self.tree)
         self.topics, self.broker = Topics.of(self.settings), Broker()
         self.broker.topics["in"] = [[] for _ in range(PARTITIONS)]
         self.time, self.sent, self.versions, self.faults_left = 0.0, 0, 0, 6
@@ -248,8 +247,8 @@ class World:
 
     def scored(self):
         """The partition and offset of each record in a committed batch."""
-        chunks = [step[0] for steps in self.committed_steps.values() for step in steps]
-        places = (np.column_stack([chunk.partitions, chunk.offsets]).tolist() for chunk in chunks)
+        batches = [step[0] for steps in self.committed_steps.values() for step in steps]
+        places = (np.column_stack([batch.partitions, batch.offsets]).tolist() for batch in batches)
         return sorted(place for each in places for place in each)
 
     def undisturbed_alerts(self):
@@ -257,8 +256,8 @@ class World:
         for name, steps in self.committed_steps.items():
             shards = PARTITIONS if self.by_partition else 1
             pipeline = Pipeline(self.settings, TopicSource("in"), partition=name, shards=shards)
-            for chunk, tick, threshold in steps:
+            for batch, tick, threshold in steps:
                 pipeline.engine.threshold = threshold
-                alerts += pipeline.process(chunk.decode(decoder)).alerts if chunk else []
+                alerts += pipeline.process(batch.decode(decoder)).alerts if batch else []
                 alerts += pipeline.tick(tick).alerts if tick is not None else []
         return sorted(alert.json for alert in alerts)

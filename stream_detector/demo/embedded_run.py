@@ -19,12 +19,12 @@ _MOST_IN_FLIGHT_BYTES = 1 << 20  # the embedded cluster forgets what is 5 MB beh
 _NO_TIMESTAMP = -1
 
 
-class Cue(NamedTuple):
+class TimedEvent(NamedTuple):
     at: float  # seconds from the start
     event: bytes
 
 
-class Stage:
+class EmbeddedRun:
     def __init__(self, tree: Tree, source: str) -> None:
         """Of the settings in `tree`, those about where events come from and go are replaced."""
         self._broker = EmbeddedBroker()
@@ -38,7 +38,7 @@ class Stage:
         self.loop = Loop(self.settings, self._cluster, Monitor(self.settings))
         self.sent = 0
 
-    def play(self, cues: Iterable[Cue]) -> Iterator[dict[str, Any]]:
+    def play(self, events: Iterable[TimedEvent]) -> Iterator[dict[str, Any]]:
         """Send each event at its time, and yield alerts as they are published."""
         producer, loop = self._cluster.clients.producer(), self.loop
         with closing(loop), closing(self._cluster.clients.reader()) as reader:
@@ -49,7 +49,7 @@ class Stage:
             )
             reader.assign([TopicPartition(topic, p, 0) for p in range(info.partitions)])
             began, in_flight = time.monotonic(), 0
-            for at, event in cues:
+            for at, event in events:
                 while not loop.stopping and (
                     time.monotonic() < began + at or in_flight > _MOST_IN_FLIGHT_BYTES
                 ):
@@ -77,7 +77,7 @@ class Stage:
     @property
     def _scored(self) -> int:
         shards = self.loop.session.running if self.loop.session else []
-        return sum(shard.inbox.positions[0] for shard in shards)
+        return sum(shard.buffer.positions[0] for shard in shards)
 
 
 def _alerts(reader: Consumer, timeout: float = 0) -> Iterator[dict[str, Any]]:

@@ -8,17 +8,17 @@ from stream_detector.errors import ServiceError, UserError
 from stream_detector.kafka.client.cluster import Cluster, TopicInfo
 from stream_detector.kafka.client.topics import COMPACTED, Topics, ensure_topics
 from stream_detector.kafka.control.thresholds import ThresholdRecord
-from stream_detector.kafka.control.topic import Control, StartRecord
+from stream_detector.kafka.control.topic import ControlTopic, StartRecord
 
 
-class Decisions:
+class ThresholdAdmin:
     """The history as it stood when this was made. A change builds on that, or fails."""
 
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self._cluster, self._settings = cluster, settings
         self.group = settings.group
         self._topic = Topics.of(settings).control
-        self._control = Control(cluster, self._topic)
+        self._control = ControlTopic(cluster, self._topic)
         self.history = self._control.thresholds
         if cluster.describe(self._topic):
             self._control.catch_up()

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 3600.0
 
 
-class Adviser:
+class SettingsWarnings:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._said_at: dict[str, float] = {}

@@ -4,40 +4,40 @@ from collections import deque
 
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.state.journal import JournalStep
-from stream_detector.kafka.state.recovery import Recovery
+from stream_detector.kafka.state.recovery import RecoveryPlan
 from stream_detector.pipeline import Mode, Pipeline
 
 
-class Relearning:
-    def __init__(self, plan: Recovery, pipeline: Pipeline, whole_topic: bool) -> None:
-        """Loads the snapshot into `pipeline`. The caller fills `inbox` and applies the steps."""
+class Restorer:
+    def __init__(self, plan: RecoveryPlan, pipeline: Pipeline, whole_topic: bool) -> None:
+        """Loads the snapshot into `pipeline`. The caller fills `buffer` and applies the steps."""
         if plan.snapshot:
             pipeline.engine.table.restore(plan.snapshot.state)
             pipeline.engine.threshold = plan.snapshot.threshold
-        self.inbox = MergeBuffer(plan.starts)
+        self.buffer = MergeBuffer(plan.starts)
         self.mode = Mode.QUIET if plan.snapshot else Mode.TRAIN
         self._pipeline, self._whole_topic = pipeline, whole_topic
         self._starts, self._resume, self._journal = plan.starts, plan.resume, deque(plan.steps)
 
     @property
     def done(self) -> bool:
-        return not self._journal and self.inbox.reached(self._resume)
+        return not self._journal and self.buffer.reached(self._resume)
 
     @property
     def remaining(self) -> tuple[int, int]:
         """How many offsets are left, and of how many."""
         end = sum(self._resume.values())
-        return end - sum(self.inbox.positions.values()), end - sum(self._starts.values())
+        return end - sum(self.buffer.positions.values()), end - sum(self._starts.values())
 
     def next_step(self) -> JournalStep | None:
         """None while its records are awaited. The same until it is `taken`."""
         step = self._journal[0] if self._journal else None
         goal = step.ends if step else self._resume
         # Only a topic shard's journal gives whole batches; any other way may be long.
-        if not (step and self._whole_topic) and not self.inbox.reached(goal):
-            ends = self.inbox.next_ends(goal)
+        if not (step and self._whole_topic) and not self.buffer.reached(goal):
+            ends = self.buffer.next_ends(goal)
             return JournalStep(ends) if ends else None
-        return step if self.inbox.holds(goal) else None
+        return step if self.buffer.holds(goal) else None
 
     def taken(self, step: JournalStep) -> None:
         if self._journal and step is self._journal[0]:

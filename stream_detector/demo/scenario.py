@@ -6,15 +6,15 @@ from typing import Any
 
 import orjson
 
-from stream_detector.demo.fleet import FEATURES, KEY, TIME, Fault, Fleet, Trouble
-from stream_detector.demo.stage import Cue
+from stream_detector.demo.embedded_run import TimedEvent
+from stream_detector.demo.fleet import FEATURES, KEY, TIME, Fault, FaultKind, Fleet
 
 ROUNDS = 700
 _ROUND_SECONDS = 10
 FAULTS = (
-    Fault(Trouble.SPIKE, "web-7", range(220, 221)),
-    Fault(Trouble.DECOUPLED, "web-3", range(340, 360)),
-    Fault(Trouble.SHIFT, "web-11", range(460, ROUNDS)),
+    Fault(FaultKind.SPIKE, "web-7", range(220, 221)),
+    Fault(FaultKind.DECOUPLED, "web-3", range(340, 360)),
+    Fault(FaultKind.SHIFT, "web-11", range(460, ROUNDS)),
 )
 SETTINGS = {
     "input.key": KEY,
@@ -24,16 +24,16 @@ SETTINGS = {
 }
 
 
-class Plot:
+class Scenario:
     def __init__(self) -> None:
         self.fleet = Fleet()
         self._began = round(time.time()) - ROUNDS * _ROUND_SECONDS
 
-    def cues(self, seconds: float) -> Iterator[Cue]:
+    def events(self, seconds: float) -> Iterator[TimedEvent]:
         """About two hours of the fleet's life, sped up to take `seconds`."""
         for round_ in range(ROUNDS):
             for event in self.fleet.report(round_, self._began + round_ * _ROUND_SECONDS, FAULTS):
-                yield Cue(seconds * round_ / ROUNDS, orjson.dumps(event))
+                yield TimedEvent(seconds * round_ / ROUNDS, orjson.dumps(event))
 
     def verdict(self, alerts: Sequence[dict[str, Any]]) -> Iterator[str]:
         opened = [
@@ -42,10 +42,10 @@ class Plot:
             if alert["kind"] == "anomaly" and alert["incident"]["opens"]
         ]
         caught = 0
-        for trouble, host, rounds in FAULTS:
+        for kind, host, rounds in FAULTS:
             hits = [at for key, at in opened if key == host and at in rounds]
             opened = [(key, at) for key, at in opened if not (key == host and at in rounds)]
             caught += bool(hits)
             when = f", at its event {hits[0] - rounds.start + 1}" if hits else ""
-            yield f"  {'caught' if hits else 'MISSED'}  {trouble} on {host}{when}"
+            yield f"  {'caught' if hits else 'MISSED'}  {kind} on {host}{when}"
         yield f"Caught {caught} of {len(FAULTS)} planted faults. False alarms: {len(opened)}."
