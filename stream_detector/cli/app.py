@@ -8,13 +8,7 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError
 
-from stream_detector.cli import (
-    history_commands,
-    init_command,
-    live_commands,
-    threshold_commands,
-    tuning_commands,
-)
+from stream_detector.cli import demo, init, inspect, label, replay, run, threshold, tune
 from stream_detector.cli.logs import report_failure, start_logging
 from stream_detector.cli.process import start_and_end_quickly
 from stream_detector.errors import ServiceError, UserError
@@ -32,11 +26,10 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-app.command(init_command.init)
-live_commands.register(app)
-history_commands.register(app)
-tuning_commands.register(app)
-threshold_commands.register(app)
+for command in (init.init, demo.demo, run.run, replay.replay, inspect.inspect, tune.tune):
+    app.command(command)
+app.command(label.label)
+app.command(threshold.app)
 
 
 @app.command
@@ -60,17 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (UserError, CycloptsError) as error:
-        return _fail(error, 2)
+        report_failure(error)
+        return 2
     except BrokenPipeError:
         sys.stderr.close()  # the reader, such as `head`, has had enough
         return 1
     except (ServiceError, OSError) as error:
-        return _fail(error, 1)
+        report_failure(error)
+        return 1
     except KeyboardInterrupt:
         return 1
     return 0
-
-
-def _fail(error: Exception, status: int) -> int:
-    report_failure(error)
-    return status

@@ -21,6 +21,8 @@ log = logging.getLogger("stream_detector")
 @Parameter(name="*", group=Group("Logs"))
 @dataclass(frozen=True, kw_only=True)
 class LogOptions:
+    """How `run` writes its log."""
+
     log_format: Annotated[Literal["text", "json"], Parameter(env_var=FORMAT_VARIABLE)] = "text"
     """With json, each line is an object with a time, a level and a message."""
     log_level: Annotated[
@@ -36,16 +38,18 @@ DEFAULT_LOGS = LogOptions()
 
 
 class _Text(logging.Formatter):
+    """Escapes events' text, so that it can neither forge a line nor drive the terminal."""
+
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        """Text from an event can neither forge a line nor drive the terminal."""
-        line = super().formatMessage(record)
-        return printable(line)
+        return printable(super().formatMessage(record))
 
 
 class _Json(logging.Formatter):
+    """One object a line."""
+
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}

@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
     from stream_detector.config import Settings
+    from stream_detector.history.history import History
 
 Output = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 Files = Annotated[
@@ -32,6 +34,8 @@ _SHORTHANDS = {
 @Parameter(name="*", group=Group("Settings"), negative=(), show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class SettingsOptions:
+    """Where the settings come from, and what overrides them."""
+
     config: Annotated[Path | None, Parameter(alias="-c")] = None
     """The settings file. Default: detector.toml, if there is one."""
     set: Annotated[tuple[str, ...], Parameter(consume_multiple=False)] = ()
@@ -62,6 +66,29 @@ class SettingsOptions:
         from stream_detector.config import load_settings
 
         return load_settings(self.config, self.overrides(), os.environ)
+
+    def load_location(self) -> "Settings":
+        """Only what says where the detector is, for commands that need not know what it watches."""
+        from stream_detector.config.load import build_settings, load_tree
+
+        tree, source = load_tree(self.config, self.overrides(), os.environ)
+        given = tree.get("input")
+        topic = {"topic": given["topic"]} if isinstance(given, dict) and "topic" in given else {}
+        kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
+        return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
+
+    def history(
+        self,
+        settings: "Settings",
+        files: Sequence[Path],
+        train: Sequence[Path],
+        since: str | None = None,
+        until: str | None = None,
+    ) -> "History":
+        from stream_detector.history.history import History
+
+        topic, own = bool(self.topic), self.epsilon is not None
+        return History(settings, files, train, since, until, with_topic=topic, own_epsilon=own)
 
 
 NO_OPTIONS = SettingsOptions()

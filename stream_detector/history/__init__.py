@@ -1,1 +1,1 @@
-"""`replay`: files and stretches of a topic taken through the pipeline, and what came of it."""
+"""Replays of files and topics, and their sinks: summaries, comparisons and output files."""

@@ -16,7 +16,7 @@ _ROWS_IN_A_FILE = 2**40
 
 
 @dataclass(slots=True)
-class Entry:
+class LoggedIncident:
     id: str
     alert: Alert  # the worst that was published
     severity: float
@@ -37,7 +37,7 @@ class IncidentLog:
 
     def __init__(self, settings: Settings, keep: int | None = None) -> None:
         self.settings, self._keep = settings, keep
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, LoggedIncident] = {}
 
     def add(self, records: Records | None, result: StepResult) -> None:
         for alert in result.alerts:
@@ -46,7 +46,7 @@ class IncidentLog:
         if self._keep and len(self._entries) > self._keep + _SPARE:
             self._entries = {entry.id: entry for entry in self.worst(self._keep)}
 
-    def worst(self, most: int | None = None) -> list[Entry]:
+    def worst(self, most: int | None = None) -> list[LoggedIncident]:
         entries = self._entries.values()
         return heapq.nlargest(
             len(entries) if most is None else most, entries, key=attrgetter("severity")
@@ -62,7 +62,7 @@ class IncidentLog:
             severity = -(notice.log_density or 0.0) if by_density else notice.score or 0.0
             if entry is None:
                 start = _place(incident.opened, incident.partition, incident.offset)
-                entry = Entry(name, alert, severity, incident.opened, start, start)
+                entry = LoggedIncident(name, alert, severity, incident.opened, start, start)
                 self._entries[name] = entry
             elif severity > entry.severity:
                 entry.alert, entry.severity = alert, severity

@@ -1,7 +1,9 @@
 """Scores as CSV, and alerts as JSON Lines."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,6 +14,8 @@ from stream_detector.engine.results import STATUS_NAMES
 from stream_detector.events.table import Records
 from stream_detector.events.texts import show_key
 from stream_detector.events.times.iso import format_times
+from stream_detector.history.history import History
+from stream_detector.history.replay import Sink
 from stream_detector.pipeline import StepResult
 
 _STATUSES = np.array([f",{name},".encode() for name in STATUS_NAMES], object)
@@ -44,11 +48,19 @@ class ScoresWriter:
 
 
 class AlertsWriter:
+    """One line for each alert, as it would be published."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def add(self, records: Records | None, result: StepResult) -> None:
         self._file.writelines(alert.json + b"\n" for alert in result.alerts)
+
+
+def open_writers(history: History, scores: Path | None, alerts: Path | None) -> list[Sink]:
+    wanted: list[tuple[Path | None, Callable[[BinaryIO], Sink]]]
+    wanted = [(scores, ScoresWriter), (alerts, AlertsWriter)]
+    return [writer(history.open_output(path)) for path, writer in wanted if path]
 
 
 def text_cell(text: str) -> str:

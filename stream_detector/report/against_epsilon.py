@@ -12,7 +12,7 @@ from stream_detector.report.axes import extent
 from stream_detector.report.chart import Chart
 from stream_detector.report.over_time import HALF, WIDE
 from stream_detector.tuning.by_rate import Period, RateTuning
-from stream_detector.tuning.selection import Evidence, f_beta, lowest_bar
+from stream_detector.tuning.selection import LabelledLevels, f_beta, lowest_cutoff
 from stream_detector.tuning.tune import Tuning
 
 _REACH, _BINS_IN_ONE = 16, 256  # in asinh of a level
@@ -57,7 +57,7 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
     steps = fit.incidents.rises if isinstance(fit, Period) else fit.faults
     steps = steps[np.isfinite(steps)]
     low, high = extent(marked, [steps[0], steps[int(0.9 * len(steps))]], margin=0.1)
-    low = max(low, lowest_bar(tuning.chosen.on), min(marked) - 10)
+    low = max(low, lowest_cutoff(tuning.chosen.on), min(marked) - 10)
     x = axes.levels(low, high, 6, as_epsilon=True)
     fine = np.concatenate(
         [np.linspace(low, high, 300), np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), 300))]
@@ -65,7 +65,7 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
     bars, charts = np.unique(np.append(fine, marked)), []
     width = HALF if tuning.holdout else WIDE
     for name, part in parts.items():
-        if isinstance(part, Evidence) and not isinstance(tuning, RateTuning):
+        if isinstance(part, LabelledLevels) and not isinstance(tuning, RateTuning):
             y = axes.linear(0, 1)._replace(low=-0.02, high=1.2)
             chart = Chart(f"Precision and recall on {name}", x, y, width, _HEIGHT)
             found, false, faults = part.found(bars), part.false_alarms.at(bars), len(part.faults)

@@ -1,18 +1,19 @@
 """Gathers the report. One pass finds the worst incidents; a second follows only their keys."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_detector.config import Settings, Threshold, show_epsilon
 from stream_detector.events.texts import show_key
 from stream_detector.events.times.iso import format_time
-from stream_detector.history.incident_log import Entry
-from stream_detector.history.replay import ReplayedBatch, Sink, feed
-from stream_detector.history.shards import EventFilter, Shards
+from stream_detector.history.history import History
+from stream_detector.history.incident_log import LoggedIncident
+from stream_detector.history.replay import Sink
+from stream_detector.history.shards import Shards
 from stream_detector.history.summary import Summary, unit_of
 from stream_detector.inspection.probe import Probe
 from stream_detector.pipeline import Mode
@@ -29,25 +30,8 @@ from stream_detector.tuning.tune import Goal, Tuning
 CLOSE_UPS, LISTED, KEYS, FEATURES, SHAPES = 6, 100, 8, 8, 36
 
 
-class Passes(Protocol):
-    """History that can be gone through again."""
-
-    @property
-    def name(self) -> str: ...
-
-    def shards(
-        self,
-        settings: Settings,
-        threshold: Threshold,
-        bands: bool = ...,
-        sieve: EventFilter | None = ...,
-    ) -> Shards: ...
-
-    def steps(self, shards: Shards, mode: Mode) -> Iterator[ReplayedBatch]: ...
-
-
 def make_report(
-    history: Passes,
+    history: History,
     summary: Summary,
     sinks: Sequence[Sink] = (),
     tuning: Tuning | None = None,
@@ -56,14 +40,14 @@ def make_report(
     """Replays through `summary.shards`. `sinks` are given that pass too."""
     settings, threshold = summary.shards.settings, summary.shards.threshold
     levels = LevelCounts(threshold.on)
-    feed(history.steps(summary.shards, Mode.LIVE), [summary, levels, *sinks])
+    history.replay(summary.shards, [summary, levels, *sinks])
     worst = summary.log.worst(LISTED)
     keys = _chosen_keys(worst, summary.shards)
     tracks = Tracks(settings, keys, worst[:CLOSE_UPS])
     # Keys affect each other only through the windows' clock and through eviction.
     apart = not (settings.input.window or summary.evicted)
     shards = history.shards(settings, threshold, True, tracks.sieve if apart else None)
-    feed(history.steps(shards, Mode.QUIET), [tracks])
+    history.replay(shards, [tracks], Mode.QUIET)
     keys = [key for key in keys if key in tracks.by_key]
     labels = goal.aim if goal and isinstance(goal.aim, Labels) else Labels()
     samples = [tracks.by_key[key].sample for key in keys]
@@ -106,7 +90,7 @@ def _environment() -> Environment:
     return environment
 
 
-def _chosen_keys(worst: list[Entry], shards: Shards) -> list[str]:
+def _chosen_keys(worst: list[LoggedIncident], shards: Shards) -> list[str]:
     """Those with the worst incidents, and then the first that were seen."""
     chosen: dict[str, None] = {}
     seen = (engine.table.index for engine in shards.engines)
@@ -117,7 +101,7 @@ def _chosen_keys(worst: list[Entry], shards: Shards) -> list[str]:
     return list(chosen)
 
 
-def _by_blame(settings: Settings, entries: list[Entry]) -> list[int]:
+def _by_blame(settings: Settings, entries: list[LoggedIncident]) -> list[int]:
     """The features' indices, the most blamed first."""
     blame: Counter[str] = Counter()
     for entry in entries:
@@ -126,7 +110,9 @@ def _by_blame(settings: Settings, entries: list[Entry]) -> list[int]:
     return sorted(range(len(names)), key=lambda j: -blame[names[j]])
 
 
-def _incident(entry: Entry, settings: Settings, tracks: Tracks, keys: list[str]) -> dict[str, Any]:
+def _incident(
+    entry: LoggedIncident, settings: Settings, tracks: Tracks, keys: list[str]
+) -> dict[str, Any]:
     fields, key = entry.alert.fields, entry.alert.notice.key
     j, rows = _by_blame(settings, [entry])[0], tracks.close_ups.get(entry.id)
     return {
@@ -146,7 +132,7 @@ def _key(
     settings: Settings,
     threshold: Threshold,
     tracks: Tracks,
-    worst: list[Entry],
+    worst: list[LoggedIncident],
     labels: Labels,
 ) -> dict[str, Any]:
     track, name = tracks.by_key[key], show_key(key)
@@ -175,7 +161,7 @@ def _tuning(tuning: Tuning) -> dict[str, Any]:
 
 
 def _contours(
-    shards: Shards, tracks: Tracks, keys: list[str], worst: list[Entry]
+    shards: Shards, tracks: Tracks, keys: list[str], worst: list[LoggedIncident]
 ) -> dict[str, Any] | None:
     """For the first key whose model is warm."""
     settings = shards.settings

@@ -12,7 +12,7 @@ from stream_detector.config import Settings
 from stream_detector.engine.results import ScoredEvents
 from stream_detector.events.extract import Events
 from stream_detector.events.table import Records
-from stream_detector.history.incident_log import Entry
+from stream_detector.history.incident_log import LoggedIncident
 from stream_detector.models.gaussian.state import OUTLIER
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
@@ -115,7 +115,9 @@ class Track:
 class Tracks:
     """The sink of a second pass, made when the worst incidents are known."""
 
-    def __init__(self, settings: Settings, keys: Sequence[str], close_ups: Sequence[Entry]) -> None:
+    def __init__(
+        self, settings: Settings, keys: Sequence[str], close_ups: Sequence[LoggedIncident]
+    ) -> None:
         self._on, self._wanted = settings.threshold.on, close_ups
         self._index = {key: i for i, key in enumerate(keys)}
         self._smooth = round(settings.model.smooth or 0)
@@ -168,7 +170,7 @@ class Tracks:
             self._reaches[key] = held[-1:].copy()
             return np.where(np.isnan(held), bands, bands[:, :1] + held)
 
-    def _follow(self, entry: Entry, earlier: Rows, rows: Rows, scores: Floats) -> None:
+    def _follow(self, entry: LoggedIncident, earlier: Rows, rows: Rows, scores: Floats) -> None:
         """The pass is deterministic, so the alert's event is known by its score and time."""
         notice = entry.alert.notice
         if entry.id not in self.centres:

@@ -9,8 +9,8 @@ from stream_detector.arrays import Flags
 from stream_detector.config import Threshold, show_epsilon
 from stream_detector.errors import UserError
 from stream_detector.text import count
-from stream_detector.tuning.matching import Truth
-from stream_detector.tuning.selection import Alarms, Counts, Evidence, lowest_bar
+from stream_detector.tuning.matching import GroundTruth
+from stream_detector.tuning.selection import AlarmCurve, Confusion, LabelledLevels, lowest_cutoff
 from stream_detector.tuning.trace import Trace
 
 FEWEST_LABELS = 5  # of each kind
@@ -21,27 +21,27 @@ class LabelTuning:
     chosen: Threshold
     current: Threshold
     beta: float
-    fit: Evidence
-    holdout: Evidence | None
+    fit: LabelledLevels
+    holdout: LabelledLevels | None
     split_time: float  # NaN where events have no times
     by_incident: bool
     notes: list[str]
 
     @property
-    def trial(self) -> Evidence:
+    def test(self) -> LabelledLevels:
         """Where the two ε are compared."""
         return self.holdout or self.fit
 
     @property
     def worse(self) -> bool:
-        new, old = (counts_at(self.trial, t) for t in (self.chosen, self.current))
+        new, old = (counts_at(self.test, t) for t in (self.chosen, self.current))
         return (new.f(self.beta), -new.false) < (old.f(self.beta), -old.false)
 
     @property
     def changes_nothing(self) -> bool:
         return all(
             counts_at(part, self.chosen) == counts_at(part, self.current)
-            for part in (self.fit, self.trial)
+            for part in (self.fit, self.test)
         )
 
     def figures(self) -> dict[str, Any]:
@@ -50,10 +50,10 @@ class LabelTuning:
             "false_alarms_by": "incident" if self.by_incident else "event",
             "fit": self._figures(self.fit, self.chosen),
             "holdout": self.holdout and self._figures(self.holdout, self.chosen),
-            "current": self._figures(self.trial, self.current),
+            "current": self._figures(self.test, self.current),
         }
 
-    def _figures(self, part: Evidence, threshold: Threshold) -> dict[str, Any]:
+    def _figures(self, part: LabelledLevels, threshold: Threshold) -> dict[str, Any]:
         counts = counts_at(part, threshold)
         return {
             "precision": counts.precision,
@@ -68,13 +68,13 @@ class LabelTuning:
         }
 
 
-def counts_at(evidence: Evidence, threshold: Threshold) -> Counts:
+def counts_at(evidence: LabelledLevels, threshold: Threshold) -> Confusion:
     return evidence.counts(-threshold.log10_epsilon)
 
 
 def tune_by_labels(
     trace: Trace,
-    truth: Truth,
+    truth: GroundTruth,
     current: Threshold,
     *,
     holdout: float,
@@ -91,21 +91,21 @@ def tune_by_labels(
             "Put the events in time order, or choose on all of them with --holdout 0."
         )
     fit = _evidence(trace, truth, ~later, ~held)
-    floor = -current.log10_epsilon if alerts_only else lowest_bar(current.on)
-    bar = fit.best_bar(beta, floor)
+    floor = -current.log10_epsilon if alerts_only else lowest_cutoff(current.on)
+    cutoff = fit.best_cutoff(beta, floor)
     if alerts_only:
         notes.append("Labels on alerts say nothing of what was missed, so ε can only be tightened.")
-    if bar is None:
+    if cutoff is None:
         which = "no ε stricter than today's" if alerts_only else "no ε"
         raise UserError(" ".join([f"No ε was chosen: {which} finds an earlier fault.", *notes]))
-    chosen = Threshold(-bar, current.on)
+    chosen = Threshold(-cutoff, current.on)
     if alerts_only and counts_at(fit, chosen) == counts_at(fit, current):
         chosen = current._replace(version=0)
-    trial = _evidence(trace, truth, later, held) if holdout else None
-    return LabelTuning(chosen, current, beta, fit, trial, split_time, truth.by_incident, notes)
+    test = _evidence(trace, truth, later, held) if holdout else None
+    return LabelTuning(chosen, current, beta, fit, test, split_time, truth.by_incident, notes)
 
 
-def _require_both_kinds(trace: Trace, truth: Truth, notes: list[str]) -> None:
+def _require_both_kinds(trace: Trace, truth: GroundTruth, notes: list[str]) -> None:
     faults, normal = len(truth.faults.levels), int(truth.normal.sum())
     if min(faults, normal) >= FEWEST_LABELS:
         return
@@ -123,7 +123,7 @@ def _require_both_kinds(trace: Trace, truth: Truth, notes: list[str]) -> None:
     raise UserError(" ".join([problem, *notes, advice]))
 
 
-def _split(trace: Trace, truth: Truth, holdout: float) -> tuple[Flags, Flags, float]:
+def _split(trace: Trace, truth: GroundTruth, holdout: float) -> tuple[Flags, Flags, float]:
     """Which events and which faults are held out, and from what time."""
     faults = truth.faults
     if not holdout:
@@ -145,7 +145,7 @@ def _split(trace: Trace, truth: Truth, holdout: float) -> tuple[Flags, Flags, fl
     raise UserError("All the faults start together, so none can be held out. Use --holdout 0.")
 
 
-def _evidence(trace: Trace, truth: Truth, events: Flags, faults: Flags) -> Evidence:
+def _evidence(trace: Trace, truth: GroundTruth, events: Flags, faults: Flags) -> LabelledLevels:
     normal, levels = truth.normal & events, trace.levels
-    alarms = levels.incidents(normal) if truth.by_incident else Alarms(levels.alerts[normal])
-    return Evidence(truth.faults.levels[faults], alarms, int((truth.labelled & events).sum()))
+    alarms = levels.incidents(normal) if truth.by_incident else AlarmCurve(levels.alerts[normal])
+    return LabelledLevels(truth.faults.levels[faults], alarms, int((truth.labelled & events).sum()))

@@ -14,7 +14,7 @@ from stream_detector.errors import UserError
 from stream_detector.history.coverage import DAY, Coverage, show_days, show_rate
 from stream_detector.text import count
 from stream_detector.tuning.cautions import is_drastic, too_loose, too_strict
-from stream_detector.tuning.selection import Alarms, lowest_bar, middle
+from stream_detector.tuning.selection import AlarmCurve, lowest_cutoff, middle
 from stream_detector.tuning.trace import Trace
 
 _ENOUGH = 10  # incidents, to know a rate within a factor of two
@@ -43,7 +43,7 @@ def parse_rate(text: str) -> float:
 
 
 class Period(NamedTuple):
-    incidents: Alarms
+    incidents: AlarmCurve
     events: int
     days: float
 
@@ -68,22 +68,22 @@ class RateTuning:
     notes: list[str]
 
     @property
-    def trial(self) -> Period:
+    def test(self) -> Period:
         return self.holdout or self.fit
 
     @property
     def worse(self) -> bool:
         """Whether today's ε keeps to the rate better."""
-        wanted = self.rate * self.trial.days
-        new, old = (self.trial.opened(t) - wanted for t in (self.chosen, self.current))
+        wanted = self.rate * self.test.days
+        new, old = (self.test.opened(t) - wanted for t in (self.chosen, self.current))
         return (new > 0, abs(new)) > (old > 0, abs(old))
 
     @property
     def changes_nothing(self) -> bool:
-        return all(p.opened(self.chosen) == p.opened(self.current) for p in (self.fit, self.trial))
+        return all(p.opened(self.chosen) == p.opened(self.current) for p in (self.fit, self.test))
 
     @property
-    def rash(self) -> bool:
+    def drastic_on_few_incidents(self) -> bool:
         """Far stricter than today's ε, on the word of a few incidents that may all be faults."""
         return self.fit.opened(self.chosen) < _ENOUGH and is_drastic(self.chosen, self.current)
 
@@ -102,7 +102,7 @@ class RateTuning:
             "alert_rate_a_day": self.rate,
             "fit": self.fit.figures(self.chosen),
             "holdout": self.holdout and self.holdout.figures(self.chosen),
-            "current": self.trial.figures(self.current),
+            "current": self.test.figures(self.current),
         }
 
 
@@ -120,7 +120,7 @@ def tune_by_rate(
             f"No ε was chosen: at that rate, the {show_days(fit.days)} of scored history would "
             f"have no incident. It takes at least {show_days(1 / rate)}."
         )
-    rises, floor = fit.incidents.rises, lowest_bar(current.on)
+    rises, floor = fit.incidents.rises, lowest_cutoff(current.on)
     rises = rises[rises > floor]
     if not len(rises):
         raise UserError("No ε was chosen: none would have opened an incident in this history.")
@@ -135,9 +135,9 @@ def tune_by_rate(
     bottom = float(rises[too_many[-1]])
     steps = np.concatenate([rises[too_many[-1] :], fit.incidents.merges])
     top = float(np.min(steps, where=steps > bottom, initial=bottom + 2))
-    trial = _period(trace, later, days * holdout) if holdout else None
+    test = _period(trace, later, days * holdout) if holdout else None
     chosen = Threshold(-middle(bottom, top), current.on)
-    return RateTuning(chosen, current, rate, fit, trial, cut if holdout else math.nan, notes)
+    return RateTuning(chosen, current, rate, fit, test, cut if holdout else math.nan, notes)
 
 
 def _period(trace: Trace, events: Flags, days: float) -> Period:

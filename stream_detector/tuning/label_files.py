@@ -31,20 +31,20 @@ _LAST_MOMENT_OF_A_DAY = 86_400 - 1e-6
 def read_label_files(paths: Iterable[Path], settings: Settings) -> Labels:
     labels = Labels()
     for path in paths:
-        sheet = _Sheet(path, settings)
-        if sheet.find(_NAMES["start"]) and sheet.find(_NAMES["end"]):
-            _add_windows(sheet, labels)
-        elif sheet.find(_NAMES["id"]) and sheet.find(_NAMES["label"]):
-            _add_alerts(sheet, labels)
+        file = _LabelFile(path, settings)
+        if file.find(_NAMES["start"]) and file.find(_NAMES["end"]):
+            _add_windows(file, labels)
+        elif file.find(_NAMES["id"]) and file.find(_NAMES["label"]):
+            _add_alerts(file, labels)
         else:
             raise UserError(
-                f"{sheet.name}: labels need a header with the columns id and label, or with key, "
-                f"start and end. It has: {', '.join(sheet.columns) or 'no rows':.200}."
+                f"{file.name}: labels need a header with the columns id and label, or with key, "
+                f"start and end. It has: {', '.join(file.columns) or 'no rows':.200}."
             )
     return labels
 
 
-class _Sheet:
+class _LabelFile:
     """A whole file, by column."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
@@ -121,32 +121,32 @@ def _trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
-def _add_windows(sheet: _Sheet, labels: Labels) -> None:
-    columns = [sheet.find(_NAMES[name]) or "" for name in ("start", "end")]
-    starts, ends = (times.tolist() for times in sheet.times(columns))
-    for row, (fault, key) in enumerate(zip(sheet.verdicts(), sheet.keys(), strict=True)):
+def _add_windows(file: _LabelFile, labels: Labels) -> None:
+    columns = [file.find(_NAMES[name]) or "" for name in ("start", "end")]
+    starts, ends = (times.tolist() for times in file.times(columns))
+    for row, (fault, key) in enumerate(zip(file.verdicts(), file.keys(), strict=True)):
         if fault is None:
             continue
         start, end = starts[row], ends[row]
         for column, time in zip(columns, (start, end), strict=True):
             if math.isnan(time):
-                problem = sheet.reader.problem(sheet.columns[column][row])
-                raise sheet.mistake(row, f'"{column}" {problem}')
-        written = sheet.columns[columns[1]][row]
+                problem = file.reader.problem(file.columns[column][row])
+                raise file.mistake(row, f'"{column}" {problem}')
+        written = file.columns[columns[1]][row]
         if isinstance(written, str) and ":" not in written and to_number(written) is None:
             end += _LAST_MOMENT_OF_A_DAY  # a date alone includes its day
         if end < start:
-            raise sheet.mistake(row, "the window ends before it starts")
+            raise file.mistake(row, "the window ends before it starts")
         labels.add_window(TimeWindow(key, start, end), fault)
 
 
-def _add_alerts(sheet: _Sheet, labels: Labels) -> None:
-    ids = sheet.columns[sheet.find(_NAMES["id"]) or ""]
-    column = sheet.find(["time"])
-    times = sheet.times([column])[0].tolist() if column else [math.nan] * len(ids)
-    rows = zip(map(to_text, ids), sheet.verdicts(), sheet.keys(), times, strict=True)
+def _add_alerts(file: _LabelFile, labels: Labels) -> None:
+    ids = file.columns[file.find(_NAMES["id"]) or ""]
+    column = file.find(["time"])
+    times = file.times([column])[0].tolist() if column else [math.nan] * len(ids)
+    rows = zip(map(to_text, ids), file.verdicts(), file.keys(), times, strict=True)
     for row, (alert_id, fault, key, time) in enumerate(rows):
         if fault is not None and not alert_id:
-            raise sheet.mistake(row, "the id is missing")
+            raise file.mistake(row, "the id is missing")
         if fault is not None:
             labels.add_alert(alert_id, fault, key, time)

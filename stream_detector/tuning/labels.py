@@ -1,4 +1,4 @@
-"""What people have said about alerts, and about stretches of time. The latest label wins."""
+"""What people have said about alerts, and about incidents of time. The latest label wins."""
 
 import math
 from collections.abc import Iterable
@@ -73,6 +73,6 @@ class Labels:
             else:
                 self.add_alert(alert_id, None if math.isnan(label) else bool(label), key, time)
 
-    def add_window(self, stretch: TimeWindow, fault: bool) -> None:
-        self.windows.pop(stretch, None)
-        self.windows[stretch] = fault
+    def add_window(self, window: TimeWindow, fault: bool) -> None:
+        self.windows.pop(window, None)
+        self.windows[window] = fault

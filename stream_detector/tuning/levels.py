@@ -1,6 +1,6 @@
 """Which events would alert, and which would open an incident, at every ε at once.
 
-Lowering the bar never ends an incident sooner. So each event has one level under which it
+Lowering the cutoff never ends an incident sooner. So each event has one level under which it
 alerts, and one under which an incident is already open when it arrives. Between the two, it
 opens one. The tests hold this to what `engine.incidents` does at each ε.
 """
@@ -13,46 +13,46 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Flags, Floats
 from stream_detector.config.alerts import AlertSettings
 from stream_detector.jit import kernel
-from stream_detector.tuning.selection import Alarms
+from stream_detector.tuning.selection import AlarmCurve
 
 Indexes = NDArray[np.int32]
 
 
-class Grouping(NamedTuple):
+class EventsByKey(NamedTuple):
     """The events of model m, in order, are at `order[starts[m] : starts[m + 1]]`."""
 
     order: Indexes
     starts: Indexes
 
     @classmethod
-    def by(cls, models: Indexes, count: int) -> "Grouping":
-        grouping = cls(np.empty(len(models), np.int32), np.zeros(count + 2, np.int32))
-        _group(models, *grouping)
-        return cls(grouping.order, grouping.starts[:-1])
+    def by(cls, models: Indexes, count: int) -> "EventsByKey":
+        by_key = cls(np.empty(len(models), np.int32), np.zeros(count + 2, np.int32))
+        _group(models, *by_key)
+        return cls(by_key.order, by_key.starts[:-1])
 
     def of(self, model: int) -> Indexes:
         return self.order[self.starts[model] : self.starts[model + 1]]
 
 
 class Levels(NamedTuple):
-    alerts: Floats  # the event alerts when the bar is under this
-    joins: Floats  # an incident is already open when the bar is under this
+    alerts: Floats  # the event alerts when the cutoff is under this
+    joins: Floats  # an incident is already open when the cutoff is under this
 
-    def incidents(self, among: Flags) -> Alarms:
+    def incidents(self, among: Flags) -> AlarmCurve:
         """Those that are opened by these events."""
         opens = among & (self.joins < self.alerts)
-        return Alarms(self.alerts[opens], self.joins[opens])
+        return AlarmCurve(self.alerts[opens], self.joins[opens])
 
 
 def alert_levels(
-    grouping: Grouping, levels: Floats, clocks: Floats, settings: AlertSettings
+    by_key: EventsByKey, levels: Floats, clocks: Floats, settings: AlertSettings
 ) -> Levels:
     """`levels` is -inf for an event that is never flagged."""
     quiet = settings.quiet
     untimed = AlertSettings().quiet.events if quiet.events is None else quiet.events
     rules = np.array([settings.persist, quiet.events or 0, quiet.seconds or 0, untimed], float)
     result = Levels(np.empty(len(levels)), np.empty(len(levels)))
-    _follow(*grouping, rules, levels, clocks, *result)
+    _follow(*by_key, rules, levels, clocks, *result)
     return result
 
 

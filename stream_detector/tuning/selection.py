@@ -1,7 +1,7 @@
 """Chooses ε from labelled scores, by trying every cut.
 
-An event's *level* is -log10 of its probability or density, and the *bar* is -log10 ε.
-An event is flagged when its level is above the bar.
+An event's *level* is -log10 of its probability or density, and the *cutoff* is -log10 ε.
+An event is flagged when its level is above the cutoff.
 """
 
 import math
@@ -18,7 +18,7 @@ from stream_detector.errors import UserError
 _Z = 1.959964  # for 95% intervals
 
 
-class Counts(NamedTuple):
+class Confusion(NamedTuple):
     """How one ε does on some labels."""
 
     found: int
@@ -47,57 +47,57 @@ class Counts(NamedTuple):
 
 
 @dataclass(slots=True)
-class Alarms:
-    """How many alarms there are at any bar. The arrays are sorted in place."""
+class AlarmCurve:
+    """How many alarms there are at any cutoff. The arrays are sorted in place."""
 
     rises: Floats  # under each of these levels there is one alarm more
     merges: Floats = field(default_factory=lambda: np.empty(0))  # and under these, one fewer
-    crowded: float = field(init=False, default=-math.inf)
+    peak_cutoff: float = field(init=False, default=-math.inf)
 
     def __post_init__(self) -> None:
         self.rises.sort()
         self.merges.sort()
         if len(self.merges):
-            self.crowded = float(self.merges[self.at(self.merges).argmax()])
+            self.peak_cutoff = float(self.merges[self.at(self.merges).argmax()])
 
-    def at(self, bars: ArrayLike) -> Ints:
-        """Under the `crowded` bar, incidents get fewer only by running together.
+    def at(self, cutoffs: ArrayLike) -> Ints:
+        """Under the `peak_cutoff` cutoff, incidents get fewer only by running together.
 
         The count stays at its peak there, or flagging everything would be one false alarm.
         """
-        bars = np.maximum(bars, self.crowded)
-        return _above(self.rises, bars) - _above(self.merges, bars)
+        cutoffs = np.maximum(cutoffs, self.peak_cutoff)
+        return _above(self.rises, cutoffs) - _above(self.merges, cutoffs)
 
 
 @dataclass(slots=True)
-class Evidence:
+class LabelledLevels:
     faults: Floats  # the level of each labelled fault; sorted in place
-    false_alarms: Alarms
+    false_alarms: AlarmCurve
     events: int  # how many labelled events it rests on
 
     def __post_init__(self) -> None:
         self.faults.sort()
 
-    def found(self, bars: ArrayLike) -> Ints:
-        return _above(self.faults, bars)
+    def found(self, cutoffs: ArrayLike) -> Ints:
+        return _above(self.faults, cutoffs)
 
-    def counts(self, bar: float) -> Counts:
-        found = int(self.found(bar))
-        return Counts(found, len(self.faults) - found, int(self.false_alarms.at(bar)))
+    def counts(self, cutoff: float) -> Confusion:
+        found = int(self.found(cutoff))
+        return Confusion(found, len(self.faults) - found, int(self.false_alarms.at(cutoff)))
 
-    def best_bar(self, beta: float, floor: float) -> float | None:
+    def best_cutoff(self, beta: float, floor: float) -> float | None:
         """The middle of the widest gap with the best F-beta, at or above `floor`.
 
         None if no fault is above `floor`.
         """
-        # Lowering the bar helps only when it passes a fault.
+        # Lowering the cutoff helps only when it passes a fault.
         tops = np.unique(self.faults[self.faults > floor])
         if not len(tops):
             return None
-        bars = np.nextafter(tops, -np.inf)
-        found = self.found(bars)
-        merit = f_beta(found, len(self.faults) - found, self.false_alarms.at(bars), beta)
-        tops = tops[merit >= merit.max() * (1 - 1e-12)]
+        cutoffs = np.nextafter(tops, -np.inf)
+        found = self.found(cutoffs)
+        f_scores = f_beta(found, len(self.faults) - found, self.false_alarms.at(cutoffs), beta)
+        tops = tops[f_scores >= f_scores.max() * (1 - 1e-12)]
         bottoms = np.maximum(
             _next_below(self.faults, tops), _next_below(self.false_alarms.rises, tops)
         )
@@ -145,15 +145,17 @@ def select_epsilon(
             f"Choosing ε needs both kinds of label, and the scored events have {len(faults):,} "
             f"anomalies and {len(normal):,} normal ones."
         )
-    evidence = Evidence(faults, Alarms(normal), len(faults) + len(normal))
-    bar = evidence.best_bar(beta, lowest_bar(on))
-    if bar is None:
+    evidence = LabelledLevels(faults, AlarmCurve(normal), len(faults) + len(normal))
+    cutoff = evidence.best_cutoff(beta, lowest_cutoff(on))
+    if cutoff is None:
         raise UserError("Every anomaly has a score of 0, so no ε finds one.")
-    counts = evidence.counts(bar)
-    return Selection(Threshold(-bar).epsilon, -bar, counts.precision, counts.recall, counts.f())
+    counts = evidence.counts(cutoff)
+    return Selection(
+        Threshold(-cutoff).epsilon, -cutoff, counts.precision, counts.recall, counts.f()
+    )
 
 
-def lowest_bar(on: Reading) -> float:
+def lowest_cutoff(on: Reading) -> float:
     """A probability is below 1, and a density may be anything."""
     return -math.inf if on == "density" else 0.0
 
@@ -165,23 +167,23 @@ def check_beta(beta: float) -> None:
 
 def f_beta(found: ArrayLike, missed: ArrayLike, false: ArrayLike, beta: float) -> Floats:
     hits = np.multiply(found, 1 + beta**2)
-    merit: Floats = hits / np.maximum(hits + np.multiply(missed, beta**2) + false, 1e-300)
-    return merit
+    f_scores: Floats = hits / np.maximum(hits + np.multiply(missed, beta**2) + false, 1e-300)
+    return f_scores
 
 
 def middle(bottom: float, top: float) -> float:
-    """A bar near the middle of a gap, whose ε is short to write."""
+    """A cutoff near the middle of a gap, whose ε is short to write."""
     centre = (bottom + top) / 2
     for digits in range(1, 12):
-        bar = -math.log10(float(f"{10**-centre:.{digits}e}")) if abs(centre) < 300 else None
-        bar = round(centre, digits - 1) if bar is None else bar
-        if abs(bar - centre) < (top - bottom) / 4 and bar < top:
-            return bar
+        cutoff = -math.log10(float(f"{10**-centre:.{digits}e}")) if abs(centre) < 300 else None
+        cutoff = round(centre, digits - 1) if cutoff is None else cutoff
+        if abs(cutoff - centre) < (top - bottom) / 4 and cutoff < top:
+            return cutoff
     return centre if centre < top else bottom
 
 
-def _above(ascending: Floats, bars: ArrayLike) -> Ints:
-    return len(ascending) - np.asarray(ascending.searchsorted(np.asarray(bars), "right"))
+def _above(ascending: Floats, cutoffs: ArrayLike) -> Ints:
+    return len(ascending) - np.asarray(ascending.searchsorted(np.asarray(cutoffs), "right"))
 
 
 def _next_below(ascending: Floats, levels: Floats) -> Floats:

@@ -10,7 +10,7 @@ from stream_detector.history.coverage import show_days, show_rate
 from stream_detector.text import columns, count, printable
 from stream_detector.tuning.by_labels import LabelTuning, counts_at
 from stream_detector.tuning.by_rate import Period, RateTuning
-from stream_detector.tuning.selection import Evidence
+from stream_detector.tuning.selection import LabelledLevels
 from stream_detector.tuning.tune import Tuning
 
 
@@ -32,13 +32,13 @@ def evidence(tuning: Tuning) -> str:
     part = "held-out " * bool(tuning.holdout)
     if isinstance(tuning, LabelTuning):
         old, new = (
-            counts_at(tuning.trial, t).f(tuning.beta) for t in (tuning.current, tuning.chosen)
+            counts_at(tuning.test, t).f(tuning.beta) for t in (tuning.current, tuning.chosen)
         )
-        faults = count(len(tuning.trial.faults), "fault")
+        faults = count(len(tuning.test.faults), "fault")
         return f"{part}F{tuning.beta:g} {old:.2f} → {new:.2f}, on {faults}"
-    days = tuning.trial.days
+    days = tuning.test.days
     before, after = (
-        show_rate(tuning.trial.opened(t), days) for t in (tuning.current, tuning.chosen)
+        show_rate(tuning.test.opened(t), days) for t in (tuning.current, tuning.chosen)
     )
     return f"{part}incidents a day {before} → {after}, over {show_days(days)}"
 
@@ -64,8 +64,8 @@ def table(tuning: Tuning) -> list[list[str]]:
     trials = [("earlier" if tuning.holdout else "all", "new", tuning.fit, tuning.chosen)]
     if tuning.holdout:
         trials.append(("held out", "new", tuning.holdout, tuning.chosen))
-    trials.append((trials[-1][0], "today", tuning.trial, tuning.current))
-    header, beta = ["ScoredEvents", "Over", "Incidents", "A day"], 1.0
+    trials.append((trials[-1][0], "today", tuning.test, tuning.current))
+    header, beta = ["Scored", "Over", "Incidents", "A day"], 1.0
     if isinstance(tuning, LabelTuning):
         header, beta = ["Found", "False", "Precision", "Recall", "F1"], tuning.beta
         header += [f"F{beta:g}"] * (beta != 1)
@@ -90,7 +90,7 @@ def remarks(tuning: Tuning) -> Iterator[str]:
     yield from tuning.notes
 
 
-def _cells(part: Evidence | Period, threshold: Threshold, beta: float) -> list[str]:
+def _cells(part: LabelledLevels | Period, threshold: Threshold, beta: float) -> list[str]:
     if isinstance(part, Period):
         opened = part.opened(threshold)
         return [

@@ -15,7 +15,7 @@ from stream_detector.events.table import Records
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 from stream_detector.state.table import KeyTable
-from stream_detector.tuning.levels import Grouping, Levels, alert_levels
+from stream_detector.tuning.levels import EventsByKey, Levels, alert_levels
 
 UNLABELLED, NORMAL, FAULT = -1, 0, 1
 
@@ -32,7 +32,7 @@ class Trace:
     """One entry for each event that a model took, in the order taken."""
 
     keys: list[str]
-    grouping: Grouping
+    by_key: EventsByKey
     times: Floats
     scored: Flags  # the rest were warming up
     levels: Levels
@@ -52,7 +52,7 @@ def _excuses_densities(settings: Settings) -> bool:
     return settings.threshold.on == "density" and Relevance(settings).applies
 
 
-class Recorder:
+class TraceRecorder:
     """The sink that makes a trace."""
 
     def __init__(self, settings: Settings, marker: Marker | None = None) -> None:
@@ -89,9 +89,9 @@ class Recorder:
         )
         self._columns.clear()
         keys = list(self._table.index)
-        grouping = Grouping.by(models, len(keys))
+        by_key = EventsByKey.by(models, len(keys))
         del models
         scored = ~np.isnan(levels)
         levels[~scored] = -np.inf
-        followed = alert_levels(grouping, levels, clocks, self._settings.alerts)
-        return Trace(keys, grouping, times, scored, followed, marks)
+        followed = alert_levels(by_key, levels, clocks, self._settings.alerts)
+        return Trace(keys, by_key, times, scored, followed, marks)

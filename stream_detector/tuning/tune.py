@@ -1,6 +1,6 @@
 """What `tune` is asked for, and the pass over history that answers it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,17 +8,17 @@ import numpy as np
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.errors import UserError
-from stream_detector.history.replay import ReplayedBatch, feed
+from stream_detector.history.history import History
 from stream_detector.history.summary import warm_up_rule
-from stream_detector.pipeline.ids import Source
+from stream_detector.pipeline import Mode
 from stream_detector.text import count
 from stream_detector.tuning.by_labels import LabelTuning, tune_by_labels
 from stream_detector.tuning.by_rate import RateTuning, tune_by_rate
 from stream_detector.tuning.labels import Labels
 from stream_detector.tuning.markers import FieldMarker, IdMarker
-from stream_detector.tuning.matching import Truth, match_field, match_labels
+from stream_detector.tuning.matching import GroundTruth, match_field, match_labels
 from stream_detector.tuning.selection import check_beta
-from stream_detector.tuning.trace import UNLABELLED, Marker, Recorder, Trace
+from stream_detector.tuning.trace import UNLABELLED, Marker, Trace, TraceRecorder, scoring_threshold
 
 Tuning = LabelTuning | RateTuning
 DEFAULT_HOLDOUT = 0.3
@@ -38,23 +38,12 @@ class Goal:
         if not 0 <= (self.holdout or 0) < 1:
             raise UserError("--holdout is the share that is held out: at least 0, and below 1.")
 
-    @property
-    def fields(self) -> list[str]:
-        """What has to be read from the events, besides what the settings name."""
-        return [self.aim] if isinstance(self.aim, str) else []
 
-
-def tune(
-    steps: Iterable[ReplayedBatch],
-    settings: Settings,
-    source: Source,
-    goal: Goal,
-    current: Threshold,
-) -> Tuning:
-    aim, notes = goal.aim, list[str]()
+def tune(history: History, goal: Goal, current: Threshold) -> Tuning:
+    settings, aim, notes = history.settings, goal.aim, list[str]()
     if isinstance(aim, str):
         in_field = FieldMarker(settings, aim)
-        trace = _record(steps, settings, in_field, notes)
+        trace = _record(history, notes, in_field, [aim])
         if not in_field.labelled + in_field.unreadable:
             raise UserError(f'--label names "{aim}", but no event has a value in such a field.')
         truth = match_field(trace, goal.unlabelled == "normal")
@@ -65,8 +54,8 @@ def tune(
         on_alerts = bool(np.all(trace.levels.alerts > -current.log10_epsilon, where=labelled))
     elif isinstance(aim, Labels):
         _check_labels(aim, settings, notes)
-        by_id = IdMarker(settings, aim, source)
-        trace = _record(steps, settings, by_id, notes)
+        by_id = IdMarker(settings, aim, history.source)
+        trace = _record(history, notes, by_id)
         if aim.windows and np.isnan(trace.times).all():
             raise UserError("Labelled windows need the events' times: set input.time.")
         normal = goal.unlabelled == "normal" if goal.unlabelled else any(aim.windows.values())
@@ -74,7 +63,7 @@ def tune(
         notes.append(_matched(aim, truth))
         unreadable, on_alerts = aim.unreadable, bool(aim.alerts)
     else:
-        trace = _record(steps, settings, None, notes)
+        trace = _record(history, notes)
         return tune_by_rate(trace, current, aim, goal.holdout or 0, notes)
     if unreadable:
         notes.append(f"{count(unreadable, 'label')} could not be read as true or false.")
@@ -97,17 +86,19 @@ def _check_labels(labels: Labels, settings: Settings, notes: list[str]) -> None:
             f"No ε was chosen: there are no labels{unreadable}. Give them with `label`, --label "
             "or --labels, or choose ε by how often it would alert, with --alert-rate 5/d."
         )
-    if not settings.input.key and any(stretch.key for stretch in labels.windows):
+    if not settings.input.key and any(window.key for window in labels.windows):
         raise UserError("The labelled windows name keys, but input.key is not set.")
-    if settings.input.key and (keyless := sum(not stretch.key for stretch in labels.windows)):
+    if settings.input.key and (keyless := sum(not window.key for window in labels.windows)):
         notes.append(f"{count(keyless, 'window')} named no key, and so covered every key.")
 
 
 def _record(
-    steps: Iterable[ReplayedBatch], settings: Settings, marker: Marker | None, notes: list[str]
+    history: History, notes: list[str], marker: Marker | None = None, fields: Sequence[str] = ()
 ) -> Trace:
-    recorder = Recorder(settings, marker)
-    feed(steps, [recorder])
+    settings = history.settings
+    recorder = TraceRecorder(settings, marker)
+    shards = history.shards(settings, scoring_threshold(settings))
+    history.replay(shards, [recorder], Mode.QUIET, fields)
     trace = recorder.finish()
     if not trace.scored.any():
         raise UserError(
@@ -119,7 +110,7 @@ def _record(
     return trace
 
 
-def _matched(labels: Labels, truth: Truth) -> str:
+def _matched(labels: Labels, truth: GroundTruth) -> str:
     if not truth.unmatched:
         return f"Of {count(len(labels), 'label')}, each matched a scored event."
     return (

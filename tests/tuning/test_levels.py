@@ -5,7 +5,7 @@ from stream_detector.config.alerts import AlertSettings
 from stream_detector.engine import incidents
 from stream_detector.models.scores import Scores
 from stream_detector.state.table import KeyTable
-from stream_detector.tuning.levels import Grouping, alert_levels
+from stream_detector.tuning.levels import EventsByKey, alert_levels
 
 
 @pytest.mark.parametrize("persist", [1, 2, 4])
@@ -21,16 +21,16 @@ def test_one_pass_gives_what_the_engine_does_at_each_epsilon(persist, quiet, tim
     clocks[:5] = np.nan
     table = KeyTable(3)
     engine, rows = incidents.Incidents(settings, table), table.admit(keys)
-    found = alert_levels(Grouping.by(rows.astype(np.int32), 3), levels, clocks, settings)
+    found = alert_levels(EventsByKey.by(rows.astype(np.int32), 3), levels, clocks, settings)
     scores = Scores(np.zeros(size, np.int8), levels, levels, np.zeros(size, bool), None)
     alarms = found.incidents(np.ones(size, bool))
-    for bar in np.unique(levels[np.isfinite(levels)]):
+    for cutoff in np.unique(levels[np.isfinite(levels)]):
         engine.clear()
-        did = engine.follow(rows, clocks, clocks, rows, rows, scores, levels > bar).did
+        did = engine.follow(rows, clocks, clocks, rows, rows, scores, levels > cutoff).did
         alerts, opens = did & incidents.ALERTS > 0, did & incidents.OPENS > 0
-        assert np.array_equal(found.alerts > bar, alerts)
-        assert np.array_equal(alerts & (found.joins <= bar), opens)
-        if bar >= alarms.crowded:
-            assert alarms.at(bar) == opens.sum()
+        assert np.array_equal(found.alerts > cutoff, alerts)
+        assert np.array_equal(alerts & (found.joins <= cutoff), opens)
+        if cutoff >= alarms.peak_cutoff:
+            assert alarms.at(cutoff) == opens.sum()
         else:
-            assert alarms.at(bar) >= opens.sum()
+            assert alarms.at(cutoff) >= opens.sum()

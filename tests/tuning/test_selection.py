@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from stream_detector import select_epsilon
-from stream_detector.tuning.selection import Counts, middle
+from stream_detector.tuning.selection import Confusion, middle
 
 
 def f_beta(flagged, labels, beta):
@@ -65,7 +65,7 @@ def test_bad_input_is_explained(scores, labels, cause):
 
 
 def test_intervals_are_wilsons():
-    intervals = Counts(found=7, missed=2, false=5).intervals()
+    intervals = Confusion(found=7, missed=2, false=5).intervals()
     assert intervals["precision"] == pytest.approx(binomtest(7, 12).proportion_ci(method="wilson"))
     assert intervals["recall"] == pytest.approx(binomtest(7, 9).proportion_ci(method="wilson"))
     assert intervals["f1"][0] < 2 / 3 < intervals["f1"][1]

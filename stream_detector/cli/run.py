@@ -1,23 +1,14 @@
-"""The commands that work with a live topic."""
+"""`stream-detector run`."""
 
-from typing import Annotated
-
-from cyclopts import App, Parameter
-
-from stream_detector.cli.demo_command import demo
 from stream_detector.cli.logs import DEFAULT_LOGS, LogOptions
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
-from stream_detector.cli.process import on_termination, tune_for_streaming
-
-
-def register(app: App) -> None:
-    app.command(demo)
-    app.command(run)
+from stream_detector.cli.options import NO_OPTIONS, Flag, SettingsOptions
+from stream_detector.cli.process import rare_garbage_collection
+from stream_detector.terminal import on_termination
 
 
 def run(
     *,
-    until_end: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+    until_end: Flag = False,
     options: SettingsOptions = NO_OPTIONS,
     logs: LogOptions = DEFAULT_LOGS,
 ) -> None:
@@ -40,5 +31,5 @@ def run(
 
     monitor = Monitor(settings)
     loop = Loop(settings, Cluster(settings.kafka, settings.group), monitor, until_end=until_end)
-    with serve(monitor, settings.metrics.listen), on_termination(loop), tune_for_streaming():
+    with serve(monitor, settings.metrics.listen), on_termination(loop), rare_garbage_collection():
         loop.run()

@@ -1,12 +1,8 @@
-"""Brings `inspect` its history: files, a topic's past, or a live detector's state."""
+"""`inspect`: takes the inspector through files, a topic's past, or a live detector's state."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from stream_detector.cli.history import History
-from stream_detector.cli.options import SettingsOptions
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
+from stream_detector.history.history import History
 from stream_detector.history.topic_range import TopicRange, parse_moment
 from stream_detector.inspection.inspector import Inspector
 from stream_detector.inspection.live_state import LiveShard, has_state
@@ -14,14 +10,8 @@ from stream_detector.pipeline import Mode
 from stream_detector.text import count
 
 
-def inspect_key(
-    settings: Settings,
-    options: SettingsOptions,
-    key: str,
-    files: Sequence[Path],
-    train: Sequence[Path],
-    at: str | None,
-) -> str:
+def inspect_key(history: History, key: str, at: str | None) -> str:
+    settings, files = history.settings, history.files
     moment = parse_moment(at) if at else None
     if at and moment is None:
         raise UserError(f'--at is a time (2026-11-03T09:00Z) or a duration before now, not "{at}".')
@@ -33,13 +23,13 @@ def inspect_key(
             "inspect. `replay --report` shows them."
         )
     inspector = Inspector(settings, key, moment)
-    with History(settings, options, files, train) as history:
+    with history:
         topic, remarks = history.topic, []
-        if topic and not (files or train or at):
+        if topic and not (files or history.train or at):
             if has_state(topic, settings):
                 return _inspect_live(topic, settings, inspector)
             remarks = ["No detector has run with these settings, so this is from a replay."]
-        shards = history.shards(settings, history.threshold(settings), bands=True)
+        shards = history.shards(settings, bands=True)
         for part, mode in zip(history.read(settings), (Mode.TRAIN, Mode.QUIET), strict=True):
             for records in part:
                 inspector.take(shards.pipeline_for(records), records, mode)
