@@ -12,11 +12,10 @@ from stream_detector.config import build_settings
 from stream_detector.config.load import Tree, load_tree
 from stream_detector.engine.results import ScoredEvents
 from stream_detector.errors import UserError
-from stream_detector.events.array_table import ArrayTable, as_column
 from stream_detector.events.diagnosis import absent_field_message
 from stream_detector.events.extract import Extractor
 from stream_detector.events.plan import plan_fields
-from stream_detector.events.table import Column, Records
+from stream_detector.events.table import Column, Records, Table, as_column
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import FileSource, Mode, Pipeline
 from stream_detector.state.archive import read_archive, write_archive
@@ -103,7 +102,7 @@ class Detector:
         events.values[~events.used] = np.nan
         scored = self._pipeline.engine.peek(events.keys, events.times, events.values)
         scored.codes[~events.used] = Status.SKIPPED
-        scored.codes[list(events.faults)] = Status.REJECTED
+        scored.codes[list(events.rejections)] = Status.REJECTED
         return scored
 
     def _set_up(self, tree: Tree, source: str) -> Self:
@@ -137,7 +136,7 @@ class Detector:
                 count = len(columns[field])
                 raise UserError(f"There are {size} events, but {count} of {field.lstrip('@')}.")
         nowhere = np.zeros(size, np.int64)
-        return Records(ArrayTable(columns, size), nowhere, nowhere), extractor
+        return Records(Table.of(columns, size), nowhere, nowhere), extractor
 
     def _columns(self, X: Any, wanted: dict[str, str]) -> dict[str, Column]:
         if isinstance(X, dict) or hasattr(X, "columns"):

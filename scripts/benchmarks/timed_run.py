@@ -27,10 +27,10 @@ def without_snapshots() -> None:
 def with_orjson() -> None:
     """The quickest way that we found to the same columns with orjson, for flat, clean events."""
 
-    def decode(self: Any, values: Sequence[bytes]) -> json_table.JsonTable:
+    def decode(self: Any, values: Sequence[bytes]) -> json_table.Table:
         events = list(map(orjson.loads, values))
         columns = {field: [event[field] for event in events] for field in self._shape.leaves}
-        return json_table.JsonTable(values, columns, {}, [])
+        return json_table.Table(columns, len(values), values.__getitem__)
 
     json_table.JsonDecoder.decode = decode
 

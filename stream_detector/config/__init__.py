@@ -1,4 +1,4 @@
-"""Typed settings: one module for each table of the settings file."""
+"""Typed settings: a module for each table of the settings file, and `load` to read one."""
 
 from stream_detector.config.alerts import Threshold, show_epsilon
 from stream_detector.config.load import build_settings, load_settings

@@ -1,4 +1,4 @@
-"""The [threshold] and [alerts] tables: which scores become alerts."""
+"""Which scores become alerts."""
 
 import math
 from typing import Literal, NamedTuple, Self
@@ -25,6 +25,8 @@ class Threshold(NamedTuple):
 
 
 class ThresholdSettings(Section):
+    """The [threshold] table: the ε to start with."""
+
     epsilon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     log10_epsilon: float | None = Field(default=None, allow_inf_nan=False)
     on: Reading = "probability"
@@ -46,6 +48,8 @@ class ThresholdSettings(Section):
 
 
 class AlertSettings(Section):
+    """The [alerts] table: where alerts go, and when incidents open and end."""
+
     topic: TopicName | None = None
     mode: Literal["events", "incidents"] = "events"
     persist: int = Field(default=1, ge=1)

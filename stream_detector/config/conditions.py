@@ -9,12 +9,14 @@ Scalar = str | int | float | bool
 
 
 class Comparison(NamedTuple):
+    """One test of a value, such as ">= 500"."""
+
     operator: str  # one of == != < <= > >=
     operand: Scalar
 
 
 class Condition(NamedTuple):
-    """A test of one field. It passes on any `==` or ordering, and must pass every `!=`."""
+    """A test of one field. A value must equal an `==` or lie in the bounds, and pass each `!=`."""
 
     field: str
     comparisons: tuple[Comparison, ...]

@@ -1,4 +1,4 @@
-"""A [feature.NAME] table: how one number is made from events, and when it matters."""
+"""How one number is made from events, and when it matters."""
 
 import math
 from typing import Annotated, Literal, NamedTuple
@@ -30,6 +30,8 @@ def _parse_change(value: object) -> Change:
 
 
 class FeatureSettings(Section):
+    """One [feature.NAME] table."""
+
     field: str | None = None
     where: Where = ()
     aggregate: Aggregate | None = None

@@ -1,4 +1,4 @@
-"""The [input] table: where events come from and which of their fields matter."""
+"""Where events come from and which of their fields matter."""
 
 from typing import Literal, Self
 
@@ -20,6 +20,8 @@ DecimalMark = Literal[".", ","]
 
 
 class InputSettings(Section):
+    """The [input] table."""
+
     topic: TopicName | None = None
     format: Literal["json", "avro", "protobuf"] = "json"
     registry: RegistrySettings | None = None

@@ -1,4 +1,4 @@
-"""The [kafka] table: the cluster, and where in the topic to begin."""
+"""The cluster, and where in the topic to begin."""
 
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
@@ -30,6 +30,8 @@ def _join_addresses(value: object) -> object:
 
 
 class KafkaSettings(Section):
+    """The [kafka] table."""
+
     brokers: Annotated[str, BeforeValidator(_join_addresses)] = "localhost:9092"
     group: TopicName | None = None
     guarantee: Literal["exactly-once", "at-least-once"] = "exactly-once"

@@ -1,4 +1,4 @@
-"""The [metrics] table."""
+"""Where metrics are served, and which keys get series of their own."""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ def _parse_keys(value: object) -> object:
 
 
 class MetricsSettings(Section):
+    """The [metrics] table."""
+
     listen: str = "127.0.0.1:9464"
     keys: Annotated[tuple[str, ...], BeforeValidator(_parse_keys)] = Field(
         default=(), max_length=MAX_LISTED_KEYS

@@ -1,4 +1,4 @@
-"""The [model] table: what each key learns."""
+"""Which model each key gets, and how it learns."""
 
 from typing import Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,6 +13,8 @@ _KINDS_FOR = {"smooth": _GAUSSIANS, "clip": _GAUSSIANS, "shrinkage": ("multivari
 
 
 class ModelSettings(Section):
+    """The [model] table."""
+
     kind: Literal["multivariate", "independent", "mixture", "one-class"] = "multivariate"
     memory: SpanSetting = Span(3000, 3600)
     warmup: int | None = Field(default=None, ge=2)

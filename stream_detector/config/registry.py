@@ -1,4 +1,4 @@
-"""The [input.registry] table: a Schema Registry, and the settings of its client."""
+"""A Schema Registry, and the settings of its client."""
 
 import re
 from typing import Any
@@ -38,7 +38,7 @@ _URL = re.compile(
 
 
 class RegistrySettings(RootModel[dict[str, SecretStr]]):
-    """Any value may hold a secret, even the URL, so none is shown."""
+    """The [input.registry] table. Any value may hold a secret, even the URL, so none is shown."""
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 

@@ -27,6 +27,8 @@ class Measure(NamedTuple):
 
 
 class Settings(Section):
+    """A whole settings file, checked and frozen."""
+
     kafka: KafkaSettings = KafkaSettings()
     input: InputSettings
     feature: dict[str, FeatureSettings] = Field(default_factory=dict)

@@ -11,8 +11,8 @@ from typing import Any
 from stream_detector.config.load import apply_overrides, load_tree
 from stream_detector.demo import scenario
 from stream_detector.demo.embedded_run import EmbeddedRun, TimedEvent
-from stream_detector.events.array_table import ArrayTable
 from stream_detector.events.plan import plan_fields
+from stream_detector.events.table import Table
 from stream_detector.files import read_files
 from stream_detector.terminal import on_termination
 from stream_detector.text import printable
@@ -61,6 +61,6 @@ def _file_events(file: Path, run: EmbeddedRun, seconds: float | None) -> Iterato
     for records in read_files([file], run.settings):
         if run.sent and time.monotonic() > deadline:
             return
-        columns = {field: records.table.column(field) for field in fields}
-        table = ArrayTable(columns, len(records.table))
+        columns = {field: records.table.columns[field] for field in fields}
+        table = Table.of(columns, len(records.table))
         yield from (TimedEvent(0, table.event(position)) for position in range(len(table)))

@@ -8,6 +8,8 @@ from stream_detector.config.load import Tree
 
 
 class Candidate(NamedTuple):
+    """Settings to try, and the kind of data that they suit."""
+
     suits: str
     tables: Tree
     needs_bell_curves: bool = False

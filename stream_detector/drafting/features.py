@@ -19,7 +19,7 @@ _NAMES_SHOWN = 12
 
 def why_not_measured(field: Field) -> str | None:
     if not field.is_number:
-        return "not numbers" if len(field.glance) else "empty"
+        return "not numbers" if len(field.examples) else "empty"
     values = field.present
     lowest, highest = values.min(), values.max()
     if len(values) < 0.02 * len(field.numbers):
@@ -65,7 +65,7 @@ def nothing_to_watch(draft: Draft) -> UserError:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(name[:60] for name in names[:_NAMES_SHOWN]) + more
 
 

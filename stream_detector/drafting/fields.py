@@ -10,11 +10,13 @@ from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import Column
 from stream_detector.events.texts import to_texts
 
-_GLANCE = 200
+_EXAMPLES = 200
 MOSTLY = 0.9
 
 
 class Field:
+    """One column of the sample, with the words of its name and its values in several forms."""
+
     def __init__(self, name: str, column: Column) -> None:
         self.name, self.column = name, column
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2])
@@ -25,18 +27,18 @@ class Field:
         return bool(self.words) and self.words[-1] in words.split()
 
     @cached_property
-    def glance(self) -> Column:
+    def examples(self) -> Column:
         """A few values that are not missing, from all over the sample."""
         column = self.column
         if isinstance(column, np.ndarray):
             column = column[~np.isnan(column)]
         else:
             column = [value for value in column if value is not None and value != ""]
-        return column[:: 1 + len(column) // _GLANCE]
+        return column[:: 1 + len(column) // _EXAMPLES]
 
     @cached_property
     def is_number(self) -> bool:
-        numbers, others = to_numbers(self.glance)
+        numbers, others = to_numbers(self.examples)
         found = int(np.isfinite(numbers).sum())
         return found > 0 and found >= MOSTLY * (found + len(others))
 

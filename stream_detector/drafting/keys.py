@@ -31,14 +31,14 @@ def choose_key(
     if draft.get("input", "key") is not None:
         return
     candidates = [field for field in fields if _may_be_key(field)]
-    standings = {field.name: ranks(field.numbers) for field in measured[:_FEATURES_COMPARED]}
+    ranked = {field.name: ranks(field.numbers) for field in measured[:_FEATURES_COMPARED]}
     keys = np.zeros(len(fields[0].column), np.int64)
     chosen: list[str] = []
     reasons: dict[str, None] = {}
     while len(chosen) < _MOST_PARTS:
         merits = {}
         for field in candidates:
-            others = [values for name, values in standings.items() if name != field.name]
+            others = [values for name, values in ranked.items() if name != field.name]
             merits[field] = _merits(field, keys, others, times)
         best = max(merits, key=lambda field: round(sum(merits[field].values()), 2), default=None)
         if best is None or sum(merits[best].values()) < _WORTHWHILE:
@@ -46,7 +46,7 @@ def choose_key(
         reasons |= {reason: None for reason, merit in merits[best].items() if merit >= 0.05}
         chosen.append(best.name)
         candidates.remove(best)
-        standings.pop(best.name, None)
+        ranked.pop(best.name, None)
         keys = combine(keys, best.codes)
     if chosen:
         each = f"One model for each of its {count(int(keys.max()) + 1, 'value')}"
@@ -72,37 +72,38 @@ def _may_be_key(field: Field) -> bool:
 
 
 def _merits(
-    field: Field, keys: Ints, standings: list[Floats], times: Floats | None
+    field: Field, keys: Ints, ranked: list[Floats], times: Floats | None
 ) -> dict[str, float]:
     """What is gained by adding `field` to `keys`, for each reason."""
     finer = combine(keys, field.codes)
     sizes = np.bincount(finer)
     if finer.max() == keys.max() and finer.max() > 0:
         return {}
-    source = _names_a_source(field) and not field.is_number
-    source |= _names_a_source(field) and field.ends_in(_TAGS)
-    apart = 0.0 if times is None else _clashes(keys, times) - _clashes(finer, times)
-    regular = times is not None and apart > 0.3 and _clashes(finer, times) < 0.01
+    source = _names_a_source(field) and (not field.is_number or field.ends_in(_TAGS))
+    apart = 0.0 if times is None else _duplicate_share(keys, times) - _duplicate_share(finer, times)
+    regular = times is not None and apart > 0.3 and _duplicate_share(finer, times) < 0.01
     # A fleet that reports in rounds will warm up in time. Customers who come once will not.
     if sizes[sizes > _WARM].sum() < 0.3 * len(keys) and not (source or regular):
         return {}
     if len(sizes) > len(keys) / 3:
         return {}
-    gains = [1 - _scatter(finer, values) / _scatter(keys, values) for values in standings]
+    gains = [
+        1 - _variance_within(finer, values) / _variance_within(keys, values) for values in ranked
+    ]
     return {
-        "the name suggests a source": 0.2 * source,
-        "each reports once at a time": apart * regular,
+        "the name suggests a source": 0.2 if source else 0.0,
+        "each reports once at a time": apart if regular else 0.0,
         "their measurements differ": (max(gains) + float(np.mean(gains))) / 2 if gains else 0.0,
     }
 
 
-def _clashes(keys: Ints, times: Floats) -> float:
+def _duplicate_share(keys: Ints, times: Floats) -> float:
     """The share of events with the key and time of another."""
     moments = np.unique(times, return_inverse=True)[1]
     return 1 - (int(combine(keys, moments).max()) + 1) / len(keys)
 
 
-def _scatter(keys: Ints, values: Floats) -> float:
+def _variance_within(keys: Ints, values: Floats) -> float:
     """The variance within keys, without bias, so that many small keys gain nothing by chance."""
     present = ~np.isnan(values)
     keys, values = keys[present], values[present]

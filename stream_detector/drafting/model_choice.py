@@ -20,10 +20,12 @@ from stream_detector.text import columns
 _CLEARLY_BETTER = 1.15
 _MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
 _SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
-_HEADER = ["Model", "ScoredEvents", "Flagged", "Incidents", "Planted faults caught"]
+_HEADER = ["Model", "Scored", "Flagged", "Incidents", "Planted faults caught"]
 
 
 class _Entry(NamedTuple):
+    """A candidate in a trial: the draft with it filled in, and the settings to try it with."""
+
     candidate: Candidate
     draft: Draft
     settings: Settings
@@ -41,28 +43,26 @@ def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
     if sum(len(planted.faults) for planted in rounds) < 10:
         entries[0].draft.notes.append("The sample is too short to compare models on.")
         return entries[0].draft, []
-    verdicts = {
-        i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair
-    }
-    best, why = _simplest_good(verdicts), "No other did clearly better on the sample."
+    results = {i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair}
+    best, why = _simplest_good(results), "No other did clearly better on the sample."
     # Odd records differ in many features and planted faults in one, which flatters the default.
-    for_records = {i: v for i, v in verdicts.items() if entries[i].candidate.ordered is False}
+    for_records = {i: v for i, v in results.items() if entries[i].candidate.ordered is False}
     misfit = runs[best].flagged[compared].mean() > _MISFIT_SHARE
     if misfit and for_records and best not in for_records and not series.is_ordered():
         best, why = _simplest_good(for_records), "The default flags too much of the sample to fit."
     chosen = entries[best]
     chosen.draft.explain(("model", "kind"), f"Suits {chosen.candidate.suits}. {why}")
-    rows = [_row(entries[i].settings, runs[i], verdicts[i], i == best) for i in fair]
+    rows = [_row(entries[i].settings, runs[i], results[i], i == best) for i in fair]
     return chosen.draft, columns([_HEADER, *rows])
 
 
-def _simplest_good(verdicts: dict[int, trial.Verdict]) -> int:
-    good_enough = max(verdict.merit for verdict in verdicts.values()) / _CLEARLY_BETTER
-    return next(i for i, verdict in verdicts.items() if verdict.merit >= good_enough)
+def _simplest_good(results: dict[int, trial.TrialResult]) -> int:
+    good_enough = max(result.merit for result in results.values()) / _CLEARLY_BETTER
+    return next(i for i, result in results.items() if result.merit >= good_enough)
 
 
 def _row(
-    settings: Settings, clean: ScoredEvents, verdict: trial.Verdict, chosen: bool
+    settings: Settings, clean: ScoredEvents, result: trial.TrialResult, chosen: bool
 ) -> list[str]:
     """The model goes by the words that its settings have, and its counts are those of a replay."""
     model = settings.model
@@ -70,8 +70,8 @@ def _row(
     transforms = sorted({f.transform for f in settings.features.values() if f.transform})
     name = " + ".join([model.kind, *filter(options.__getitem__, options), *transforms])
     counts = trial.was_scored(clean).sum(), clean.flagged.sum(), clean.opens.sum()
-    caught = f"{verdict.caught} of {verdict.planted}"
-    return [name + " (chosen)" * chosen, *(f"{number:,}" for number in counts), caught]
+    caught = f"{result.caught} of {result.planted}"
+    return [f"{name} (chosen)" if chosen else name, *(f"{number:,}" for number in counts), caught]
 
 
 def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
@@ -85,17 +85,17 @@ def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
     candidates = [c for c in CANDIDATES if kind in (None, c.tables["model"]["kind"])]
     candidates = [c for c in candidates if kind or c.ordered in (None, ordered)]
     names = list(draft.settings().features)
-    evening = {
+    transforms = {
         name: transform
         for index, name in enumerate(names)
         if not draft.get("feature", name, "transform")
         and (transform := straightening_transform(series, index))
     }
-    in_doubt = not all(is_log_normal(series, names.index(name)) for name in evening)
+    try_both = not all(is_log_normal(series, names.index(name)) for name in transforms)
     period = None if draft.get("model", "season") else season(series)
     periods = [None, period] if period else [None]
     for candidate in candidates or [Candidate("what was asked for", {})]:
-        scales = [evening, {}] if in_doubt and not candidate.needs_bell_curves else [evening]
+        scales = [transforms, {}] if try_both and not candidate.needs_bell_curves else [transforms]
         for period, scale in product(periods, scales):
             filled = _fill(draft.copy(), candidate, scale, period)
             with suppress(UserError):  # it does not go with a setting that the user gave

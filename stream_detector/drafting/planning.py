@@ -33,6 +33,8 @@ _KEY_TABLE_BYTES = 150  # a key's name and its entry in the index
 
 
 class Plan(NamedTuple):
+    """The finished draft, how each model did, and what the draft finds in the sample."""
+
     draft: Draft
     trials: list[str]  # the lines of a table
     outlook: list[str]

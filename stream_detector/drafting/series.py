@@ -1,4 +1,4 @@
-"""The sample as the model would see it, and the shapes to be found in that."""
+"""Shapes in the sample that bear on the model: order, long tails and seasons."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ _SEASONAL = 0.3  # the share of variance that the hour must predict
 
 
 class Series(NamedTuple):
+    """The sample as the model would see it: filtered, summed up and differenced."""
+
     keys: Ints
     times: Floats
     values: Floats  # a column for each feature
@@ -40,7 +42,7 @@ def straightening_transform(series: Series, feature: int) -> str | None:
     if not len(present):
         return None
     name, function = ("log", np.log) if present.min() > 0 else ("asinh", np.arcsinh)
-    before, after = (np.median(_lopsidedness(series, v)) for v in (values, function(values)))
+    before, after = (np.median(_tail_skew(series, v)) for v in (values, function(values)))
     return name if before > np.log(_SKEWED) and abs(after) < 0.6 * before else None
 
 
@@ -49,10 +51,10 @@ def is_log_normal(series: Series, feature: int) -> bool:
     values = series.values[:, feature]
     if (values <= 0).any():
         return False
-    return bool(np.quantile(np.abs(_lopsidedness(series, np.log(values))), 0.75) < np.log(_EVEN))
+    return bool(np.quantile(np.abs(_tail_skew(series, np.log(values))), 0.75) < np.log(_EVEN))
 
 
-def _lopsidedness(series: Series, values: Floats) -> list[float]:
+def _tail_skew(series: Series, values: Floats) -> list[float]:
     """For each key, the log of how much longer the upper tail is than the lower."""
     found = []
     for positions in series.busiest_keys():
@@ -74,11 +76,11 @@ def season(series: Series) -> str | None:
             continue
         hours = (times // 3600 % 24).astype(np.int64)
         weekends = (times // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
-        standings = [ranks(column) for column in series.values[positions].T]
-        daily.append(max(_predicted(s, hours, times // DAY) for s in standings))
+        ranked = [ranks(column) for column in series.values[positions].T]
+        daily.append(max(_predicted(s, hours, times // DAY) for s in ranked))
         if days >= 14:
-            slots = hours + 24 * weekends
-            weekly.append(max(_predicted(s, slots, times // (7 * DAY)) for s in standings))
+            slots = np.where(weekends, hours + 24, hours)
+            weekly.append(max(_predicted(s, slots, times // (7 * DAY)) for s in ranked))
     by_day, by_week = (float(np.median(shares or [0])) for shares in (daily, weekly))
     if by_week > max(_SEASONAL, by_day + 0.1):
         return "1w"

@@ -8,7 +8,7 @@ from stream_detector.arrays import Floats
 from stream_detector.drafting.draft import Draft
 from stream_detector.drafting.fields import MOSTLY, Field, ranks
 from stream_detector.errors import UserError
-from stream_detector.events.times.dates import YEAR_LAST, order_shown, to_iso
+from stream_detector.events.times.dates import needs_order, orders_shown, reads_two_ways
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.time_spelling import MEANINGS, disguised_unit
 
@@ -17,7 +17,9 @@ _UNITS = "s sec seconds ms millis us ns nano nanos utc unix"
 _PLAUSIBLE_EPOCH = 631_152_000, 4_102_444_800  # 1990 to 2100
 
 
-class _Candidate(NamedTuple):
+class _TimeField(NamedTuple):
+    """A field whose values can be read as times."""
+
     field: Field
     spelling: dict[str, str]  # settings of [input] that it needs
     seconds: Floats
@@ -49,27 +51,28 @@ def choose_time(fields: list[Field], draft: Draft) -> list[Field]:
     return [candidate.field for candidate in found]
 
 
-def _merit(candidate: _Candidate) -> tuple[bool, float, int, bool]:
+def _merit(candidate: _TimeField) -> tuple[bool, float, int, bool]:
     seconds = candidate.seconds
     complete = bool(np.isfinite(seconds).mean() >= MOSTLY)
     detail = round(np.log10(len(np.unique(seconds))))
     return complete, round(candidate.forward, 1), detail, candidate.field.ends_in(_NAMES)
 
 
-def _as_time(field: Field, draft: Draft, given: bool) -> _Candidate | None:
+def _as_time(field: Field, draft: Draft, given: bool) -> _TimeField | None:
     words = [word for word in field.words if word not in _UNITS.split()]
     spelling: dict[str, str] = {}
     if field.is_number:
-        if not (given or {*words} & {*_NAMES.split(), "created", "updated"}):
+        if not (given or set(words) & {*_NAMES.split(), "created", "updated"}):
             return None
         if not draft.get("input", "time_unit") and (unit := disguised_unit(field.column)):
             spelling["time_unit"] = unit
-    elif any(YEAR_LAST.search(text) for text in field.glance if isinstance(text, str)):
-        spelling["date_order"] = draft.get("input", "date_order") or _date_order(field)
+    elif any(map(needs_order, field.examples)):
+        shown = min(orders_shown(field.column), default="day-first")
+        spelling["date_order"] = draft.get("input", "date_order") or shown
     reader = TimeReader(draft.settings(**spelling))
-    if not len(field.glance) or np.isnan(reader.read(field.glance)).mean() > 1 - MOSTLY:
+    if not len(field.examples) or np.isnan(reader.read(field.examples)).mean() > 1 - MOSTLY:
         return None
-    candidate = _Candidate(field, spelling, reader.read(field.column))
+    candidate = _TimeField(field, spelling, reader.read(field.column))
     if given or not field.is_number:
         return candidate
     # `time` may count from the start of a run, but `response_time` is a measurement.
@@ -78,26 +81,16 @@ def _as_time(field: Field, draft: Draft, given: bool) -> _Candidate | None:
     return candidate if (dated and (not spelling or candidate.forward > 0.4)) or elapsed else None
 
 
-def _orders_shown(field: Field) -> set[str]:
-    dates = (YEAR_LAST.search(text) for text in field.column if isinstance(text, str))
-    distinct = {date.groups() for date in dates if date}
-    return {order for parts in distinct if (order := order_shown(*parts))}
-
-
-def _date_order(field: Field) -> str:
-    return min(_orders_shown(field), default="day-first")
-
-
-def _propose_spelling(time: _Candidate, draft: Draft) -> None:
+def _propose_spelling(time: _TimeField, draft: Draft) -> None:
     field = time.field
     if unit := time.spelling.get("time_unit"):
         draft.propose(("input", "time_unit"), unit, f"The times look like {MEANINGS[unit]}.")
     elif field.ends_in("ms millis") and np.nanmedian(time.seconds) < _PLAUSIBLE_EPOCH[0]:
         draft.propose(("input", "time_unit"), "milliseconds", "The field's name says so.")
     if "date_order" in time.spelling and not draft.get("input", "date_order"):
-        if len(_orders_shown(field)) != 1:
-            texts = [text for text in field.glance if isinstance(text, str)]
-            unsure = (t for t in texts if to_iso(t, "day-first") != to_iso(t, "month-first"))
+        if len(orders_shown(field.column)) != 1:
+            texts = [text for text in field.examples if isinstance(text, str)]
+            unsure = filter(reads_two_ways, texts)
             raise UserError(
                 f'"{field.name}" has dates such as {next(unsure, texts[0])!r:.60}, which could be '
                 "read two ways. Add --set input.date_order=day-first, or month-first."

@@ -23,11 +23,15 @@ _FLAGS_LIKE_AN_INCIDENT = 100
 
 
 class Planted(NamedTuple):
+    """A copy of the sample's values with faults put in."""
+
     values: Floats
     faults: list[Ints]  # the positions of each
 
 
-class Verdict(NamedTuple):
+class TrialResult(NamedTuple):
+    """How one model did on the planted faults."""
+
     caught: int
     planted: int
     merit: float  # the F1 that those and the alerts on the untouched sample would give
@@ -45,7 +49,7 @@ def run(settings: Settings, series: Series, values: Floats | None = None) -> Sco
 def plant(series: Series, scored: Flags) -> Iterator[Planted]:
     """Copies of the sample with faults where it is `scored`. A small one takes several copies."""
     random = np.random.default_rng(0)
-    stretches = [
+    segments = [
         (positions, warm[start : start + _SPACING])
         for positions in by_key(series.keys)
         for warm in [positions[scored[positions]]]
@@ -54,21 +58,23 @@ def plant(series: Series, scored: Flags) -> Iterator[Planted]:
     done, kinds = 0, 3 if series.is_ordered() else 2  # nothing lasts where there is no order
     for _ in range(min(_FAULTS, max(1, _MOST_EVENTS // len(scored)))):
         planted = Planted(series.values.copy(), [])
-        for index in random.permutation(len(stretches))[: _FAULTS - done]:
-            positions, stretch = stretches[index]
-            at = stretch[random.integers(len(stretch) - _SHIFT_LENGTH) :][:_SHIFT_LENGTH]
+        for index in random.permutation(len(segments))[: _FAULTS - done]:
+            positions, segment = segments[index]
+            at = segment[random.integers(len(segment) - _SHIFT_LENGTH) :][:_SHIFT_LENGTH]
             usual = series.values[positions]
             varying = np.fmax.reduce(usual) > np.fmin.reduce(usual)
             if len(usable := np.flatnonzero(varying & ~np.isnan(series.values[at[0]]))):
                 feature = random.choice(usable)
-                fault = _spoil(planted.values[:, feature], usual[:, feature], at, done % kinds)
+                fault = _plant_fault(
+                    planted.values[:, feature], usual[:, feature], at, done % kinds
+                )
                 planted.faults.append(fault)
                 done += 1
         if planted.faults:
             yield planted
 
 
-def _spoil(values: Floats, usual: Floats, at: Ints, kind: int) -> Ints:
+def _plant_fault(values: Floats, usual: Floats, at: Ints, kind: int) -> Ints:
     lowest, low, middle, high, highest = np.nanquantile(usual, [0.001, 0.05, 0.5, 0.95, 0.999])
     if kind == 0:  # a spike, past all that the key has shown
         values[at[0]] = highest + (highest - lowest) / 2
@@ -82,7 +88,7 @@ def _spoil(values: Floats, usual: Floats, at: Ints, kind: int) -> Ints:
 
 def judge(
     settings: Settings, series: Series, clean: ScoredEvents, compared: Flags, rounds: list[Planted]
-) -> Verdict:
+) -> TrialResult:
     """`clean` is the run with no faults planted. Only the `compared` events count."""
     caught = planted = 0
     for values, faults in rounds:
@@ -93,7 +99,7 @@ def judge(
     alarms = incidents + flagged / _FLAGS_LIKE_AN_INCIDENT
     expected = max(1.0, compared.sum() / _EVENTS_FOR_A_FAULT)
     found = expected * caught / max(1, planted)
-    return Verdict(caught, planted, float(2 * found / (expected + found + alarms)))
+    return TrialResult(caught, planted, float(2 * found / (expected + found + alarms)))
 
 
 def was_scored(scored: ScoredEvents) -> Flags:

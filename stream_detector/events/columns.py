@@ -1,4 +1,4 @@
-"""A table's columns as numbers or text, each converted once however many settings use it."""
+"""A table's columns as numbers or text, and the records that pass a `where`."""
 
 import operator
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 class Columns:
+    """The fields of some records. Each is converted once, however many settings use it."""
+
     def __init__(self, records: Records) -> None:
         self.size = len(records.table)
         self._records = records
@@ -26,7 +28,7 @@ class Columns:
     def raw(self, field: str) -> Column:
         if field == RECORD_KEY and self._records.keys is not None:
             return self._records.keys
-        return self._records.table.column(field)
+        return self._records.table.columns[field]
 
     def numbers(self, field: str) -> tuple[Floats, list[int]]:
         if field not in self._numbers:

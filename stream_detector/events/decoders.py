@@ -30,8 +30,8 @@ def detect_format(registry: RegistrySettings, values: Sequence[bytes]) -> str:
 def sample_as_json(registry: RegistrySettings, format: str, values: Sequence[bytes]) -> list[bytes]:
     """Each record as one line of JSON, or as b"" if it is empty or cannot be decoded."""
     table = _registry_decoder(registry, format, []).decode(values)
-    unread = {*table.faults, *table.empty}
-    return [b"" if i in unread else table.event(i) for i in range(len(table))]
+    decoded = set(table.decoded_positions())
+    return [table.event(i) if i in decoded else b"" for i in range(len(table))]
 
 
 def _registry_decoder(

@@ -6,7 +6,7 @@ from stream_detector.config import Settings
 from stream_detector.errors import did_you_mean
 from stream_detector.events.columns import Columns
 from stream_detector.events.extract import Events
-from stream_detector.events.fields import decoded_positions, fields_of
+from stream_detector.events.paths import fields_of
 from stream_detector.events.plan import plan_fields
 from stream_detector.events.table import Reason, Records, Rejection
 
@@ -24,19 +24,21 @@ _SETTINGS_MAY_CAUSE = {
 
 
 def absent_field_message(setting: str, field: str, known: list[str]) -> str:
-    hint = did_you_mean(field, known) or f" They have: {', '.join(known[:12])}." * bool(known)
+    hint = did_you_mean(field, known)
+    if known and not hint:
+        hint = f" They have: {', '.join(known[:12])}."
     return f'{setting} names "{field}", but the events have no such field.{hint}'
 
 
 class Diagnosis:
-    """Watches the start of a stream: until it has seen enough records, and one that was used."""
+    """Collects rejections and absent fields, until it has seen SAMPLE records and used one."""
 
     def __init__(self, settings: Settings) -> None:
         self.records = self.used = 0
         self.rejected: Counter[Reason] = Counter()
         self._unseen = plan_fields(settings).fields
         self._known: dict[str, None] = {}
-        self._first_faults: dict[Reason, Rejection] = {}
+        self._first_rejections: dict[Reason, Rejection] = {}
 
     @property
     def settled(self) -> bool:
@@ -53,12 +55,12 @@ class Diagnosis:
         table, columns = records.table, Columns(records)
         self.records += len(table)
         self.used += int(events.used.sum())
-        for fault in events.faults.values():
-            self.rejected[fault.reason] += 1
-            self._first_faults.setdefault(fault.reason, fault)
+        for rejection in events.rejections.values():
+            self.rejected[rejection.reason] += 1
+            self._first_rejections.setdefault(rejection.reason, rejection)
         self._unseen = {f: s for f, s in self._unseen.items() if not columns.present(f).any()}
         if self._unseen and len(self._known) < _MOST_FIELDS:
-            decoded = decoded_positions(table)
+            decoded = table.decoded_positions()
             examples = decoded[:: 1 + len(decoded) // _EXAMPLES]
             self._known |= dict.fromkeys(fields_of(table, examples, _MOST_FIELDS, lists=True))
 
@@ -76,4 +78,4 @@ class Diagnosis:
         if not self.rejected:
             return "Every record is empty, or is left out by `where`."
         reason = self.rejected.most_common(1)[0][0]
-        return f"In the first of them, {self._first_faults[reason].detail}."
+        return f"In the first of them, {self._first_rejections[reason].detail}."

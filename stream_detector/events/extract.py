@@ -12,19 +12,24 @@ from stream_detector.events.table import Reason, Records, Rejection
 from stream_detector.events.texts import MAX_KEY_CHARACTERS, join_key
 from stream_detector.events.times.reader import TimeReader
 
+_NO_FEATURES = Rejection(Reason.NO_FEATURES, "every feature is missing")
+_NO_TIME = Rejection(Reason.BAD_TIME, "windows and silence need a time: set input.time")
+
 
 @dataclass(slots=True)
 class Events:
-    """One entry for each record. A record that is neither used nor rejected was skipped."""
+    """Each record's key, time and numbers. One that is neither used nor rejected was skipped."""
 
     keys: Sequence[str]
     times: Floats
     values: Floats  # a column for each measure; NaN where missing
     used: Flags
-    faults: dict[int, Rejection]
+    rejections: dict[int, Rejection]
 
 
 class Extractor:
+    """Filters records, and reads the key, time and measures that the settings name."""
+
     def __init__(self, settings: Settings) -> None:
         self._input = settings.input
         self._measures = settings.measures
@@ -33,17 +38,19 @@ class Extractor:
 
     def extract(self, records: Records) -> Events:
         columns = Columns(records)
-        faults = dict(records.table.faults)
+        rejections = dict(records.table.rejections)
         wanted = columns.matching(self._input.where)
-        wanted[[*faults, *records.table.empty]] = False
-        found: dict[int, Rejection] = {}  # a later step's fault replaces an earlier one's
+        wanted[[*rejections, *records.table.empty]] = False
+        found: dict[int, Rejection] = {}  # a later step's rejection replaces an earlier one's
         values = self._read_values(columns, wanted, found)
         times = self._read_times(records, columns, wanted, found)
         keys = self._read_keys(columns, wanted, found)
         wanted[list(found)] = False
-        return Events(keys, times, values, wanted, dict(sorted((faults | found).items())))
+        return Events(keys, times, values, wanted, dict(sorted((rejections | found).items())))
 
-    def _read_values(self, columns: Columns, wanted: Flags, faults: dict[int, Rejection]) -> Floats:
+    def _read_values(
+        self, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
+    ) -> Floats:
         """Also clears `wanted` for the records that no feature's `where` asks for."""
         values = np.empty((len(self._measures), columns.size))
         asked = np.zeros(columns.size, np.bool_)
@@ -60,35 +67,32 @@ class Extractor:
             for position in not_numbers:
                 if feeds[position]:
                     detail = f'"{field}" is {_show(columns, field, position)}, not a number'
-                    faults[position] = Rejection(Reason.NOT_A_NUMBER, detail)
+                    rejections[position] = Rejection(Reason.NOT_A_NUMBER, detail)
         wanted &= asked
         usable = np.isfinite(values)
         if not usable.all():
             values[~usable] = np.nan
             for position in np.flatnonzero(wanted & ~usable.any(axis=0)).tolist():
-                faults.setdefault(
-                    position, Rejection(Reason.NO_FEATURES, "every feature is missing")
-                )
+                rejections.setdefault(position, _NO_FEATURES)
         return np.ascontiguousarray(values.T)
 
     def _read_times(
-        self, records: Records, columns: Columns, wanted: Flags, faults: dict[int, Rejection]
+        self, records: Records, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
     ) -> Floats:
         if field := self._input.time:
             raw = columns.raw(field)
             times = self._times.read(raw)
             for position in np.flatnonzero(wanted & np.isnan(times)).tolist():
                 detail = f'"{field}" {self._times.problem(raw[position])}'
-                faults[position] = Rejection(Reason.BAD_TIME, detail)
+                rejections[position] = Rejection(Reason.BAD_TIME, detail)
             return times
         times = np.full(columns.size, np.nan) if records.timestamps is None else records.timestamps
         if self._needs_time:
-            untimed = Rejection(Reason.BAD_TIME, "windows and silence need a time: set input.time")
-            faults |= dict.fromkeys(np.flatnonzero(wanted & np.isnan(times)).tolist(), untimed)
+            rejections |= dict.fromkeys(np.flatnonzero(wanted & np.isnan(times)).tolist(), _NO_TIME)
         return times
 
     def _read_keys(
-        self, columns: Columns, wanted: Flags, faults: dict[int, Rejection]
+        self, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
     ) -> Sequence[str]:
         parts = [columns.texts(field) for field in self._input.key]
         for field, texts in zip(self._input.key, parts, strict=True):
@@ -96,11 +100,11 @@ class Extractor:
                 continue
             for position in np.flatnonzero(wanted).tolist():
                 if not texts[position]:
-                    faults[position] = _key_fault(columns, field, position)
+                    rejections[position] = _reject_key(columns, field, position)
         return join_key(parts, columns.size)
 
 
-def _key_fault(columns: Columns, field: str, position: int) -> Rejection:
+def _reject_key(columns: Columns, field: str, position: int) -> Rejection:
     if columns.raw(field)[position] in (None, "", b""):
         return Rejection(Reason.BAD_KEY, f'"{field}" is missing')
     rule = f"a key is a number or a text of up to {MAX_KEY_CHARACTERS:,} characters"

@@ -4,37 +4,51 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial
 from itertools import accumulate
 from math import nan
-from operator import iadd
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import astuple
 
+from stream_detector.arrays import map_recovering
 from stream_detector.events.numbers import to_numbers
-from stream_detector.events.table import MAX_EVENT_BYTES, MAX_NESTING, Column, Reason, Rejection
+from stream_detector.events.paths import first_present, splits
+from stream_detector.events.table import (
+    MAX_EVENT_BYTES,
+    MAX_NESTING,
+    TOO_LARGE,
+    Column,
+    Reason,
+    Rejection,
+    Table,
+    join_columns,
+)
 from stream_detector.events.texts import none_longer
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _NOT_FOR_A_STRUCT = re.compile(r'[\\"\x00-\x1f]')  # msgspec refuses these in a member's name
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _VALUES_AT_ONCE, _LEAST_RECORDS_AT_ONCE = 12_000, 256
+_NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+_FRAMED = Rejection(
+    Reason.UNKNOWN_SCHEMA,
+    "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
+)
+_TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
 
 
 class _Shape:
-    """The wanted part of one object. The path a.b is the member "a.b", or "b" within "a"."""
+    """The wanted members of one object, as a type for msgspec to decode it into."""
 
     def __init__(self, paths: Mapping[str, object], in_dict: bool = False) -> None:
         """`paths` has, for each, what stands in when it is absent: None or NaN."""
         self.leaves = paths
         below: dict[str, dict[str, object]] = defaultdict(dict)
         for path, absent in paths.items():
-            for dot in re.finditer(r"\.", path):
-                below[path[: dot.start()]][path[dot.end() :]] = absent
+            for name, rest in splits(path):
+                below[name][rest] = absent
         # msgspec tries members in this order, and settings tend to name them as events do.
         self.members = members = list(dict.fromkeys([*paths, *below]))
         in_dict = in_dict or any(map(_NOT_FOR_A_STRUCT.search, members))
@@ -66,42 +80,8 @@ class _Shape:
                 continue
             nested = [value if type(value) is wanted else blank for value in members[name]]
             for rest, column in child.columns(nested).items():
-                columns[f"{name}.{rest}"] = _first_present(columns[f"{name}.{rest}"], column)
+                columns[f"{name}.{rest}"] = first_present(columns[f"{name}.{rest}"], column)
         return columns
-
-
-def _first_present(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
-    absent = first[0]
-    if (absent is None or absent is nan) and first.count(absent) == len(first):
-        return second
-    return [b if a is None or a is nan else a for a, b in zip(first, second, strict=True)]
-
-
-def _join(parts: list[Column]) -> Column:
-    if parts and all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    return reduce(iadd, (p.tolist() if isinstance(p, np.ndarray) else p for p in parts), [])
-
-
-@dataclass(slots=True)
-class JsonTable:
-    values: Sequence[bytes]
-    columns: dict[str, Column]
-    faults: dict[int, Rejection]
-    empty: list[int]
-    standardised: dict[int, bytes] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def column(self, field: str) -> Column:
-        return self.columns[field]
-
-    def event(self, position: int) -> bytes:
-        text = self.standardised.get(position) or self.values[position]
-        line = text.replace(b"\n", b" ").replace(b"\r", b" ")  # in JSON, never within a string
-        # Members that were skipped have not been checked for UTF-8.
-        return line if line.isascii() else line.decode(errors="replace").encode()
 
 
 class JsonDecoder:
@@ -116,45 +96,41 @@ class JsonDecoder:
             _LEAST_RECORDS_AT_ONCE, _VALUES_AT_ONCE // (len(self._shape.leaves) + 1)
         )
 
-    def decode(self, values: Sequence[bytes]) -> JsonTable:
-        table = JsonTable(values, {}, {}, [])
+    def decode(self, values: Sequence[bytes]) -> Table:
+        rejections: dict[int, Rejection] = {}
+        empty: list[int] = []
+        standardised: dict[int, bytes] = {}
+
+        def recover(start: int, index: int, error: Exception) -> Any:
+            result = self._decode_leniently(values[start + index], error)
+            if isinstance(result, bytes):
+                standardised[start + index] = result
+                return self._decode(result)
+            if result is None:
+                empty.append(start + index)
+            else:
+                rejections[start + index] = result
+            return self._shape.blank
+
         parts: dict[str, list[Column]] = {name: [] for name in self._shape.leaves}
         # A little at a time, so that each number's object is freed while it is still in the cache.
         for start in range(0, len(values), self._at_once):
-            objects = self._objects(values[start : start + self._at_once], start, table)
+            some = values[start : start + self._at_once]
+            if refused := _past_limits(some):
+                rejections |= {start + i: rejection for i, rejection in refused.items()}
+                some = [b"{}" if i in refused else value for i, value in enumerate(some)]
+            objects = map_recovering(self._decode, some, _NOT_JSON, partial(recover, start))
             for name, column in self._shape.columns(objects).items():
                 numbers, others = to_numbers(column) if name in self._numeric else (column, [])
                 parts[name].append(column if others else numbers)
-        table.columns = {name: _join(each) for name, each in parts.items()}
-        return table
+        columns = {name: join_columns(each) for name, each in parts.items()}
+        return Table(columns, len(values), partial(_event, values, standardised), rejections, empty)
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         return keys
 
-    def _objects(self, values: Sequence[bytes], start: int, table: JsonTable) -> list[Any]:
-        """An object for each of the table's records from `start`. Notes those that fail."""
-        if refused := _past_limits(values):
-            table.faults |= {start + i: fault for i, fault in refused.items()}
-            values = [b"{}" if i in refused else value for i, value in enumerate(values)]
-        objects: list[Any] = []
-        unread = iter(values)
-        while len(objects) < len(values):
-            try:
-                objects.extend(map(self._decode, unread))  # keeps what came before a failure
-            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                position, found = start + len(objects), self._shape.blank
-                result = self._second_look(values[len(objects)], error)
-                if result is None:
-                    table.empty.append(position)
-                elif isinstance(result, Rejection):
-                    table.faults[position] = result
-                else:
-                    table.standardised[position], found = result, self._decode(result)
-                objects.append(found)
-        return objects
-
-    def _second_look(self, value: bytes, error: Exception) -> bytes | Rejection | None:
-        """JSON that can be decoded after all, a fault, or None for an empty record."""
+    def _decode_leniently(self, value: bytes, error: Exception) -> bytes | Rejection | None:
+        """JSON that can be decoded after all, a rejection, or None for an empty record."""
         if not value.strip():
             return None
         if _too_deep(value):
@@ -170,17 +146,16 @@ class JsonDecoder:
             return Rejection(Reason.MALFORMED, f"the record is not JSON ({error})")
 
 
+def _event(values: Sequence[bytes], standardised: dict[int, bytes], position: int) -> bytes:
+    text = standardised.get(position) or values[position]
+    line = text.replace(b"\n", b" ").replace(b"\r", b" ")  # in JSON, never within a string
+    # Members that were skipped have not been checked for UTF-8.
+    return line if line.isascii() else line.decode(errors="replace").encode()
+
+
 def _standardise(value: bytes) -> bytes:
     """Many writers emit NaN and Infinity, which JSON lacks. They become null."""
     return msgspec.json.encode(json.loads(value))
-
-
-_FRAMED = Rejection(
-    Reason.UNKNOWN_SCHEMA,
-    "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
-)
-_TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
-TOO_LARGE = Rejection(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
 
 
 def _past_limits(values: Sequence[bytes]) -> dict[int, Rejection]:

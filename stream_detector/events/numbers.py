@@ -2,13 +2,12 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_detector.arrays import Floats
+from stream_detector.arrays import Floats, map_recovering, to_floats
 from stream_detector.events.table import Column
 
 _MISSING_WORDS = ("", "-", "na", "n/a", "#n/a", "null", "none", "\\n")
@@ -24,31 +23,23 @@ def to_numbers(column: Column) -> tuple[Floats, list[int]]:
     if isinstance(column, np.ndarray):
         return column, []
     try:
-        return np.frombuffer(_packer(len(column))(*column)), []
+        return to_floats(column), []
     except (struct.error, OverflowError):
         return _from_mixed(column)
 
 
-@lru_cache(maxsize=64)
-def _packer(count: int) -> Callable[..., bytes]:
-    """Given nothing but a tuple, it is called without a copy of that."""
-    return struct.Struct(f"{count}d").pack
-
-
 def _from_mixed(column: Sequence[Any]) -> tuple[Floats, list[int]]:
     # Text and None are slower to take, and only the values that fail go through `to_number`.
-    numbers: list[float] = []
     bad = []
-    unread = iter([math.nan if value is None else value for value in column])
-    while len(numbers) < len(column):
-        try:
-            numbers.extend(map(float, unread))  # keeps what came before a failure
-        except (TypeError, ValueError, OverflowError):
-            number = to_number(column[len(numbers)])
-            if number is None:
-                bad.append(len(numbers))
-            numbers.append(math.nan if number is None else number)
-    return np.frombuffer(_packer(len(numbers))(*numbers)), bad
+
+    def recover(position: int, error: Exception) -> float:
+        if (number := to_number(column[position])) is None:
+            bad.append(position)
+        return math.nan if number is None else number
+
+    values = [math.nan if value is None else value for value in column]
+    numbers = map_recovering(float, values, (TypeError, ValueError, OverflowError), recover)
+    return to_floats(numbers), bad
 
 
 def to_number(value: object) -> float | None:

@@ -1,9 +1,14 @@
 """Records as columns: what every format is turned into."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import orjson
 
 from stream_detector.arrays import Floats, Ints
 
@@ -29,28 +34,41 @@ class Reason(StrEnum):
 
 
 class Rejection(NamedTuple):
+    """Why one record cannot be used: a code for metrics, and words for a person."""
+
     reason: Reason
     detail: str
 
 
-class Table(Protocol):
-    """Some records, in order. One that is empty or has a fault has no values."""
+TOO_LARGE = Rejection(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_BYTES:,} bytes")
 
-    @property
-    def faults(self) -> Mapping[int, Rejection]:
-        """By position, the records that could not be decoded."""
 
-    @property
-    def empty(self) -> Sequence[int]:
-        """The positions of tombstones, which are skipped."""
+@dataclass(slots=True)
+class Table:
+    """Records in order, with a column for each field. An empty or rejected one has no values."""
 
-    def __len__(self) -> int: ...
+    columns: dict[str, Column]
+    size: int
+    event: Callable[[int], bytes]  # the whole record at a position, as one line of valid JSON
+    rejections: dict[int, Rejection] = field(default_factory=dict)  # by position
+    empty: Sequence[int] = ()  # the positions of tombstones, which are skipped
 
-    def column(self, field: str) -> Column:
-        """One of the fields that the table was asked for."""
+    @classmethod
+    def of(cls, columns: dict[str, Column], size: int) -> "Table":
+        """Records that have no other fields than these."""
 
-    def event(self, position: int) -> bytes:
-        """A whole record, as one line of valid JSON."""
+        def event(position: int) -> bytes:
+            record = {name: column[position] for name, column in columns.items()}
+            return orjson.dumps(record, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+
+        return cls(columns, size, event)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def decoded_positions(self) -> list[int]:
+        """The records that have values."""
+        return sorted(set(range(self.size)).difference(self.rejections, self.empty))
 
 
 class Decoder(Protocol):
@@ -72,3 +90,26 @@ class Records:
     offsets: Ints  # for files: which row of it
     timestamps: Floats | None = None  # in epoch seconds; the time, unless input.time is set
     keys: Column | None = None  # what "@key" means; otherwise it is the name of a field
+
+
+def join_columns(parts: Sequence[Column]) -> Column:
+    """End to end. Floats only if every part is."""
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return reduce(iadd, (p.tolist() if isinstance(p, np.ndarray) else p for p in parts), [])
+
+
+def as_column(values: Any, exact: bool = False) -> Column:
+    """A list, array or series as a column. With `exact`, large integers keep every digit."""
+    if isinstance(values, list | tuple):
+        if not values or not isinstance(values[0], np.generic):
+            return values
+    elif getattr(getattr(values, "dtype", None), "time_zone", None):
+        return list(values)  # NumPy would drop the zone of a Polars series
+    array = np.atleast_1d(values)
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[us]")
+    if array.dtype.kind in ("f" if exact else "fiub"):
+        return array.astype(np.float64, copy=False)
+    column: list[Any] = array.tolist()
+    return column

@@ -1,38 +1,37 @@
 """A value that could be read two ways waits for a later one that shows which way is meant."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeVar
 
-from stream_detector.files.records import FileBatch
 from stream_detector.files.streams import FileError
 
 _BATCHES_HELD = 32
+Batch = TypeVar("Batch")
 
 
 class Ambiguity(NamedTuple):
-    position: int
+    """Where a value can be read two ways, and how the user can say which is meant."""
+
+    place: str
     message: str
 
 
-class Spelling(Protocol):
-    @property
-    def known(self) -> bool: ...
-
-
-def once_clear(
-    pieces: Iterable[FileBatch], spelling: Spelling, learn: Callable[[FileBatch], Ambiguity | None]
-) -> Iterator[FileBatch]:
-    """Holds pieces back from the first doubt until `spelling` is known, or refuses the file."""
-    held: list[FileBatch] = []
-    message = None
-    for piece in pieces:
-        held.append(piece)
-        if (doubt := learn(piece)) and not message:
-            message = f"at {piece.place(doubt.position)}, {doubt.message}"
-        if spelling.known or not message:
+def hold_while_ambiguous(
+    batches: Iterable[Batch],
+    learn: Callable[[Batch], Ambiguity | None],
+    known: Callable[[], object],
+) -> Iterator[Batch]:
+    """Holds batches from the first ambiguity until the answer is `known`, or refuses the file."""
+    held: list[Batch] = []
+    first = None
+    for batch in batches:
+        held.append(batch)
+        ambiguity = learn(batch)
+        first = first or ambiguity
+        if known() or not first:
             yield from held
-            held, message = [], None
+            held, first = [], None
         elif len(held) > _BATCHES_HELD:
             break
-    if message:
-        raise FileError(message)
+    if first:
+        raise FileError(f"at {first.place}, {first.message}")

@@ -30,9 +30,8 @@ def from_cells(bounds: NDArray[np.uint32], data: NDArray[np.uint8]) -> Array:
 
 def to_numpy(array: Array, dtype: type[np.generic]) -> NDArray[Any]:
     """Nulls have any value."""
-    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[
-        array.offset :
-    ]
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
+    return values[array.offset :]
 
 
 def where_null(array: Array, filler: float, values: NDArray[Any]) -> NDArray[Any]:
@@ -74,5 +73,6 @@ def distinct(array: Array) -> tuple[list[Any], NDArray[np.int32]]:
     """The different values, with None for nulls, and for each entry the index of its own."""
     encoded = array.dictionary_encode()
     values, indices = encoded.dictionary.to_pylist(), encoded.indices.cast(pa.int32())
-    values += [None] * bool(indices.null_count)
+    if indices.null_count:
+        values.append(None)
     return values, where_null(indices, -1, to_numpy(indices, np.int32))

@@ -12,6 +12,7 @@ from stream_detector.events.numbers import to_number
 from stream_detector.events.table import Column
 from stream_detector.files import arrow
 from stream_detector.files.ambiguity import Ambiguity
+from stream_detector.files.records import Place
 
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 _SIMPLE = r"^-?\d+(\.\d+)?([eE][-+]?\d\d?)?$"
@@ -34,7 +35,8 @@ def _plain(text: str, mark: DecimalMark) -> str | None:
     written = _PATTERNS[mark].match(text)
     if not written or not written[2]:
         return None
-    return "-" * bool({*written[1]} & {*"-\u2212("}) + written[2].translate(_TO_PLAIN[mark])
+    sign = "-" if set(written[1]) & set("-\u2212(") else ""
+    return sign + written[2].translate(_TO_PLAIN[mark])
 
 
 class Decimals:
@@ -45,18 +47,14 @@ class Decimals:
         self.mark = mark
         self._point_is_usual = point_is_usual
 
-    @property
-    def known(self) -> bool:
-        return self.mark is not None
-
     def learn(
-        self, columns: Mapping[str, arrow.Array], fields: Collection[str]
+        self, columns: Mapping[str, arrow.Array], fields: Collection[str], place: Place
     ) -> Ambiguity | None:
         """Gives the first number that could be read two ways, while the mark is not known."""
-        if self.known:
+        if self.mark:
             return None
         proven: set[DecimalMark] = set()
-        doubt, points = None, False
+        ambiguity, points = None, False
         for field in fields:
             texts = columns[field]
             if not arrow.holds_any(texts, b".,"):
@@ -69,18 +67,19 @@ class Decimals:
                     proven.add(mark)
             unsure = point & comma & _matching(texts, "," if self._point_is_usual else "[.,]")
             points |= bool((point & _matching(texts, "\\.")).any())
-            if not doubt and unsure.any():
-                doubt = _doubt(field, texts[int(unsure.argmax())].as_py(), int(unsure.argmax()))
+            if not ambiguity and unsure.any():
+                at = int(unsure.argmax())
+                ambiguity = Ambiguity(place(at), _two_readings(field, texts[at].as_py()))
         if len(proven) == 1:
             self.mark = proven.pop()
-        elif points and self._point_is_usual and not (proven or doubt):
+        elif points and self._point_is_usual and not (proven or ambiguity):
             self.mark = "."
-        return None if self.known else doubt
+        return None if self.mark else ambiguity
 
     def plain(self, text: str) -> str:
         """As Python would write the number, if it is one."""
         number = _plain(text, self.mark or ".")
-        if number is None and not self.known:
+        if number is None and not self.mark:
             return _plain(text, ",") or text
         return text if number is None else number
 
@@ -118,6 +117,6 @@ def _matching(texts: arrow.Array, pattern: str) -> Flags:
     return _flags(pc.match_substring_regex(texts, pattern))
 
 
-def _doubt(field: str, text: str, position: int) -> Ambiguity:
+def _two_readings(field: str, text: str) -> str:
     readings = " or ".join(f'"{mark}" to read {_plain(text, mark)}' for mark in _NUMBERS)
-    return Ambiguity(position, f'"{field}" is {text.strip()}. Set input.decimal to {readings}.')
+    return f'"{field}" is {text.strip()}. Set input.decimal to {readings}.'

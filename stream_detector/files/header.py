@@ -21,12 +21,16 @@ _NOT_A_NAME = re.compile(r"[\W\d]*(\d[eET][\W\d]+Z?)?")  # nothing, a number or 
 
 
 class Header(NamedTuple):
+    """The line that names the columns."""
+
     separator: str
     names: list[str]
     lines: int  # up to its end
 
 
-class _Candidate(NamedTuple):
+class _HeaderGuess(NamedTuple):
+    """The likeliest header for one separator. Its first three fields rank it among the others."""
+
     matches: int  # names that are wanted
     plausible: bool
     rows_like_it: int
@@ -45,8 +49,8 @@ def find_header(start: bytes, fields: Collection[str]) -> Header:
     if "\0" in "".join(lines[:1]):
         raise FileError("it is not CSV, TSV, JSON or Parquet, or its input.encoding is not set.")
     wanted = set(map(fold, fields))
-    candidates = [_best_row(lines, separator, wanted) for separator in _SEPARATORS]
-    best = max(candidates, key=lambda candidate: candidate[:3])
+    guesses = [_best_row(lines, separator, wanted) for separator in _SEPARATORS]
+    best = max(guesses, key=lambda guess: guess[:3])
     # Spaces are common within cells, so they separate only where nothing else will do.
     spaced = _best_row(lines, " ", wanted)
     if wanted:
@@ -54,7 +58,7 @@ def find_header(start: bytes, fields: Collection[str]) -> Header:
     return (spaced if spaced.sound and not best.plausible else best).header
 
 
-def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _Candidate:
+def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _HeaderGuess:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows: list[Header] = []
     with suppress(csv.Error):  # a huge cell ends the search
@@ -63,7 +67,7 @@ def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _Candidate:
             names[0] = re.sub(r"^# (?=\S)", "", names[0])  # as numpy.savetxt writes it
             rows.append(Header(separator, names, reader.line_num))
     if not rows:
-        return _Candidate(0, False, 0, Header(separator, [], 0))
+        return _HeaderGuess(0, False, 0, Header(separator, [], 0))
     usual = Counter(len(row.names) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
 
     def fits(row: Header) -> bool:
@@ -79,7 +83,7 @@ def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _Candidate:
     # Only the header's own line may end in a separator.
     while len(best.names) > usual and not best.names[-1]:
         best.names.pop()
-    return _Candidate(
+    return _HeaderGuess(
         matches, fitting and named > 0, alike, best, fitting and len(best.names) == usual
     )
 

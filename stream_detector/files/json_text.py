@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
-from stream_detector.events.fields import decoded_positions, fields_of
 from stream_detector.events.json_table import JsonDecoder
+from stream_detector.events.paths import fields_of
 from stream_detector.events.plan import FieldPlan
 from stream_detector.files.records import MAX_DISCOVERED_FIELDS, FileBatch, batch_rows, on_lines
 from stream_detector.files.streams import FileError
@@ -47,7 +47,7 @@ def read_json(start: bytes, blocks: Iterable[bytes], plan: FieldPlan) -> Iterato
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])
-            yield FileBatch(table, fields, on_lines(lines[at : at + size]))
+            yield FileBatch(table, on_lines(lines[at : at + size]))
 
 
 def fields_in(records: Sequence[bytes]) -> list[str]:
@@ -55,7 +55,7 @@ def fields_in(records: Sequence[bytes]) -> list[str]:
     # At random, since a fixed stride could meet only one of several kinds that take turns.
     picks = np.random.default_rng(0).permutation(len(records))[:_RECORDS_FOR_FIELDS]
     table = JsonDecoder([]).decode([records[position] for position in sorted(picks)])
-    return fields_of(table, decoded_positions(table), MAX_DISCOVERED_FIELDS, lists=False)
+    return fields_of(table, table.decoded_positions(), MAX_DISCOVERED_FIELDS, lists=False)
 
 
 def _split_lines(blocks: Iterable[bytes]) -> Iterator[_Values]:

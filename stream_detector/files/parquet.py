@@ -12,9 +12,10 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stream_detector.events.paths import splits
 from stream_detector.events.plan import FieldPlan
 from stream_detector.events.table import MAX_EVENT_BYTES
-from stream_detector.files.batch_table import BatchTable, Steps
+from stream_detector.files.arrow_table import Steps, to_table
 from stream_detector.files.header import find_columns
 from stream_detector.files.records import FileBatch, batch_rows
 from stream_detector.files.streams import FileError, check_expansion
@@ -60,7 +61,7 @@ def _read(source: IO[bytes], plan: FieldPlan) -> Iterator[FileBatch]:
     unique = {path for batch in islice(batches(texts), 1) for path in _mostly_unique(batch)}
     first = 0
     for batch in batches([path for path in texts if path not in unique]):
-        yield FileBatch(BatchTable(batch, paths, plan), list(paths), partial(_place, first))
+        yield FileBatch(to_table(batch, paths, plan), partial(_place, first))
         first += len(batch)
 
 
@@ -80,7 +81,7 @@ def _place(first: int, position: int) -> str:
 
 
 def _count_values(source: IO[bytes], metadata: Any, columns: list[int]) -> Iterator[int]:
-    """For each row group."""
+    """The number of values in these columns, for each row group."""
     reader = pq.ParquetFile(source, metadata=metadata, **_STREAMING).reader
     for index in range(metadata.num_row_groups):
         # Where a column's metadata is damaged, asking for it aborts the process. Reading no
@@ -105,7 +106,7 @@ def _paths(members: Any, above: Steps, plan: FieldPlan) -> Iterator[tuple[str, S
         if pa.types.is_struct(member.type):
             yield from _paths(member.type, steps, plan)
         elif pa.types.is_map(member.type):
-            inside = [field for field in plan.fields if field.startswith(f"{name}.")]
-            yield from ((field, (*steps, field[len(name) + 1 :])) for field in inside)
+            for field in plan.fields:
+                yield from ((field, (*steps, key)) for outer, key in splits(field) if outer == name)
         elif plan.fields or not pa.types.is_nested(member.type):
             yield name, steps

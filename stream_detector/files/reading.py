@@ -52,10 +52,10 @@ def _read_files(
 ) -> Iterator[FileRecords]:
     for index, path in enumerate(paths):
         row = 0
-        for piece in read_batches(path, plan, progress):
-            size = len(piece.table)
+        for batch in read_batches(path, plan, progress):
+            size = len(batch.table)
             partitions, offsets = np.full(size, index), np.arange(row, row + size)
-            yield FileRecords(piece.table, partitions, offsets, name=name_of(path), piece=piece)
+            yield FileRecords(batch.table, partitions, offsets, name=name_of(path), batch=batch)
             row += size
 
 
@@ -63,8 +63,8 @@ def read_batches(
     path: Path, plan: FieldPlan, progress: Progress | None = None
 ) -> Iterator[FileBatch]:
     try:
-        pieces = _in_any_format(path, plan, progress or (lambda size: None))
-        yield from with_clear_times(pieces, plan.input) if plan.fields else pieces
+        batches = _in_any_format(path, plan, progress or (lambda size: None))
+        yield from with_clear_times(batches, plan.input) if plan.fields else batches
     except FileError as error:
         raise UserError(f"{name_of(path)}: {error}") from None
 

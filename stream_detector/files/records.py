@@ -1,4 +1,4 @@
-"""What the reader of each format is asked for, and what it gives."""
+"""What the reader of each format gives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from stream_detector.events.table import Records, Table
 MAX_DISCOVERED_FIELDS = 1024
 _VALUES_IN_A_BATCH = 1 << 18
 
+Place = Callable[[int], str]  # where the record at a position is, such as "line 7"
+
 
 def batch_rows(width: int) -> int:
     """How many records of this many fields make a batch."""
@@ -21,20 +23,21 @@ class FileBatch(NamedTuple):
     """Some records of a file."""
 
     table: Table
-    fields: Sequence[str]
-    place: Callable[[int], str]  # where the record at a position is, such as "line 7"
+    place: Place
 
 
-def on_lines(lines: Sequence[int] | Ints) -> Callable[[int], str]:
+def on_lines(lines: Sequence[int] | Ints) -> Place:
     """The `place` of records that begin on these lines."""
     return lambda position: f"line {lines[position]}"
 
 
 @dataclass(slots=True)
 class FileRecords(Records):
+    """Records that know their file and lines, for messages."""
+
     name: str = field(kw_only=True)
-    piece: FileBatch = field(kw_only=True)
+    batch: FileBatch = field(kw_only=True)
 
     def place(self, position: int) -> str:
         """Where a person finds this record."""
-        return f"{self.name}, {self.piece.place(position)}"
+        return f"{self.name}, {self.batch.place(position)}"

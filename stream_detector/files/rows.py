@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
-from stream_detector.events.json_table import TOO_LARGE
-from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection
+from stream_detector.events.table import MAX_EVENT_BYTES, TOO_LARGE, Reason, Rejection
 from stream_detector.files.records import batch_rows
 from stream_detector.jit import inline, kernel
 
@@ -22,13 +21,13 @@ _MOST_CELLS = 1 << 22  # in a batch: a short, faulty row takes as many as any ot
 
 
 class Rows(NamedTuple):
-    """Rows that all have the header's width. A row with a fault has been made blank."""
+    """Rows that all have the header's width. A rejected row has been made blank."""
 
     text: _Bytes  # the cells, without their quotes, each followed by one byte
     starts: _Offsets  # of each cell in `text`, row after row, and of one past the last
     width: int
     lines: Ints
-    faults: dict[int, Rejection]
+    rejections: dict[int, Rejection]
     last: bool
 
     def row(self, position: int) -> list[bytes]:
@@ -57,22 +56,21 @@ def find_rows(blocks: Iterable[bytes], separator: str, width: int, line: int) ->
             if not count:
                 break
             starts, (lines, cells) = starts[: count * width + 1], found[:, :count]
-            faults = {
-                i: _fault(int(cells[i]), width) for i in np.flatnonzero(cells != width).tolist()
+            rejections = {
+                i: _rejection(int(cells[i]), width) for i in np.flatnonzero(cells != width).tolist()
             }
             last = upcoming is None and at == len(data)
-            yield Rows(out[: starts[-1]], starts, width, lines, faults, last)
+            yield Rows(out[: starts[-1]], starts, width, lines, rejections, last)
         text = text[at:]
 
 
-def _fault(cells: int, width: int) -> Rejection:
+def _rejection(cells: int, width: int) -> Rejection:
     if cells == _OVERSIZE:
         return TOO_LARGE
     if cells == _OPEN_QUOTE:
         return Rejection(Reason.MALFORMED, "a quote is opened and not closed")
-    return Rejection(
-        Reason.MALFORMED, f"the row has {cells} cell{'s' * (cells != 1)}, and the header {width}"
-    )
+    noun = "cell" if cells == 1 else "cells"
+    return Rejection(Reason.MALFORMED, f"the row has {cells} {noun}, and the header {width}")
 
 
 @kernel
@@ -104,8 +102,9 @@ def _cut(
                 at += 1
         cells = _OVERSIZE if at - start > MAX_EVENT_BYTES else cells
         if cells:
-            for cell in range(first, first + width * (cells != width)):
-                out[starts[cell]], starts[cell + 1] = _NEWLINE, starts[cell] + 1
+            if cells != width:
+                for cell in range(first, first + width):
+                    out[starts[cell]], starts[cell + 1] = _NEWLINE, starts[cell] + 1
             found[_LINE, count], found[_CELLS, count] = line, cells
             count += 1
         line += 1 + breaks

@@ -36,7 +36,7 @@ _WORKBOOK = "it is a spreadsheet workbook. Save the sheet as CSV."
 
 
 class FileError(UserError):
-    """A fault of a whole file. The file's name is put before the message."""
+    """The whole file cannot be read. Its name is put before the message."""
 
 
 class _Metered(io.RawIOBase):

@@ -66,11 +66,11 @@ class Inspector:
         events.used &= in_time
         self._records += int(in_time.sum())
         own = self._own(events.keys, in_time)
-        rejected = own[np.isin(own, list(events.faults))]
+        rejected = own[np.isin(own, list(events.rejections))]
         used = own[events.used[own]]
         self._fates.update(used=len(used), rejected=len(rejected))
         self._fates["filtered"] += len(own) - len(used) - len(rejected)
-        for position, fault in events.faults.items():
+        for position, fault in events.rejections.items():
             if position in rejected[-1:]:
                 self._reject = f"{place_of(records, position)}: {fault.detail}"
             elif not self._keyless_reject and not all(events.keys[position].split(SEPARATOR)):

@@ -75,7 +75,7 @@ class Pipeline:
         learning = Learning.ALWAYS if mode is Mode.TRAIN else None
         outcome = self.engine.update(keys, *arrays, learning=learning, notify=mode is Mode.LIVE)  # type: ignore[arg-type]
         result = self._result(outcome, records.table, used)
-        result.records, result.used, result.faults = size, len(keys), events.faults
+        result.records, result.used, result.faults = size, len(keys), events.rejections
         if keys:
             result.last_key, result.last_time = keys[-1], float(arrays[0][-1])
         if used is not None and not self.settings.input.window:
@@ -84,7 +84,7 @@ class Pipeline:
                 events.keys, events.times, engine.width, engine.bands
             )
             result.scored.fill(used, outcome.scored)
-            result.scored.codes[list(events.faults)] = Status.REJECTED
+            result.scored.codes[list(events.rejections)] = Status.REJECTED
         return result
 
     def tick(self, seconds: float, mode: Mode = Mode.LIVE) -> StepResult:

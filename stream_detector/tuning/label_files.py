@@ -11,7 +11,7 @@ from stream_detector.errors import UserError
 from stream_detector.events.numbers import to_number
 from stream_detector.events.plan import FieldPlan
 from stream_detector.events.texts import to_text
-from stream_detector.events.times.dates import YEAR_LAST, order_shown
+from stream_detector.events.times.dates import orders_shown
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.header import fold
 from stream_detector.files.reading import name_of, read_batches
@@ -53,16 +53,16 @@ class _LabelFile:
         self.places: list[str] = []
         for batch in read_batches(path, FieldPlan(settings.input, {})):
             table = batch.table
-            for position, fault in table.faults.items():
-                raise UserError(f"{self.name}, {batch.place(position)}: {fault.detail}.")
+            for position, rejection in table.rejections.items():
+                raise UserError(f"{self.name}, {batch.place(position)}: {rejection.detail}.")
             self.places += map(batch.place, range(len(table)))
             if len(self.places) > MAX_ROWS:
                 raise UserError(
                     f"{self.name} has more than {MAX_ROWS:,} labels. "
                     "Put labels for every event in a field, and name it with --label."
                 )
-            for field in batch.fields:
-                self.columns.setdefault(field, []).extend(map(_trimmed, table.column(field)))
+            for field, column in table.columns.items():
+                self.columns.setdefault(field, []).extend(map(_trimmed, column))
 
     def find(self, names: Sequence[str]) -> str | None:
         folded = {fold(column): column for column in self.columns}
@@ -101,9 +101,8 @@ class _LabelFile:
         """In the spelling that the settings give, or else that the columns show."""
         source = self.settings.input
         values = [value for column in columns for value in self.columns[column]]
-        written = (YEAR_LAST.search(value) for value in values if isinstance(value, str))
-        shown = {order_shown(*date.groups()) for date in written if date} - {None}
-        order = shown.pop() if len(shown) == 1 else source.date_order
+        shown = orders_shown(values)
+        order = next(iter(shown)) if len(shown) == 1 else source.date_order
         unit = disguised_unit(values) or source.time_unit
         spelt = source.model_copy(update={"date_order": order, "time_unit": unit})
         self.reader = TimeReader(self.settings.model_copy(update={"input": spelt}))

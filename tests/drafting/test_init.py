@@ -151,6 +151,7 @@ def test_the_chosen_row_has_the_words_of_the_file_and_the_counts_of_a_replay(ini
     peaks = 30 * (np.random.default_rng(1).random(4000) < 0.3) + tails
     peaks[[150, 155]] = 900  # before the slowest candidate has warmed up
     found = init({"t": np.arange(4000), "x": peaks}, "--set", "alerts.quiet=2")
+    assert re.search(r"^Model +Scored +Flagged +Incidents", init.out, re.MULTILINE)
     row = next(line for line in init.out.splitlines() if "(chosen)" in line)
     name, scored, flagged, incidents, _ = re.split("  +", row)
     assert name.startswith(found["model"]["kind"])

@@ -27,9 +27,11 @@ def test_columns_do_not_depend_on_where_the_decoder_cuts(records, at_once):
         ],
     }
     for field, values in expected.items():
-        numbers, bad = to_numbers(table.column(field))
+        numbers, bad = to_numbers(table.columns[field])
         np.testing.assert_array_equal(numbers, to_numbers(values)[0])
         assert bad == [i for i, value in enumerate(values) if value in ("high", [1])]
-    assert list(table.column("host")) == [event.get("host") for event in events]
+    assert list(table.columns["host"]) == [event.get("host") for event in events]
     assert list(table.empty) == [i for i, record in enumerate(records) if not record]
-    assert sorted(table.faults) == [i for i, record in enumerate(records) if record in ("{", "[]")]
+    assert sorted(table.rejections) == [
+        i for i, record in enumerate(records) if record in ("{", "[]")
+    ]

@@ -34,8 +34,8 @@ def read(tmp_path, monkeypatch):
                 found.values.append(values[0])
                 found.offsets.append(int(records.offsets[at]))
                 found.events.append(orjson.loads(records.table.event(at)))
-            for at, fault in events.faults.items():
-                found.faults[records.piece.place(at)] = f"{fault.reason}: {fault.detail}"
+            for at, fault in events.rejections.items():
+                found.faults[records.batch.place(at)] = f"{fault.reason}: {fault.detail}"
         return found
 
     return run

@@ -43,7 +43,7 @@ from pathlib import Path
 import pyarrow.csv, pyarrow.parquet
 from stream_detector.config import build_settings, load_settings
 from stream_detector.errors import UserError
-from stream_detector.offline.files import read_files
+from stream_detector.files import read_files
 
 def outcome(read):
     try:

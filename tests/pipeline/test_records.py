@@ -188,7 +188,7 @@ def test_input_far_past_the_limits_is_refused_under_a_memory_cap():
     program = """if True:
         from stream_detector.events.json_table import JsonDecoder
         huge = [b"[" * 10**6, b'{"a":' * 200_000, b" " * 10**8, b'["' + b'\\\\"[' * 300_000]
-        faults = JsonDecoder(["x"]).decode(huge).faults
+        faults = JsonDecoder(["x"]).decode(huge).rejections
         print(*(faults[position].reason for position in sorted(faults)))
     """
     done = subprocess.run(

@@ -16,9 +16,10 @@ import msgspec
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
+from stream_detector.events.paths import follow
 from stream_detector.events.registry import values
 from stream_detector.events.registry.client import Definition
-from stream_detector.events.registry.objects import ObjectDecoder, RejectedError, follow
+from stream_detector.events.registry.objects import RejectedError
 from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection
 
 Convert = Callable[[Any], Any]
@@ -65,12 +66,9 @@ for _kind in ("int", "long", "float", "bytes", "fixed", "record"):
     LOGICAL_READERS[f"{_kind}-{_HOOK}"] = _call_hook
 
 
-def avro_decoder(definition: Definition, fields: Sequence[str], scalars: bool) -> ObjectDecoder:
-    """With `scalars`, as for keys, a record need not be an object."""
-    return ObjectDecoder(_AvroCodec(definition, scalars), fields)
+class AvroCodec:
+    """The `Codec` of one schema. With `scalars`, as for keys, a record need not be an object."""
 
-
-class _AvroCodec:
     def __init__(self, definition: Definition, scalars: bool) -> None:
         self._scalars = scalars
         self._serials = count()
@@ -93,7 +91,7 @@ class _AvroCodec:
             raise RejectedError(_NOT_AN_OBJECT)
         return parsed
 
-    def fault(self, error: Exception) -> Rejection:
+    def rejection(self, error: Exception) -> Rejection:
         return _TOO_DEEP if isinstance(error, RecursionError) else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

@@ -4,7 +4,6 @@ import logging
 import re
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
@@ -20,7 +19,7 @@ _CREDENTIALS = "Check basic.auth.user.info or the bearer.auth settings in [input
 
 
 class NoSuchSchemaError(LookupError):
-    """The registry itself has said so."""
+    """The registry has answered that it has no such schema."""
 
 
 class Definition(NamedTuple):
@@ -32,7 +31,7 @@ class Definition(NamedTuple):
 
 
 class Registry:
-    """Each call raises TryAgainError in an outage, and UserError when a setting is to blame."""
+    """A client whose calls raise TryAgainError in an outage, and UserError for a bad setting."""
 
     def __init__(self, settings: RegistrySettings) -> None:
         values = _DEFAULTS | settings.reveal()
@@ -72,7 +71,8 @@ class Registry:
         try:
             while True:
                 query = {"deleted": True, "offset": len(seen), "limit": _PAGE}
-                page = self._client._rest_client.get("schemas", query)  # it has no public method
+                # The public methods need a request for each version. pyproject.toml has a bound.
+                page = self._client._rest_client.get("schemas", query)
                 versions = {(entry["subject"], entry["version"]) for entry in page}
                 if versions <= seen:
                     return ids
@@ -96,40 +96,35 @@ class Registry:
         return self._ask(lambda: get(str(subject), version or "latest", True, style).schema)
 
     def _ask(self, request: Callable[[], Schema]) -> Schema:
+        """No text from a response or a library is passed on: either may echo a secret."""
         # The caches have no bound, and do not tell one style from another.
         self._client.clear_caches()
-        with self._translated_errors():
+        try:
             schema = request()
             if not isinstance(schema.schema_str, str):
                 raise TypeError("not a schema")
-        self._has_answered = True
-        return schema
-
-    @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
-        """No text from a response or a library is passed on: either may echo a secret."""
-        try:
-            yield
         except SchemaRegistryError as error:
             raise self._refusal(error.http_status_code, error.error_code) from None
         except (ValueError, TypeError, AttributeError):
-            raise self._stranger("its answer is not a schema") from None
+            raise self._not_a_registry("its answer is not a schema") from None
         except Exception as error:
             raise self._unreachable(list(_causes(error))) from None
+        self._has_answered = True
+        return schema
 
     def _refusal(self, status: int, code: int) -> Exception:
         if status == 404 and code in _NO_SUCH_SUBJECT_VERSION_OR_SCHEMA:
             self._has_answered = True
             return NoSuchSchemaError()
         if status in (408, 429) or status >= 500:
-            return self._away(f"HTTP {status}")
+            return self._outage(f"HTTP {status}")
         if status in (401, 403, 407):
             return UserError(f"Access to {self.name} was refused (HTTP {status}). {_CREDENTIALS}")
-        return self._stranger(f"it answers HTTP {status}")
+        return self._not_a_registry(f"it answers HTTP {status}")
 
-    def _stranger(self, sign: str) -> Exception:
+    def _not_a_registry(self, sign: str) -> Exception:
         if self._has_answered:  # a proxy is answering in its place
-            return self._away(sign)
+            return self._outage(sign)
         return UserError(f"Cannot find {self.name}: {sign}. Check input.registry.url.")
 
     def _unreachable(self, causes: list[BaseException]) -> Exception:
@@ -147,13 +142,13 @@ class Registry:
                         f"TLS with {self.name} failed ({reason}). "
                         "Check url and the ssl settings in [input.registry]."
                     )
-                return self._away(f"TLS failed: {reason}")
+                return self._outage(f"TLS failed: {reason}")
         if any("Timeout" in kind for kind in kinds):
-            return self._away("it timed out")
+            return self._outage("it timed out")
         reasons = [cause.strerror for cause in causes if isinstance(cause, OSError)]
-        return self._away(next(filter(None, reasons), "the connection failed"))
+        return self._outage(next(filter(None, reasons), "the connection failed"))
 
-    def _away(self, sign: str) -> TryAgainError:
+    def _outage(self, sign: str) -> TryAgainError:
         return TryAgainError(f"Cannot reach {self.name} ({sign}).")
 
 

@@ -8,11 +8,18 @@ from typing import Any
 import msgspec
 
 from stream_detector.config.registry import RegistrySettings
-from stream_detector.events.json_table import TOO_LARGE, JsonDecoder
+from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.client import Registry
 from stream_detector.events.registry.groups import decode_in_groups
-from stream_detector.events.registry.schemas import Known, Schemas
-from stream_detector.events.table import MAX_EVENT_BYTES, Column, Reason, Rejection, Table
+from stream_detector.events.registry.schemas import LoadedSchema, Schemas
+from stream_detector.events.table import (
+    MAX_EVENT_BYTES,
+    TOO_LARGE,
+    Column,
+    Reason,
+    Rejection,
+    Table,
+)
 from stream_detector.events.texts import MAX_KEY_CHARACTERS
 
 _HEADER = 5
@@ -31,7 +38,7 @@ class RegistryDecoder:
         self, settings: RegistrySettings, format: str, fields: Sequence[str], reads_keys: bool
     ) -> None:
         registry = Registry(settings)
-        self._format = format
+        self._format, self._fields = format, fields
         self._json = JsonDecoder(fields)
         self._schemas = Schemas(registry, fields)
         self._key_schemas = Schemas(registry, [], for_keys=True) if reads_keys else None
@@ -49,7 +56,7 @@ class RegistryDecoder:
                 return _decode_framed(schemas, schema_id, group)
             return self._json.decode(group) if self._format == "json" or not header else _UNFRAMED
 
-        return decode_in_groups(values, headers, decode_group)
+        return decode_in_groups(values, headers, self._fields, decode_group)
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         """A key that no schema can read stays as it is: plain keys may begin with a zero too."""
@@ -93,7 +100,7 @@ def _uses(headers: Sequence[bytes]) -> Counter[int]:
 
 
 def _decode_framed(
-    schemas: dict[int, Known], schema_id: int, values: Sequence[bytes]
+    schemas: dict[int, LoadedSchema], schema_id: int, values: Sequence[bytes]
 ) -> Table | Rejection:
     if schema_id not in schemas:
         detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
@@ -108,14 +115,19 @@ def _read_keys(key_schemas: Schemas, keys: list[bytes]) -> dict[bytes | None, An
     headers = _headers(keys)
     schemas = key_schemas.find(_uses(headers))
     table = decode_in_groups(
-        keys, headers, lambda header, group: _decode_framed(schemas, int.from_bytes(header), group)
+        keys,
+        headers,
+        [],
+        lambda header, group: _decode_framed(schemas, int.from_bytes(header), group),
     )
     read: dict[bytes | None, Any] = {key: key for key in keys}
     for position, key in enumerate(keys):
-        fault = table.faults.get(position)
-        if fault is None or fault.reason is Reason.NOT_AN_OBJECT:  # JSON, such as "web-7" or 7
+        rejection = table.rejections.get(position)
+        if (
+            rejection is None or rejection.reason is Reason.NOT_AN_OBJECT
+        ):  # JSON, such as "web-7" or 7
             with suppress(ValueError, msgspec.DecodeError):
-                read[key] = _key_value(key[_HEADER:] if fault else table.event(position))
+                read[key] = _key_value(key[_HEADER:] if rejection else table.event(position))
     return read
 
 

@@ -13,7 +13,7 @@ _NEEDS = {
 
 
 class MissingExtraError(UserError):
-    pass
+    """A format's optional library is not installed."""
 
 
 def require(format: str) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from stream_detector.events.paths import follow, splits
 from stream_detector.events.registry import values
-from stream_detector.events.registry.objects import follow, spread
+from stream_detector.events.registry.objects import spread
 
 Messages = Sequence[Any]
 
@@ -38,7 +39,7 @@ def column(kind: Any, messages: Messages, path: str) -> Sequence[Any]:
     """The value at a dotted path in each message, of which `kind` is the descriptor."""
     if kind.full_name in _SPECIAL:
         return follow(_convert_messages(kind, messages), path)
-    name, _, rest = path.partition(".")
+    name, rest = next(iter(splits(path)), (path, ""))  # a field's own name has no dots
     field = kind.fields_by_name.get(name)
     if field is None:
         return [None] * len(messages)

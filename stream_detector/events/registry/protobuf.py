@@ -13,7 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from stream_detector.events.registry import messages
 from stream_detector.events.registry.client import Definition
 from stream_detector.events.registry.groups import decode_in_groups
-from stream_detector.events.registry.objects import ObjectDecoder, RejectedError
+from stream_detector.events.registry.objects import RejectedError, decode_objects
 from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection, Table
 
 _FIRST_MESSAGE = b"\0"
@@ -38,13 +38,13 @@ class ProtobufDecoder:
         for name, text in definition.imports.items():
             self._add(name, _descriptor(text))
         self._file = self._add("(the record's schema)", _descriptor(definition.text))
-        self._decoders: dict[str, ObjectDecoder] = {}
+        self._codecs: dict[str, _MessageCodec] = {}
 
     def decode(self, values: Sequence[bytes]) -> Table:
         prefixes = [value[:1] for value in values]
         if prefixes.count(_FIRST_MESSAGE) < len(prefixes):
             prefixes = list(map(_index_bytes, values))
-        return decode_in_groups(values, prefixes, self._decode_group)
+        return decode_in_groups(values, prefixes, self._fields, self._decode_group)
 
     def _decode_group(self, prefix: bytes, values: Sequence[bytes]) -> Table | Rejection:
         kind, choices = None, list(self._file.message_types_by_name.values())
@@ -56,10 +56,10 @@ class ProtobufDecoder:
             choices = list(kind.nested_types)
         if kind is None:
             return _NO_SUCH_MESSAGE
-        if kind.full_name not in self._decoders:
-            self._decoders[kind.full_name] = ObjectDecoder(_MessageCodec(kind), self._fields)
-        start = len(prefix)
-        return self._decoders[kind.full_name].decode([value[start:] for value in values])
+        if kind.full_name not in self._codecs:
+            self._codecs[kind.full_name] = _MessageCodec(kind)
+        codec, start = self._codecs[kind.full_name], len(prefix)
+        return decode_objects(codec, self._fields, [value[start:] for value in values])
 
     def _add(self, name: str, file: FileDescriptorProto) -> Any:
         file.name = name
@@ -72,6 +72,8 @@ class ProtobufDecoder:
 
 
 class _MessageCodec:
+    """The `Codec` of one type of message."""
+
     def __init__(self, kind: Any) -> None:
         self._kind = kind
         self._parse = GetMessageClass(kind).FromString
@@ -84,7 +86,7 @@ class _MessageCodec:
             raise RejectedError(_TOO_MANY)
         return message
 
-    def fault(self, error: Exception) -> Rejection:
+    def rejection(self, error: Exception) -> Rejection:
         return _TOO_DEEP if "depth" in str(error).rpartition(":")[2].lower() else _MISFIT
 
     def column(self, objects: Sequence[Any], path: str) -> Sequence[Any]:

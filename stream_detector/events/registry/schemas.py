@@ -3,12 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.client import Definition, NoSuchSchemaError, Registry
 from stream_detector.events.registry.extras import MissingExtraError, require
+from stream_detector.events.registry.objects import decode_objects
 from stream_detector.events.table import Reason, Rejection, Table
 
 MAX_SCHEMAS = 1000
@@ -19,16 +21,19 @@ ABSENCE_SECONDS = 1.0
 # A call that has spent this long on requests hands control back, and keeps what it has learned.
 PATIENCE_SECONDS = 2.0
 
-
 Decode = Callable[[Sequence[bytes]], Table]
 
 
-class Known(NamedTuple):
+class LoadedSchema(NamedTuple):
+    """A schema's format, and its decoder or the reason why its records are rejected."""
+
     format: str
     decode: Decode | Rejection
 
 
 class Schemas:
+    """A cache of schemas by id, which fetches those that it lacks."""
+
     def __init__(
         self,
         registry: Registry,
@@ -39,12 +44,12 @@ class Schemas:
     ) -> None:
         self._registry, self._fields, self._for_keys = registry, fields, for_keys
         self._clock = clock
-        self._known: dict[int, Known] = {}  # the least recently used first
+        self._known: dict[int, LoadedSchema] = {}  # the least recently used first
         self._absent: set[int] = set()
         self._absent_since = clock()
         self._interrupted = False
 
-    def find(self, uses: Counter[int]) -> dict[int, Known]:
+    def find(self, uses: Counter[int]) -> dict[int, LoadedSchema]:
         """The schemas that exist, among the ids that one batch uses."""
         started = self._clock()
         if not self._interrupted and started - self._absent_since > ABSENCE_SECONDS:
@@ -75,12 +80,12 @@ class Schemas:
         if listed and listed >= self._known.keys():  # or the list is evidently partial
             self._absent |= ids - listed
 
-    def _load(self, schema_id: int) -> Known:
+    def _load(self, schema_id: int) -> LoadedSchema:
         definition = self._registry.definition(schema_id)
         try:
-            return Known(definition.format, self._build(definition))
+            return LoadedSchema(definition.format, self._build(definition))
         except MissingExtraError as error:  # the topic's own format was checked at the start
-            return Known(definition.format, Rejection(Reason.MALFORMED, str(error)))
+            return LoadedSchema(definition.format, Rejection(Reason.MALFORMED, str(error)))
         except Exception as error:
             raise UserError(
                 f"Cannot use schema {schema_id} of {self._registry.name}: {error!s:.300}"
@@ -89,9 +94,9 @@ class Schemas:
     def _build(self, definition: Definition) -> Decode:
         require(definition.format)
         if definition.format == "avro":
-            from stream_detector.events.registry.avro import avro_decoder
+            from stream_detector.events.registry.avro import AvroCodec
 
-            return avro_decoder(definition, self._fields, self._for_keys).decode
+            return partial(decode_objects, AvroCodec(definition, self._for_keys), self._fields)
         if definition.format == "protobuf":
             from stream_detector.events.registry.protobuf import ProtobufDecoder
 

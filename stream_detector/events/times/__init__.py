@@ -1,1 +1,1 @@
-"""Times as people and programs write them, and as we do."""
+"""Times: `reader` reads a column in any spelling, and `iso` writes times for people."""

@@ -1,6 +1,7 @@
 """Dates as people and logs spell them, respelled as ISO 8601. Nothing is guessed."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
@@ -21,7 +22,7 @@ _CLOCK = re.compile(
 )
 _FILLER = re.compile(r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=\d)(?:st|nd|rd|th)")
 # Day and month as numbers, in either order, and then the year.
-YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)(?!\d)", re.ASCII)
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)(?!\d)", re.ASCII)
 
 
 def to_iso(text: str, order: DateOrder | None) -> str | None:
@@ -38,8 +39,10 @@ def to_iso(text: str, order: DateOrder | None) -> str | None:
         return day
     hour, minute, second, fraction, half, utc, zone_hours, zone_minutes = clock.groups("")
     if half:
-        hour = str(int(hour) % 12 + 12 * (half == "p"))
-    zone = f"{zone_hours}:{zone_minutes or '00'}" if zone_hours else "Z" * bool(utc)
+        hour = str(int(hour) % 12 + (12 if half == "p" else 0))
+    zone = "Z" if utc else ""
+    if zone_hours:
+        zone = f"{zone_hours}:{zone_minutes or '00'}"
     return f"{day}T{hour:0>2}:{minute}:{second or '00'}{fraction}{zone}"
 
 
@@ -69,9 +72,26 @@ def _day(text: str, order: DateOrder | None) -> str | None:
         return None
 
 
-def order_shown(first: str, second: str, year: str) -> DateOrder | None:
-    """The only order in which the groups of a YEAR_LAST match make a date, if there is one."""
-    if int(first) <= 12 < int(second) <= 31:
-        return "month-first"
-    # With a short year, 24/01/31 may well have the year first.
-    return "day-first" if int(second) <= 12 < int(first) <= 31 and len(year) == 4 else None
+def needs_order(value: object) -> bool:
+    """Whether it has a date such as 01/02/2026, with the day and month as numbers."""
+    return isinstance(value, str) and bool(_YEAR_LAST.search(value))
+
+
+def reads_two_ways(value: str) -> bool:
+    return to_iso(value, "day-first") != to_iso(value, "month-first")
+
+
+def orders_shown(values: Iterable[object]) -> dict[DateOrder, int]:
+    """Infers the date order: each order that some value can only have, and where the first is."""
+    firsts: dict[tuple[str, ...], int] = {}
+    for position, value in enumerate(values):
+        if isinstance(value, str) and (written := _YEAR_LAST.search(value)):
+            firsts.setdefault(written.groups(), position)
+    shown: dict[DateOrder, int] = {}
+    for (first, second, year), position in firsts.items():
+        if int(first) <= 12 < int(second) <= 31:
+            shown.setdefault("month-first", position)
+        # With a short year, 24/01/31 may well have the year first.
+        elif int(second) <= 12 < int(first) <= 31 and len(year) == 4:
+            shown.setdefault("day-first", position)
+    return shown

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.arrays import Flags, Floats, Ints, to_floats, to_integers
 from stream_detector.config import Settings
 from stream_detector.events.table import Column
 from stream_detector.events.times.dates import to_iso
@@ -130,15 +130,15 @@ def _as_numbers(values: Any) -> NDArray[Any] | None:
             if values[0].isdigit() and "".join(values).isdigit():
                 return _as_numbers(list(map(int, values)))
         return None
-    for code in "qd":
-        numbers = np.empty(len(values), np.int64 if code == "q" else np.float64)
+    for convert in (to_integers, to_floats):
         try:
-            struct.pack_into(f"{len(values)}{code}", numbers.data, 0, *values)
+            numbers = convert(values)
         except (struct.error, OverflowError, TypeError):
             continue
         if not numbers.min() > 1 and bool in map(type, values):
             return None
-        return numbers if code == "q" or np.abs(numbers).max() < _EXACT_IN_A_FLOAT else None
+        exact = convert is to_integers or np.abs(numbers).max() < _EXACT_IN_A_FLOAT
+        return numbers if exact else None
     return None
 
 

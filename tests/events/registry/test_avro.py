@@ -84,7 +84,7 @@ def test_paths_go_through_records_unions_and_maps(registry):
     ]
     paths = ["cpu.user", "tags.env", "tags.k8s.pod", "cpu.user.more", "absent", "absent.too"]
     table = decoder_for(registry, "avro", paths).decode(list(map(write, events)))
-    assert table.column("tags.k8s.pod") == ["a", 7, None]
+    assert table.columns["tags.k8s.pod"] == ["a", 7, None]
     assert_same_as_json(table, events, paths)
 
 
@@ -122,15 +122,15 @@ def test_references_are_followed_even_when_two_share_one(registry):
 def test_a_topic_may_hold_several_types_of_record(registry):
     start = avro_header(registry, [record("A", x="int"), record("B", y="int"), "string"])
     table = decoder_for(registry, "avro").decode([start + b for b in (b"\0\2", b"\2\2", b"\4\0")])
-    assert table.column("x") == [1, None, None]
-    assert {i: fault.reason for i, fault in table.faults.items()} == {2: Reason.NOT_AN_OBJECT}
+    assert table.columns["x"] == [1, None, None]
+    assert {i: fault.reason for i, fault in table.rejections.items()} == {2: Reason.NOT_AN_OBJECT}
 
 
 def test_a_wrong_default_does_not_make_a_schema_unreadable(registry):
     schema = record(x="double")
     schema["fields"][0]["default"] = None
     value = avro_header(registry, schema) + struct.pack("<d", 2.5)
-    assert decoder_for(registry, "avro").decode([value]).column("x") == [2.5]
+    assert decoder_for(registry, "avro").decode([value]).columns["x"] == [2.5]
 
 
 def test_nesting_is_read_up_to_the_limit(registry):
@@ -138,7 +138,7 @@ def test_nesting_is_read_up_to_the_limit(registry):
     values = [start + b"\2" * (depth - 1) + b"\0" for depth in (60, 300)]
     table = decoder_for(registry, "avro").decode(values)
     assert table.event(0).count(b"{") == 60
-    assert list(table.faults) == [1]
+    assert list(table.rejections) == [1]
 
 
 @pytest.mark.parametrize(
@@ -182,5 +182,5 @@ def test_hostile_bytes_are_refused_in_little_memory(registry, kind, data, reason
         assert tracemalloc.get_traced_memory()[1] < 4 * MAX_EVENT_BYTES
     finally:
         tracemalloc.stop()
-    assert table.faults[0].reason is reason
-    assert table.column("x") == [None]
+    assert table.rejections[0].reason is reason
+    assert table.columns["x"] == [None]

@@ -36,11 +36,11 @@ def test_an_outage_changes_nothing(registry, status):
     decoder, old, new = decoder_for(registry, "avro"), one(registry), one(registry, "New")
     decoder.decode([old])
     registry.override = lambda path: (status, b"<html>")
-    assert decoder.decode([old]).column("x") == [1]
+    assert decoder.decode([old]).columns["x"] == [1]
     with pytest.raises(TryAgainError, match=f"{registry.url}.*HTTP {status}"):
         decoder.decode([old, new])
     registry.override = lambda path: None
-    assert decoder.decode([old, new]).column("x") == [1, 1]
+    assert decoder.decode([old, new]).columns["x"] == [1, 1]
 
 
 def test_a_refused_or_silent_connection_is_an_outage(unanswered):
@@ -55,7 +55,7 @@ def test_a_refused_or_silent_connection_is_an_outage(unanswered):
 
 def test_a_second_url_stands_in_for_the_first(registry, unanswered):
     decoder = decoder_for([unanswered[1], registry.url], "avro")
-    assert decoder.decode([one(registry)]).column("x") == [1]
+    assert decoder.decode([one(registry)]).columns["x"] == [1]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_another_server_is_a_mistake_at_first_and_an_outage_later(registry, answ
         with pytest.raises(error, match=message):
             decoder.decode([value])
         registry.override = lambda path: None
-        assert not decoder.decode([value]).faults
+        assert not decoder.decode([value]).rejections
 
 
 def test_a_wrong_path_is_not_taken_for_a_missing_schema(registry):
@@ -96,7 +96,7 @@ def test_a_login_is_used_and_never_shown(registry, place, monkeypatch, caplog):
             decoder.decode([value])
         shown += "".join(format_exception(caught.value))
     registry.override, registry.login = lambda path: None, f"me:{SECRET}"
-    assert not decoder.decode([value]).faults
+    assert not decoder.decode([value]).rejections
     assert "s3c" not in shown + caplog.text
 
 
@@ -154,7 +154,7 @@ def test_a_token_server_may_be_away_or_refuse(registry, answer, error):
     with pytest.raises(error):
         decoder.decode([one(registry)])
     registry.override = {"/token": (200, {"access_token": "t", "expires_in": 60})}.get
-    assert not decoder.decode([one(registry)]).faults
+    assert not decoder.decode([one(registry)]).rejections
 
 
 def test_tls_needs_a_trusted_certificate(tmp_path):
@@ -169,13 +169,13 @@ def test_tls_needs_a_trusted_certificate(tmp_path):
         with pytest.raises(UserError, match=r"TLS .*self.signed"):
             decoder_for(registry, "avro").decode([one(registry)])
         trusting = decoder_for(registry, "avro", **{"ssl.ca.location": str(certificate)})
-        assert trusting.decode([one(registry)]).column("x") == [1]
+        assert trusting.decode([one(registry)]).columns["x"] == [1]
 
 
 def test_a_missing_reference_is_the_records_fault(registry):
     reference = {"name": "Gone", "subject": "gone", "version": 1}
     registry.register("s", {"schema": '"Gone"', "references": [reference]})
-    assert "refers to" in decoder_for(registry, "avro").decode([header(1)]).faults[0].detail
+    assert "refers to" in decoder_for(registry, "avro").decode([header(1)]).rejections[0].detail
 
 
 def test_a_flood_of_unknown_ids_costs_a_few_requests_and_loses_no_event(registry):
@@ -184,7 +184,7 @@ def test_a_flood_of_unknown_ids_costs_a_few_requests_and_loses_no_event(registry
         good = one(registry, f"From{start}")
         registry.requests.clear()
         table = decoder.decode([*map(header, range(start, start + 10_000)), good])
-        assert sorted(table.faults) == list(range(10_000))
+        assert sorted(table.rejections) == list(range(10_000))
         assert len(registry.requests) <= schemas.MISSES_BEFORE_LISTING + 3
 
 
@@ -217,5 +217,5 @@ def test_the_schemas_kept_are_the_latest_used(registry, monkeypatch):
     monkeypatch.setattr(schemas, "MAX_SCHEMAS", 2)
     decoder, (a, b, c) = decoder_for(registry, "avro"), [one(registry, name) for name in "ABC"]
     for values in ([a, b, c], [b], [a], [b]):
-        assert not decoder.decode(values).faults
+        assert not decoder.decode(values).rejections
     assert [request[-1] for request in registry.requests] == ["1", "2", "3", "1"]

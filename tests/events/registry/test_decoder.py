@@ -33,16 +33,16 @@ def test_bad_records_leave_the_good_ones_alone(registry, format):
     values = [b"", b"{", good, good[:-1], header(99) + good[5:], b"\0\xff\0\0\0", good] * 2000
     table = decoder_for(registry, format).decode(values)
     assert list(table.empty) == list(range(0, len(values), 7))
-    assert sorted(table.faults) == [i for i in range(len(values)) if i % 7 in (1, 3, 4, 5)]
-    assert list(table.column("x")) == [None, None, 1.5, None, None, None, 1.5] * 2000
-    assert "no schema 99" in table.faults[4].detail
+    assert sorted(table.rejections) == [i for i in range(len(values)) if i % 7 in (1, 3, 4, 5)]
+    assert list(table.columns["x"]) == [None, None, 1.5, None, None, None, 1.5] * 2000
+    assert "no schema 99" in table.rejections[4].detail
     assert json.loads(table.event(len(values) - 1)) == EVENT
-    assert len(decoder_for(registry, format).decode([]).column("x")) == 0
+    assert len(decoder_for(registry, format).decode([]).columns["x"]) == 0
 
 
 def test_the_registry_says_how_each_record_is_read(registry):
     values = [*(written(registry, format) for format in FORMATS), b'{"x": 1.5}']
-    assert decoder_for(registry, "json").decode(values).column("x") == [1.5] * 4
+    assert decoder_for(registry, "json").decode(values).columns["x"] == [1.5] * 4
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -75,12 +75,12 @@ def test_any_bytes_are_decoded_empty_or_faulted(registry, format):
     @given(st.lists(records, min_size=5, max_size=20))
     def check(values):
         table = decoder.decode([*values, good])
-        unread = [*table.faults, *table.empty]
+        unread = [*table.rejections, *table.empty]
         assert len(set(unread)) == len(unread)
         assert len(values) not in unread
         for position in range(len(values) + 1):
             if position in unread:
-                assert all(table.column(path)[position] is None for path in paths)
+                assert all(table.columns[path][position] is None for path in paths)
             else:
                 assert b"\n" not in (line := table.event(position))
                 assert isinstance(json.loads(line, parse_constant=pytest.fail), dict)

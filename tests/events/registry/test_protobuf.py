@@ -80,7 +80,7 @@ def test_values_are_what_json_would_give(registry):
 def test_a_record_picks_its_message_from_the_schema(registry):
     messages = [Event(x=1.5), find("Second")(x=-2), find("Second.Inner")(x="3"), Event(x=4)]
     values = [write_protobuf(registry, message) for message in messages]
-    assert decoder_for(registry, "protobuf").decode(values).column("x") == [1.5, -2, "3", 4]
+    assert decoder_for(registry, "protobuf").decode(values).columns["x"] == [1.5, -2, "3", 4]
 
 
 def test_a_field_that_the_writer_lacks_is_missing_and_not_zero(registry):
@@ -88,7 +88,7 @@ def test_a_field_that_the_writer_lacks_is_missing_and_not_zero(registry):
     table = decoder_for(registry, "protobuf").decode(
         [write_protobuf(registry, old), write_protobuf(registry, Event())]
     )
-    assert table.column("x") == [None, 0.0]
+    assert table.columns["x"] == [None, 0.0]
 
 
 def test_an_unset_proto2_field_is_missing(registry):
@@ -96,7 +96,7 @@ def test_an_unset_proto2_field_is_missing(registry):
         field { name: "x" number: 1 type: TYPE_INT32 default_value: "5" } }"""
     old = message_classes(text)("Old")
     values = [write_protobuf(registry, message) for message in (old(), old(x=5))]
-    assert decoder_for(registry, "protobuf").decode(values).column("x") == [None, 5]
+    assert decoder_for(registry, "protobuf").decode(values).columns["x"] == [None, 5]
 
 
 def nested(depth):
@@ -111,7 +111,7 @@ def test_large_and_deep_records_are_read_up_to_the_limits(registry):
     large = Event(kids=[Event()] * 2000, raw=bytes(500_000), cores={1: {}}, cpu={})
     values = [start + nested(100), write_protobuf(registry, large)]
     table = decoder_for(registry, "protobuf").decode(values)
-    assert not table.faults
+    assert not table.rejections
     assert table.event(0).count(b"kids") == 101
     assert len(json.loads(table.event(1))["kids"]) == 2000
 
@@ -134,8 +134,8 @@ def test_large_and_deep_records_are_read_up_to_the_limits(registry):
 def test_hostile_bytes_are_refused(registry, data, reason):
     good = write_protobuf(registry, Event(x=1))
     table = decoder_for(registry, "protobuf").decode([good[:5] + data, good])
-    assert {i: fault.reason for i, fault in table.faults.items()} == {0: reason}
-    assert table.column("x") == [None, 1]
+    assert {i: fault.reason for i, fault in table.rejections.items()} == {0: reason}
+    assert table.columns["x"] == [None, 1]
 
 
 def test_a_registry_that_gives_only_source_text_is_named(registry):

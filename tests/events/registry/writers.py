@@ -69,7 +69,7 @@ def write_protobuf(registry, message):
 
 def assert_same_as_json(table, twins, paths):
     expected = JsonDecoder(paths).decode([json.dumps(twin).encode() for twin in twins])
-    assert not table.faults
+    assert not table.rejections
     for path in paths:
-        assert list(table.column(path)) == list(expected.column(path)), path
+        assert list(table.columns[path]) == list(expected.columns[path]), path
     assert [json.loads(table.event(i)) for i in range(len(table))] == twins

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stream_detector.arrays import Repeats
 from stream_detector.events.plan import FieldPlan
-from stream_detector.events.table import Column, Rejection
+from stream_detector.events.table import Column, Table
 from stream_detector.files import arrow
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -18,23 +18,13 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 Steps = tuple[str, ...]  # a column, then the members or map keys that lead to a field
 
 
-class BatchTable:
-    empty = ()
-
-    def __init__(self, batch: Any, paths: dict[str, Steps], plan: FieldPlan) -> None:
-        self._batch = batch
-        self.faults: dict[int, Rejection] = {}
-        self._columns = {f: _column(_follow(batch, steps), f, plan) for f, steps in paths.items()}
-
-    def __len__(self) -> int:
-        return len(self._batch)
-
-    def column(self, field: str) -> Column:
-        return self._columns[field]
-
-    def event(self, position: int) -> bytes:
-        row = zip(self._batch.schema.names, self._batch.columns, strict=True)
+def to_table(batch: Any, paths: dict[str, Steps], plan: FieldPlan) -> Table:
+    def event(position: int) -> bytes:
+        row = zip(batch.schema.names, batch.columns, strict=True)
         return orjson.dumps({name: _value(column[position]) for name, column in row}, default=_text)
+
+    columns = {field: _column(_follow(batch, steps), field, plan) for field, steps in paths.items()}
+    return Table(columns, len(batch), event)
 
 
 def _follow(batch: Any, steps: Steps) -> arrow.Array:

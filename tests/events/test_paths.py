@@ -2,13 +2,13 @@ import tracemalloc
 
 import orjson
 
-from stream_detector.events.fields import decoded_positions, fields_of
 from stream_detector.events.json_table import JsonDecoder
+from stream_detector.events.paths import fields_of
 
 
 def fields(records, most=100, lists=False):
     table = JsonDecoder([]).decode(records)
-    return fields_of(table, decoded_positions(table), most, lists)
+    return fields_of(table, table.decoded_positions(), most, lists)
 
 
 def test_fields_are_named_by_their_paths():
