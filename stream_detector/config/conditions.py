@@ -37,14 +37,14 @@ def _comparison(field: str, value: object) -> Comparison:
         raise ValueError(f'{field} = "{value}": {operator} needs a number') from None
 
 
-def _parse_where(table: object, prefix: str = "") -> tuple[Condition, ...]:
+def _parse_where(table: object, *, prefix: str = "") -> tuple[Condition, ...]:
     if not isinstance(table, dict):
         raise ValueError('write a table, such as { env = "prod", status = ">= 500" }')
     conditions: list[Condition] = []
     for name, value in sorted(table.items()):
         field = prefix + name
         if isinstance(value, dict):  # TOML reads the bare key a.b as a nested table
-            conditions += _parse_where(value, f"{field}.")
+            conditions += _parse_where(value, prefix=f"{field}.")
         elif value == []:
             raise ValueError(f"{field} is an empty list, which no record would match")
         else:
@@ -53,4 +53,4 @@ def _parse_where(table: object, prefix: str = "") -> tuple[Condition, ...]:
     return tuple(conditions)
 
 
-Where = Annotated[tuple[Condition, ...], PlainValidator(lambda table: _parse_where(table))]
+Where = Annotated[tuple[Condition, ...], PlainValidator(_parse_where)]

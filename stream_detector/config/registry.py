@@ -45,13 +45,9 @@ class RegistrySettings(RootModel[dict[str, SecretStr]]):
     @model_validator(mode="before")
     @classmethod
     def _check(cls, table: object) -> object:
-        if isinstance(table, str):
-            table = {"url": table}
-        if not isinstance(table, dict):
+        if not isinstance(table, dict | str):
             return table
-        if isinstance(table.get("url"), list):
-            table = table | {"url": ",".join(map(str, table["url"]))}
-        flat = flatten(table)
+        flat = flatten_with_url(table)
         flat.pop(_IGNORED, None)
         for name in flat:
             if name not in _TEXTS + _NUMBERS:
@@ -73,6 +69,14 @@ class RegistrySettings(RootModel[dict[str, SecretStr]]):
         return values | _split_login(values["url"], "basic.auth.user.info" in values)
 
 
+def flatten_with_url(table: dict[str, Any] | str) -> dict[str, str]:
+    """As `flatten`, but the table may be just its `url`, and that may be a list."""
+    table = {"url": table} if isinstance(table, str) else table
+    if isinstance(table.get("url"), list):
+        table = table | {"url": ",".join(map(str, table["url"]))}
+    return flatten(table)
+
+
 def _number(text: str) -> float:
     if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
         raise ValueError("write a number")
@@ -88,6 +92,6 @@ def _split_login(text: str, has_login: bool) -> dict[str, str]:
         urls.append(url["scheme"] + url["place"])
         if url["login"]:
             logins.add(unquote(url["login"]))
-    if len(logins) + has_login > 1:
+    if len(logins) > 1 or (logins and has_login):
         raise UserError("input.registry has two logins. Keep one, in url or basic.auth.user.info.")
     return {"url": ",".join(urls)} | ({"basic.auth.user.info": logins.pop()} if logins else {})

@@ -1,10 +1,9 @@
 """The models that are tried, simplest first. All but the first are the presets."""
 
-import tomllib
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
-from stream_detector.config.load import Tree
+from stream_detector.config.load import Tree, read_tree
 
 
 class Candidate(NamedTuple):
@@ -17,8 +16,10 @@ class Candidate(NamedTuple):
 
 
 def _preset(name: str) -> Tree:
-    """The files are in the package so that a wheel has them. config/ links to them."""
-    return tomllib.loads((files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
+    """A wheel has the presets beside this file. In a checkout, they are in config/."""
+    here = Path(__file__).parent
+    packaged = here / "presets" / f"{name}.toml"
+    return read_tree(packaged if packaged.exists() else here.parents[1] / "config" / packaged.name)
 
 
 CANDIDATES = (

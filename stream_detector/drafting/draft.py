@@ -1,16 +1,17 @@
 """Settings being drawn up, each with its reason, and their TOML."""
 
-import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from datetime import date, time
-from typing import Any
+from typing import Any, cast
+
+import tomlkit
+from tomlkit.items import Array, Item, Table
 
 from stream_detector.config import Settings, build_settings
-from stream_detector.config.client import flatten
 from stream_detector.config.load import Tree, apply_overrides
+from stream_detector.config.registry import flatten_with_url
 from stream_detector.text import printable
 
 Place = tuple[str, ...]  # the names of the tables, then the setting's
@@ -22,7 +23,7 @@ _LINE = 100
 
 
 class Draft:
-    """What the user gave is never changed by what is found."""
+    """The settings that the user gave, and proposals for the rest, which never replace them."""
 
     NO_FEATURE = "(none yet)"
 
@@ -70,64 +71,67 @@ class Draft:
     def reasons(self) -> Iterator[str]:
         for place, reason in self._reasons.items():
             if reason:
-                yield f"{'.'.join(place)} = {_value(self.get(*place))}"
+                yield f"{'.'.join(place)} = {_as_text(_item(self.get(*place)))}"
                 yield f"    {reason}"
 
     def toml(self) -> str:
-        lines = [line for text in self.heading for line in _comment(text)]
+        document = tomlkit.document()
+        _add_comments(document, self.heading)
         for name in sorted(self._tree, key=_ORDER.index):
-            lines += self._table((name,), self._tree[name])
-        lines += [""] * bool(self.notes) + [line for note in self.notes for line in _comment(note)]
-        return "\n".join(lines) + "\n"
+            if self._tree[name]:
+                document.add(name, self._table((name,), self._tree[name]))
+        if self.notes:
+            document.add(tomlkit.nl())
+            _add_comments(document, self.notes)
+        return _as_text(document)
 
-    def _table(self, place: Place, table: Any) -> Iterator[str]:
+    def _table(self, place: Place, values: Any) -> Table:
         if place in _CLIENTS:
-            table = dict(self._without_secrets({"url": table} if isinstance(table, str) else table))
-        inner = [name for name in table if place == ("feature",) or (*place, name) in _CLIENTS]
-        if len(inner) < len(table):
-            yield from ("", f"[{'.'.join(map(_name, place))}]")
-        for name, value in table.items():
+            values = dict(self._without_secrets(values))
+        inner = [name for name in values if place == ("feature",) or (*place, name) in _CLIENTS]
+        table = tomlkit.table(is_super_table=len(inner) == len(values))
+        for name, value in values.items():
             if name not in inner:
-                yield from _comment(self._reasons.get((*place, name), ""))
-                yield _assignment(name, value)
-        for name in inner:
-            yield from self._table((*place, name), table[name])
+                _add_comments(table, [self._reasons.get((*place, name), "")])
+                item = _item(value)
+                if isinstance(item, Array):
+                    item.multiline(len(tomlkit.dumps({name: item}).rstrip()) > _LINE)
+                table.add(name, item)
+        for name in filter(values.get, inner):
+            table.add(name, self._table((*place, name), values[name]))
+        return table
 
-    def _without_secrets(self, table: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def _without_secrets(self, table: Tree | str) -> Iterator[tuple[str, str]]:
         """Settings files get shared, so what may be a secret is left to the environment."""
-        urls = table.get("url")
-        table = {**table, "url": ",".join(urls)} if isinstance(urls, list) else table
-        for name, value in flatten(dict(table)).items():
+        for name, value in flatten_with_url(table).items():
             if re.fullmatch(r"\$\{\w+\}", value) or (_PUBLIC.fullmatch(name) and "@" not in value):
                 yield name, value
                 continue
             variable = re.sub(r"\W", "_", "registry url" if name == "url" else name).upper()
             note = f"Put the value of {name} in the environment variable {variable}."
-            self.notes += [note] * (note not in self.notes)
+            if note not in self.notes:
+                self.notes.append(note)
             yield name, f"${{{variable}}}"
 
 
-def _comment(text: str) -> list[str]:
-    return ["# " + line for line in textwrap.wrap(printable(text), _LINE - 2)]
+def _add_comments(container: Table | tomlkit.TOMLDocument, paragraphs: Iterable[str]) -> None:
+    for text in paragraphs:
+        for line in textwrap.wrap(printable(text), _LINE - 2):
+            container.add(tomlkit.comment(line))
 
 
-def _assignment(name: str, value: object) -> str:
-    line = f"{_name(name)} = {_value(value)}"
-    if len(line) <= _LINE or not isinstance(value, list):
-        return line
-    return "\n".join([f"{_name(name)} = [", *(f"    {_value(item)}," for item in value), "]"])
+def _item(value: Any) -> Item:
+    """A table within a setting, as in `where`, stays on the setting's line."""
+    if not isinstance(value, dict):
+        return cast(Item, tomlkit.item(value))
+    table = tomlkit.inline_table()
+    table.update({name: _item(member) for name, member in value.items()})
+    if members := [member for _, member in table.value.body]:  # spaced as in the docs: { a = 1 }
+        members[0].trivia.indent = members[-1].trivia.trail = " "
+    return table
 
 
-def _name(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, str):
-        quoted = json.dumps(value, ensure_ascii=False)
-        return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_name(k)} = {_value(v)}" for k, v in value.items()) + " }"
-    return value.isoformat() if isinstance(value, date | time) else repr(value).lower()
+def _as_text(item: Item | tomlkit.TOMLDocument) -> str:
+    """tomlkit escapes only what TOML requires. Other control characters could steer a terminal."""
+    text = item.as_string()
+    return "".join(c if c.isprintable() or c == "\n" else f"\\U{ord(c):08x}" for c in text)

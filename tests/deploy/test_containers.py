@@ -3,6 +3,8 @@
 import tomllib
 
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from stream_detector.cli.app import app
 from stream_detector.config.load import build_settings
@@ -26,3 +28,14 @@ def test_the_kubernetes_example_has_valid_settings_and_arguments():
         (container,) = owner["spec"]["template"]["spec"]["containers"]
         command, *_ = app.parse_args(container["args"], exit_on_error=False)
         assert command.__name__ == name
+
+
+def test_the_pinned_versions_fit_the_declared_ones():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for group in project["dependencies"], *project["optional-dependencies"].values():
+        for need in map(Requirement, group):
+            own = [pin for pin in pins if pin.name == canonicalize_name(need.name)]
+            assert own or need.name == project["name"], f"{need.name} is not pinned"
+            assert all(exact.version in need.specifier for pin in own for exact in pin.specifier)
