@@ -80,8 +80,8 @@ def tune(
     from stream_detector.tuning.tune import Goal
 
     check_outputs({"--report": report}, [*train, *files, *labels, options.config or DEFAULT_FILE])
-    aim = parse_rate(alert_rate) if alert_rate else label or gather_labels(labels, settings)
-    goal = Goal(aim, holdout, beta, unlabelled)
+    target = parse_rate(alert_rate) if alert_rate else label or gather_labels(labels, settings)
+    goal = Goal(target, holdout, beta, unlabelled)
     with options.history(settings, files, train, since, to) as history, rare_garbage_collection():
         tuner = Tuner(history, apply=apply, force=force)
         if report:

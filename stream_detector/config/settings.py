@@ -83,6 +83,11 @@ class Settings(Section):
         ]
 
     @property
+    def excuses_deviations(self) -> bool:
+        """Whether `direction` or `min_change` says that some deviations do not matter."""
+        return any(f.direction != "both" or any(f.min_change) for f in self.features.values())
+
+    @property
     def topic(self) -> str:
         if self.input.topic is None:
             raise UserError("input.topic is not set. Name the topic there, or with --topic.")

@@ -49,8 +49,6 @@ class History(ExitStack):
         self._with_topic = with_topic or not files
         self._file_source = FileSource(list(map(name_of, files)))
         self._passes = 0
-        if not files and not settings.input.topic:
-            raise UserError("Name a file, - for standard input, or a topic with --topic.")
         if (since or until) and not self._with_topic:
             raise UserError("--from and --to go with a topic, not with files.")
 
@@ -59,6 +57,8 @@ class History(ExitStack):
         """Connects when first asked for. Files alone never load the Kafka client."""
         if not self._with_topic:
             return None
+        if not self.files and not self.settings.input.topic:
+            raise UserError("Name a file, - for standard input, or a topic with --topic.")
         from stream_detector.history.topic_range import TopicRange
 
         topic = TopicRange(self.settings, self._since, self._until)
@@ -153,13 +153,10 @@ class History(ExitStack):
     def _kept(self, path: Path) -> Path:
         if path != STANDARD_STREAM and not path.is_fifo():
             return path
-        folder = self.enter_context(tempfile.TemporaryDirectory())
-        copy = Path(folder, "stdin")
-        with copy.open("wb") as out, ExitStack() as stack:
-            is_stdin = path == STANDARD_STREAM
-            shutil.copyfileobj(
-                sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb")), out
-            )
+        copy = Path(self.enter_context(tempfile.TemporaryDirectory()), "stdin")
+        pipe = sys.stdin.buffer if path == STANDARD_STREAM else self.enter_context(path.open("rb"))
+        with copy.open("wb") as out:
+            shutil.copyfileobj(pipe, out)
         return copy
 
 

@@ -1,6 +1,5 @@
 """The incidents of a replay, each with its worst alert."""
 
-import heapq
 import math
 from dataclasses import dataclass
 from operator import attrgetter
@@ -17,6 +16,8 @@ _ROWS_IN_A_FILE = 2**40
 
 @dataclass(slots=True)
 class LoggedIncident:
+    """One incident of a replay, with its worst alert and how long it lasted."""
+
     id: str
     alert: Alert  # the worst that was published
     severity: float
@@ -27,13 +28,12 @@ class LoggedIncident:
 
     def lines(self) -> list[str]:
         fields = self.alert.fields
-        facts = [f"score {show_score(fields['score'])}", fields["time"], self.alert.key]
-        facts.append(fields["id"])
+        facts = f"score {show_score(fields['score'])}", fields["time"], self.alert.key, fields["id"]
         return ["  " + "  ".join(filter(None, facts)), f"    {fields['summary']}"]
 
 
 class IncidentLog:
-    """A sink. With `keep`, it holds only about that many, the worst."""
+    """A sink that lists incidents. With `keep`, it holds only about that many, the worst."""
 
     def __init__(self, settings: Settings, keep: int | None = None) -> None:
         self.settings, self._keep = settings, keep
@@ -41,22 +41,18 @@ class IncidentLog:
 
     def add(self, records: Records | None, result: StepResult) -> None:
         for alert in result.alerts:
-            if alert.notice.incident:
-                self._note(alert)
+            self._note(alert)
         if self._keep and len(self._entries) > self._keep + _SPARE:
             self._entries = {entry.id: entry for entry in self.worst(self._keep)}
 
     def worst(self, most: int | None = None) -> list[LoggedIncident]:
-        entries = self._entries.values()
-        return heapq.nlargest(
-            len(entries) if most is None else most, entries, key=attrgetter("severity")
-        )
+        return sorted(self._entries.values(), key=attrgetter("severity"), reverse=True)[:most]
 
     def _note(self, alert: Alert) -> None:
-        notice, name = alert.notice, alert.incident_id
-        assert name
-        incident, entry = notice.incident, self._entries.get(name)
-        assert incident
+        notice, incident, name = alert.notice, alert.notice.incident, alert.incident_id
+        if not (incident and name):
+            return
+        entry = self._entries.get(name)
         by_density = self.settings.threshold.on == "density"
         if notice.kind is Kind.ANOMALY:
             severity = -(notice.log_density or 0.0) if by_density else notice.score or 0.0

@@ -16,7 +16,7 @@ from stream_detector.pipeline import FileSource, TopicSource
 
 @dataclass(frozen=True)
 class MixedSource:
-    """File n has the partition -1 - n."""
+    """Names events of both files and a topic. File n is given the partition -1 - n."""
 
     files: FileSource
     topic: TopicSource

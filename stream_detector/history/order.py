@@ -23,10 +23,11 @@ class OrderCheck:
 
     def add(self, result: StepResult) -> None:
         self._used += result.used
-        self._backward += 0 if self._input.window else result.late
         if self._input.window:
             self._late += result.late
-        elif self._silence and result.used:
+        else:
+            self._backward += result.late
+        if self._silence and result.used and not self._input.window:
             times = result.scored.times[result.scored.codes <= Status.WARMING]
             # Two times in a row must agree, so that one wrong time moves nothing.
             agreed = np.minimum(times, np.append(self._previous, times[:-1]))
@@ -44,14 +45,10 @@ class OrderCheck:
             )
         if self._late <= max(_STRAGGLERS, _STRAGGLING_SHARE * self._used):
             return
+        harm, other_cure = "are further behind the others than alerts.silence", ""
         if self._input.window:
-            grace = format_duration(self._input.grace_seconds)
-            harm, other_cure = (
-                "came after their window had closed",
-                f", or raise input.grace ({grace})",
-            )
-        else:
-            harm, other_cure = "are further behind the others than alerts.silence", ""
+            harm = "came after their window had closed"
+            other_cure = f", or raise input.grace ({format_duration(self._input.grace_seconds)})"
         raise UserError(
             f"The events are not in time order: {self._late:,} of the first {self._used:,} {harm}. "
             f"Sort them by time, across all keys and files{other_cure}."

@@ -62,7 +62,7 @@ class Summary:
     def text(self, worst: int = 5) -> str:
         lines = [line for entry in self.log.worst(worst) for line in entry.lines()]
         title = ["", "Worst incidents, each at its worst alert:"] if lines else []
-        alerts = [_tally("Alerts", {kind: self.alerts[kind] for kind in Kind})] * bool(self.alerts)
+        alerts = [_tally("Alerts", {k: self.alerts[k] for k in Kind})] if self.alerts else []
         findings = [self.finding(), *alerts] if self.statuses[Status.SCORED] else alerts
         return "\n".join(map(printable, [*self.input_facts(), *findings, *title, *lines]))
 
@@ -109,7 +109,7 @@ def unit_of(settings: Settings) -> str:
 
 def warm_up_rule(settings: Settings) -> str:
     needed = count(settings.model.warmup_events(len(settings.input.features)), unit_of(settings))
-    season = f" and a whole season of {settings.model.season}" * bool(settings.model.season)
+    season = f" and a whole season of {settings.model.season}" if settings.model.season else ""
     return f"a key warms up for {needed} (model.warmup){season}"
 
 

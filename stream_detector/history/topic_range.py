@@ -28,7 +28,7 @@ def parse_moment(text: str) -> float | None:
 
 
 class TopicRange:
-    """Its ends are fixed when it is made, so that every pass reads the same records."""
+    """The offsets to read. They are fixed at the start, so every pass has the same records."""
 
     def __init__(self, settings: Settings, since: str | None, until: str | None) -> None:
         self.cluster = cluster = Cluster(settings.kafka, settings.group)

@@ -1,7 +1,6 @@
 """Scores as CSV, and alerts as JSON Lines."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -58,21 +57,19 @@ class AlertsWriter:
 
 
 def open_writers(history: History, scores: Path | None, alerts: Path | None) -> list[Sink]:
-    wanted: list[tuple[Path | None, Callable[[BinaryIO], Sink]]]
-    wanted = [(scores, ScoresWriter), (alerts, AlertsWriter)]
-    return [writer(history.open_output(path)) for path, writer in wanted if path]
-
-
-def text_cell(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text and never runs as a formula."""
-    if _FORMULA.match(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+    writers: list[Sink] = [ScoresWriter(history.open_output(scores))] if scores else []
+    return [*writers, AlertsWriter(history.open_output(alerts))] if alerts else writers
 
 
 @lru_cache(maxsize=1 << 16)
 def _key_cell(key: str) -> bytes:
-    return f",{text_cell(show_key(key))},".encode(errors="backslashreplace")
+    """Between its commas. A spreadsheet shows it as text, and never runs it as a formula."""
+    text = show_key(key)
+    if _FORMULA.match(text):
+        text = "'" + text
+    if re.search(r'[",;\t\r\n]', text):
+        text = '"' + text.replace('"', '""') + '"'
+    return f",{text},".encode(errors="backslashreplace")
 
 
 def _json(values: NDArray[Any]) -> bytes:

@@ -11,7 +11,7 @@ from stream_detector.report import axes
 from stream_detector.report.axes import extent
 from stream_detector.report.chart import Chart
 from stream_detector.report.over_time import HALF, WIDE
-from stream_detector.tuning.by_rate import Period, RateTuning
+from stream_detector.tuning.by_rate import Period
 from stream_detector.tuning.selection import LabelledLevels, f_beta, lowest_cutoff
 from stream_detector.tuning.tune import Tuning
 
@@ -65,15 +65,14 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
     bars, charts = np.unique(np.append(fine, marked)), []
     width = HALF if tuning.holdout else WIDE
     for name, part in parts.items():
-        if isinstance(part, LabelledLevels) and not isinstance(tuning, RateTuning):
+        if isinstance(part, LabelledLevels):
             y = axes.linear(0, 1)._replace(low=-0.02, high=1.2)
             chart = Chart(f"Precision and recall on {name}", x, y, width, _HEIGHT)
             found, false, faults = part.found(bars), part.false_alarms.at(bars), len(part.faults)
             chart.line(bars, found / np.where(found + false, found + false, np.nan), "precision")
             chart.line(bars, found / faults, "recall")
-            chart.line(bars, f_beta(found, faults - found, false, tuning.beta), "merit")
+            chart.line(bars, f_beta(found, faults - found, false, part.beta), "merit")
         else:
-            assert isinstance(part, Period)
             rates = part.incidents.at(bars) / part.days
             y = axes.logarithmic(0.5 / part.days, 4 * max(1 / part.days, rates.max()))
             chart = Chart(f"Incidents a day on {name}", x, y, width, _HEIGHT)

@@ -49,7 +49,7 @@ def make_report(
     shards = history.shards(settings, threshold, True, tracks.sieve if apart else None)
     history.replay(shards, [tracks], Mode.QUIET)
     keys = [key for key in keys if key in tracks.by_key]
-    labels = goal.aim if goal and isinstance(goal.aim, Labels) else Labels()
+    labels = goal.target if goal and isinstance(goal.target, Labels) else Labels()
     samples = [tracks.by_key[key].sample for key in keys]
     shown = _by_blame(settings, worst)[:SHAPES] if samples else []
     contours = _contours(shards, tracks, keys, worst)
@@ -156,7 +156,7 @@ def _tuning(tuning: Tuning) -> dict[str, Any]:
         "table": text.table(tuning),
         "remarks": list(text.remarks(tuning)),
         "charts": tuning_charts(tuning),
-        "beta": tuning.figures().get("beta"),
+        "beta": getattr(tuning.fit, "beta", None),
     }
 
 

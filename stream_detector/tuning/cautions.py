@@ -1,5 +1,7 @@
 """What to say of an ε that is likely to be a mistake."""
 
+from collections.abc import Iterator
+
 from stream_detector.config import Threshold, show_epsilon
 
 _LOG10_LOOSE = -3
@@ -11,19 +13,14 @@ def is_drastic(new: Threshold, old: Threshold) -> bool:
     return new.log10_epsilon < old.log10_epsilon - _ORDERS_STRICTER
 
 
-def too_loose(threshold: Threshold) -> str | None:
-    if threshold.on != "probability" or threshold.log10_epsilon <= _LOG10_LOOSE:
-        return None
-    return (
-        f"ε = {show_epsilon(threshold)} flags about {100 * threshold.epsilon:.2g}% of ordinary "
-        "events. Usual values are 1e-4 and below."
-    )
-
-
-def too_strict(new: Threshold, old: Threshold) -> str | None:
-    if not is_drastic(new, old):
-        return None
-    return (
-        f"ε = {show_epsilon(new)} is far stricter than {show_epsilon(old)}, "
-        "so even plain faults may raise no alert."
-    )
+def cautions_about(new: Threshold, old: Threshold) -> Iterator[str]:
+    if new.on == "probability" and new.log10_epsilon > _LOG10_LOOSE:
+        yield (
+            f"ε = {show_epsilon(new)} flags about {100 * new.epsilon:.2g}% of ordinary events. "
+            "Usual values are 1e-4 and below."
+        )
+    if is_drastic(new, old):
+        yield (
+            f"ε = {show_epsilon(new)} is far stricter than {show_epsilon(old)}, "
+            "so even plain faults may raise no alert."
+        )

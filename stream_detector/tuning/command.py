@@ -12,10 +12,10 @@ from stream_detector.history.history import History
 from stream_detector.kafka.control.admin import ThresholdAdmin
 from stream_detector.kafka.control.labels import read_labels
 from stream_detector.tuning import text
-from stream_detector.tuning.by_rate import RateTuning
+from stream_detector.tuning.cautions import is_drastic
 from stream_detector.tuning.label_files import read_label_files
 from stream_detector.tuning.labels import Labels
-from stream_detector.tuning.live_threshold import connect, signed
+from stream_detector.tuning.live import connect, signed
 from stream_detector.tuning.tune import Goal, Tuning, tune
 
 
@@ -78,7 +78,7 @@ class Tuner:
 def _objection(tuning: Tuning, live: ThresholdAdmin) -> str | None:
     if tuning.worse:
         return f"does worse than today's{' on the held-out part' if tuning.holdout else ''}"
-    if isinstance(tuning, RateTuning) and tuning.drastic_on_few_incidents:
+    if tuning.rests_on_few_incidents and is_drastic(tuning.chosen, tuning.current):
         return "is far stricter than today's, and rests on too few incidents"
     if any(r.log10_epsilon == tuning.chosen.log10_epsilon for r in live.history.rolled_back):
         return "was rolled back before"

@@ -16,15 +16,17 @@ from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.header import fold
 from stream_detector.files.reading import name_of, read_batches
 from stream_detector.files.time_spelling import disguised_unit
-from stream_detector.tuning.labels import SPELLINGS, Labels, TimeWindow, parse_label
+from stream_detector.tuning.labels import (
+    FAULT,
+    NORMAL,
+    SPELLINGS,
+    UNLABELLED,
+    Labels,
+    TimeWindow,
+    parse_label,
+)
 
 MAX_ROWS = 1_000_000
-_NAMES = {
-    "id": ["id", "alert id", "alert"],
-    "label": ["label", "anomaly", "is anomaly"],
-    "start": ["start", "start time", "from", "begin"],
-    "end": ["end", "end time", "to", "until"],
-}
 _LAST_MOMENT_OF_A_DAY = 86_400 - 1e-6
 
 
@@ -32,9 +34,9 @@ def read_label_files(paths: Iterable[Path], settings: Settings) -> Labels:
     labels = Labels()
     for path in paths:
         file = _LabelFile(path, settings)
-        if file.find(_NAMES["start"]) and file.find(_NAMES["end"]):
+        if file.start and file.end:
             _add_windows(file, labels)
-        elif file.find(_NAMES["id"]) and file.find(_NAMES["label"]):
+        elif file.id and file.label:
             _add_alerts(file, labels)
         else:
             raise UserError(
@@ -45,7 +47,7 @@ def read_label_files(paths: Iterable[Path], settings: Settings) -> Labels:
 
 
 class _LabelFile:
-    """A whole file, by column."""
+    """A whole file of labels, by column."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.name, self.settings = name_of(path), settings
@@ -62,37 +64,41 @@ class _LabelFile:
                     "Put labels for every event in a field, and name it with --label."
                 )
             for field, column in table.columns.items():
-                self.columns.setdefault(field, []).extend(map(_trimmed, column))
+                values = (v.strip() if isinstance(v, str) else v for v in column)
+                self.columns.setdefault(field, []).extend(values)
+        self.id = self.find("id", "alert id", "alert")
+        self.label = self.find("label", "anomaly", "is anomaly")
+        self.start = self.find("start", "start time", "from", "begin")
+        self.end = self.find("end", "end time", "to", "until")
 
-    def find(self, names: Sequence[str]) -> str | None:
+    def find(self, *names: str) -> str:
+        """The column with the first of these names, however it is spelt. Empty if there is none."""
         folded = {fold(column): column for column in self.columns}
-        return next((folded[fold(name)] for name in names if fold(name) in folded), None)
+        return next((folded[fold(name)] for name in names if fold(name) in folded), "")
 
     def mistake(self, row: int, what: str) -> UserError:
         return UserError(f"{self.name}, {self.places[row]}: {what}.")
 
-    def verdicts(self) -> list[bool | None]:
-        """None for a row that has no label yet. With no such column, every row is a fault."""
-        if not (column := self.find(_NAMES["label"])):
+    def labels(self) -> list[int]:
+        """With no column for them, every row is a fault."""
+        if not self.label:
             self._refuse_misnamed_labels()
-            return [True] * len(self.places)
-        verdicts = []
-        for row, value in enumerate(self.columns[column]):
+            return [FAULT] * len(self.places)
+        labels = []
+        for row, value in enumerate(self.columns[self.label]):
             if (label := parse_label(value)) is None:
-                raise self.mistake(row, f'"{column}" is {value!r:.60}; {SPELLINGS}')
-            verdicts.append(None if math.isnan(label) else bool(label))
-        return verdicts
+                raise self.mistake(row, f'"{self.label}" is {value!r:.60}; {SPELLINGS}')
+            labels.append(label)
+        return labels
 
     def keys(self) -> list[str | None]:
         """From a column named key, or from one for each of the key's fields."""
         fields = self.settings.input.key
-        names = [self.find([field, f"key.{field}"]) for field in fields]
-        if whole := self.find(["key"]):
+        names = [self.find(field, f"key.{field}") for field in fields]
+        if whole := self.find("key"):
             names = names if names and all(names) else [whole]
         if any(names) and not all(names):
-            raise UserError(
-                f'{self.name} has no column "{fields[names.index(None)]}" of input.key.'
-            )
+            raise UserError(f'{self.name} has no column "{fields[names.index("")]}" of input.key.')
         parts = [map(to_text, self.columns[name]) for name in names if name]
         keys = ["|".join(key) if any(key) else None for key in zip(*parts, strict=True)]
         return keys or [None] * len(self.places)
@@ -109,43 +115,39 @@ class _LabelFile:
         return [self.reader.read(self.columns[column]) for column in columns]
 
     def _refuse_misnamed_labels(self) -> None:
-        keys = {self.find([field]) for field in ("key", *self.settings.input.key)}
+        keys = {self.find(field) for field in ("key", *self.settings.input.key)}
         for column, values in self.columns.items():
             labels = list(map(parse_label, values))
-            if column not in keys and None not in labels and 0 in labels and column != "id":
+            if column not in keys and None not in labels and NORMAL in labels and column != "id":
                 raise UserError(f'{self.name}: if "{column}" holds the labels, name it "label".')
 
 
-def _trimmed(value: Any) -> Any:
-    return value.strip() if isinstance(value, str) else value
-
-
 def _add_windows(file: _LabelFile, labels: Labels) -> None:
-    columns = [file.find(_NAMES[name]) or "" for name in ("start", "end")]
+    columns = [file.start, file.end]
     starts, ends = (times.tolist() for times in file.times(columns))
-    for row, (fault, key) in enumerate(zip(file.verdicts(), file.keys(), strict=True)):
-        if fault is None:
+    for row, (label, key) in enumerate(zip(file.labels(), file.keys(), strict=True)):
+        if label == UNLABELLED:
             continue
         start, end = starts[row], ends[row]
         for column, time in zip(columns, (start, end), strict=True):
             if math.isnan(time):
                 problem = file.reader.problem(file.columns[column][row])
                 raise file.mistake(row, f'"{column}" {problem}')
-        written = file.columns[columns[1]][row]
+        written = file.columns[file.end][row]
         if isinstance(written, str) and ":" not in written and to_number(written) is None:
             end += _LAST_MOMENT_OF_A_DAY  # a date alone includes its day
         if end < start:
             raise file.mistake(row, "the window ends before it starts")
-        labels.add_window(TimeWindow(key, start, end), fault)
+        labels.add_window(TimeWindow(key, start, end), label == FAULT)
 
 
 def _add_alerts(file: _LabelFile, labels: Labels) -> None:
-    ids = file.columns[file.find(_NAMES["id"]) or ""]
-    column = file.find(["time"])
+    ids, column = file.columns[file.id], file.find("time")
     times = file.times([column])[0].tolist() if column else [math.nan] * len(ids)
-    rows = zip(map(to_text, ids), file.verdicts(), file.keys(), times, strict=True)
-    for row, (alert_id, fault, key, time) in enumerate(rows):
-        if fault is not None and not alert_id:
+    rows = zip(map(to_text, ids), file.labels(), file.keys(), times, strict=True)
+    for row, (alert_id, label, key, time) in enumerate(rows):
+        if label == UNLABELLED:
+            continue
+        if not alert_id:
             raise file.mistake(row, "the id is missing")
-        if fault is not None:
-            labels.add_alert(alert_id, fault, key, time)
+        labels.add_alert(alert_id, label, key, time)

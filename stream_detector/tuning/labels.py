@@ -1,4 +1,4 @@
-"""What people have said about alerts, and about incidents of time. The latest label wins."""
+"""What people have said about alerts, and about windows of time. The latest label wins."""
 
 import math
 from collections.abc import Iterable
@@ -11,21 +11,22 @@ from urllib.parse import unquote
 from stream_detector.engine.results import Kind
 from stream_detector.events.numbers import to_number
 
-_WORDS = dict.fromkeys(("t", "y", "anomaly", "anomalous", "outlier", "fault", "right"), 1.0)
-_WORDS |= dict.fromkeys(("f", "n", "normal", "inlier", "wrong"), 0.0)
+UNLABELLED, NORMAL, FAULT = -1, 0, 1
+_WORDS = dict.fromkeys(("t", "y", "anomaly", "anomalous", "outlier", "fault", "right"), FAULT)
+_WORDS |= dict.fromkeys(("f", "n", "normal", "inlier", "wrong"), NORMAL)
 SPELLINGS = "write true or 1 for an anomaly, and false or 0 for a normal event"
 
 
-def parse_label(value: object) -> float | None:
-    """1 for an anomaly, 0 for a normal event, NaN for no label, and None for anything else."""
+def parse_label(value: object) -> int | None:
+    """FAULT, NORMAL or UNLABELLED. None for a value that is no spelling of these."""
     number = to_number(value)
     if number is None:
         return _WORDS.get(str(value).strip().lower())
-    return number if number in (0, 1) or math.isnan(number) else None
+    return UNLABELLED if math.isnan(number) else int(number) if number in (0, 1) else None
 
 
 class AlertLabel(NamedTuple):
-    """The key and time find the event where its id cannot, as in an export of the topic."""
+    """Whether an alert was right. Its key and time find the event where its id cannot."""
 
     fault: bool
     key: str | None = None
@@ -33,6 +34,8 @@ class AlertLabel(NamedTuple):
 
 
 class TimeWindow(NamedTuple):
+    """A span of time that was labelled as a whole."""
+
     key: str | None  # as users see it; None for every key
     start: float
     end: float  # included
@@ -40,6 +43,8 @@ class TimeWindow(NamedTuple):
 
 @dataclass(slots=True)
 class Labels:
+    """The labels of alerts and of windows. A later one replaces an earlier one."""
+
     alerts: dict[str, AlertLabel] = field(default_factory=dict)  # by id
     windows: dict[TimeWindow, bool] = field(default_factory=dict)  # latest last
     unreadable: int = 0
@@ -48,9 +53,9 @@ class Labels:
         return len(self.alerts) + len(self.windows)
 
     def add_alert(
-        self, alert_id: str, fault: bool | None, key: str | None = None, time: float = math.nan
+        self, alert_id: str, label: int, key: str | None = None, time: float = math.nan
     ) -> None:
-        """None takes a label back."""
+        """UNLABELLED takes a label back."""
         if alert_id.endswith(f":{Kind.RESOLVED}"):
             key, time = None, math.nan  # the id is the opening event's, but the time is not
         for kind in (Kind.RESOLVED, Kind.REBASELINE):
@@ -62,8 +67,8 @@ class Labels:
         if alert_id.endswith(f":{Kind.SILENCE}"):
             key, time = None, math.nan  # ε has no say in a silence
         self.alerts.pop(alert_id, None)
-        if fault is not None:
-            self.alerts[alert_id] = AlertLabel(fault, key, time)
+        if label != UNLABELLED:
+            self.alerts[alert_id] = AlertLabel(label == FAULT, key, time)
 
     def add_records(self, records: Iterable[tuple[str, object, str | None, float]]) -> None:
         """Take ids with labels as they were written, and the alerts' keys and times."""
@@ -71,7 +76,7 @@ class Labels:
             if (label := parse_label(written)) is None:
                 self.unreadable += 1
             else:
-                self.add_alert(alert_id, None if math.isnan(label) else bool(label), key, time)
+                self.add_alert(alert_id, label, key, time)
 
     def add_window(self, window: TimeWindow, fault: bool) -> None:
         self.windows.pop(window, None)

@@ -19,22 +19,26 @@ Indexes = NDArray[np.int32]
 
 
 class EventsByKey(NamedTuple):
-    """The events of model m, in order, are at `order[starts[m] : starts[m + 1]]`."""
+    """The events of key number r, in order, are at `order[starts[r] : starts[r + 1]]`."""
 
     order: Indexes
     starts: Indexes
 
     @classmethod
-    def by(cls, models: Indexes, count: int) -> "EventsByKey":
-        by_key = cls(np.empty(len(models), np.int32), np.zeros(count + 2, np.int32))
-        _group(models, *by_key)
-        return cls(by_key.order, by_key.starts[:-1])
+    def sort(cls, rows: Indexes, keys: int) -> "EventsByKey":
+        """`rows` has the number of each event's key."""
+        starts = np.append(0, np.bincount(rows, minlength=keys).cumsum())
+        # NumPy sorts types of up to 16 bits in linear time.
+        order = rows.astype(np.min_scalar_type(keys), copy=False).argsort(kind="stable")
+        return cls(order.astype(np.int32), starts.astype(np.int32))
 
-    def of(self, model: int) -> Indexes:
-        return self.order[self.starts[model] : self.starts[model + 1]]
+    def of(self, row: int) -> Indexes:
+        return self.order[self.starts[row] : self.starts[row + 1]]
 
 
 class Levels(NamedTuple):
+    """For each event, the two cutoffs at which its fate changes."""
+
     alerts: Floats  # the event alerts when the cutoff is under this
     joins: Floats  # an incident is already open when the cutoff is under this
 
@@ -57,18 +61,6 @@ def alert_levels(
 
 
 @kernel
-def _group(models: Indexes, order: Indexes, starts: Indexes) -> None:
-    """A counting sort."""
-    for model in models:
-        starts[model + 2] += 1
-    for model in range(2, len(starts)):
-        starts[model] += starts[model - 1]
-    for i, model in enumerate(models):
-        order[starts[model + 1]] = i
-        starts[model + 1] += 1
-
-
-@kernel
 def _follow(
     order: Indexes,
     starts: Indexes,
@@ -81,12 +73,12 @@ def _follow(
     persist, quiet_events, quiet_seconds, quiet_untimed = rules
     # The events that could still hold an incident open, with falling levels.
     holding = np.empty(len(order), np.int32)
-    for model in range(len(starts) - 1):
+    for row in range(len(starts) - 1):
         first = end = 0
-        for k in range(starts[model], starts[model + 1]):
+        for k in range(starts[row], starts[row + 1]):
             i = order[k]
             joins[i] = alerts[order[holding[first]]] if first < end else -np.inf
-            run = levels[i] if k - starts[model] + 1 >= persist else -np.inf
+            run = levels[i] if k - starts[row] + 1 >= persist else -np.inf
             back = 1
             while back < persist and run > joins[i]:
                 run = min(run, levels[order[k - back]])

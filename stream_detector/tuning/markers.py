@@ -1,4 +1,7 @@
-"""Finds the labels of single events while history goes by."""
+"""Finds the labels of single events while history goes by.
+
+A marker gives each entry of `result.scored` a mark: UNLABELLED, NORMAL or FAULT.
+"""
 
 from collections import defaultdict
 from itertools import repeat
@@ -15,8 +18,7 @@ from stream_detector.events.table import Records
 from stream_detector.files import FileRecords
 from stream_detector.pipeline import StepResult
 from stream_detector.pipeline.ids import Source
-from stream_detector.tuning.labels import SPELLINGS, Labels, parse_label
-from stream_detector.tuning.trace import FAULT, NORMAL, UNLABELLED
+from stream_detector.tuning.labels import FAULT, NORMAL, SPELLINGS, UNLABELLED, Labels, parse_label
 
 
 class FieldMarker:
@@ -97,3 +99,6 @@ class IdMarker:
                 self.matched.add(alert_id := f"{place}:{offset}")
                 marks[position] = self._labels[alert_id].fault
         return marks
+
+
+Marker = FieldMarker | IdMarker

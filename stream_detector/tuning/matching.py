@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,33 +10,44 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.events.texts import show_key
 from stream_detector.events.times.iso import format_time
-from stream_detector.tuning.labels import Labels, TimeWindow
+from stream_detector.tuning.labels import FAULT, NORMAL, UNLABELLED, Labels, TimeWindow
 from stream_detector.tuning.levels import Indexes
-from stream_detector.tuning.trace import FAULT, NORMAL, UNLABELLED, Trace
+from stream_detector.tuning.selection import AlarmCurve, LabelledLevels
+from stream_detector.tuning.trace import Trace
 
 _MILLISECOND = 0.001  # an alert's time is cut to this
 
 
 class Faults(NamedTuple):
+    """The labelled faults. Each is one event, one incident or one window."""
+
     levels: Floats  # a fault is found when the cutoff is under this
     firsts: Ints  # where in the trace it begins
     lasts: Ints
 
 
-@dataclass(slots=True)
 class GroundTruth:
-    faults: Faults
-    normal: Flags  # the events at which an alarm is false
-    labelled: Flags
-    unlabelled: int  # scored events that no label covers
-    unlabelled_are_normal: bool
-    by_incident: bool = False
-    unmatched: list[str] = field(default_factory=list)
+    """What the labels say of a trace, whose marks must be final."""
+
+    def __init__(self, trace: Trace, faults: Faults, unlabelled_are_normal: bool) -> None:
+        self.trace, self.faults, self.unlabelled_are_normal = trace, faults, unlabelled_are_normal
+        blank = trace.scored & (trace.marks == UNLABELLED)
+        self.unlabelled = int(blank.sum())
+        self.labelled = trace.scored if unlabelled_are_normal else trace.scored & ~blank
+        self.normal = self.labelled & (trace.marks != FAULT)  # where an alarm is false
+        self.by_incident = False
+        self.unmatched: list[str] = []
+
+    def part(self, events: Flags, faults: Flags, beta: float) -> LabelledLevels:
+        normal, levels = self.normal & events, self.trace.levels
+        alarms = levels.incidents(normal) if self.by_incident else AlarmCurve(levels.alerts[normal])
+        labelled = int((self.labelled & events).sum())
+        return LabelledLevels(self.faults.levels[faults], alarms, labelled, beta, self.by_incident)
 
 
 def match_field(trace: Trace, unlabelled_are_normal: bool) -> GroundTruth:
     at = np.flatnonzero((trace.marks == FAULT) & trace.scored)
-    return _truth(trace, Faults(trace.levels.alerts[at], at, at), unlabelled_are_normal)
+    return GroundTruth(trace, Faults(trace.levels.alerts[at], at, at), unlabelled_are_normal)
 
 
 def match_labels(
@@ -53,53 +63,46 @@ def match_labels(
                 trace.marks[at[trace.levels.alerts[at].argmax()]] = fault
             else:
                 unmatched.append(alert_id)
-    incidents = [
-        (at, bool(trace.marks[own]), own) for own, at in _labelled_incidents(trace, cutoff)
-    ]
-    windows = [(index.events(window), fault) for window, fault in labels.windows.items()]
-    unmatched += [
-        _name(s) for s, (at, _) in zip(labels.windows, windows, strict=True) if not len(at)
-    ]
+    incidents = list(_labelled_incidents(trace, cutoff))
+    windows = []
+    for window, fault in labels.windows.items():
+        windows.append((at := index.events(window), fault))
+        if not len(at):
+            unmatched.append(f"{window.key or ''} from {format_time(window.start)}".lstrip())
     trace.marks[:] = UNLABELLED
-    for at, mark in windows:
-        trace.marks[at] = mark
-    groups = [at for at, fault in windows if fault]
+    for at, fault in windows:
+        trace.marks[at] = fault
+    spans = [at for at, fault in windows if fault]
     # A right alert inside a fault's window is not a second fault.
-    groups += [at for at, mark, own in incidents if mark == FAULT != trace.marks[own]]
+    spans += [at for at, mark, own in incidents if mark == FAULT and trace.marks[own] != FAULT]
     for at, mark, _ in incidents:
         trace.marks[at] = mark
-    groups = [kept for at in groups if len(kept := at[trace.marks[at] == FAULT])]
+    spans = [kept for at in spans if len(kept := at[trace.marks[at] == FAULT])]
     alerts, times = trace.levels.alerts, trace.times
     faults = Faults(
-        np.array([alerts[at].max() for at in groups], float),
-        np.array([at[times[at].argmin()] for at in groups], np.int64),
-        np.array([at[::-1][times[at[::-1]].argmax()] for at in groups], np.int64),
+        np.array([alerts[at].max() for at in spans], float),
+        np.array([at[times[at].argmin()] for at in spans], np.int64),
+        np.array([at[::-1][times[at[::-1]].argmax()] for at in spans], np.int64),
     )
-    truth = _truth(trace, faults, unlabelled_are_normal)
+    truth = GroundTruth(trace, faults, unlabelled_are_normal)
     truth.by_incident, truth.unmatched = bool(labels.windows), unmatched
-    for at, mark, _ in () if truth.by_incident else incidents:
-        if mark == NORMAL:  # one label is one false alarm, which lasts until its peak is quiet
+    for at, mark, _ in incidents:
+        # One label is one false alarm, which lasts until its peak is quiet.
+        if mark == NORMAL and not truth.by_incident:
             truth.normal[at] = False
             truth.normal[at[alerts[at].argmax()]] = True
     return truth
 
 
-def _truth(trace: Trace, faults: Faults, unlabelled_are_normal: bool) -> GroundTruth:
-    blank = trace.scored & (trace.marks == UNLABELLED)
-    labelled = trace.scored if unlabelled_are_normal else trace.scored & ~blank
-    normal = labelled & (trace.marks != FAULT)
-    return GroundTruth(faults, normal, labelled, int(blank.sum()), unlabelled_are_normal)
-
-
-def _labelled_incidents(trace: Trace, cutoff: float) -> Iterator[tuple[int, Indexes]]:
-    """Each labelled event, with the unlabelled alerts of its incident that it stands for.
+def _labelled_incidents(trace: Trace, cutoff: float) -> Iterator[tuple[Indexes, int, int]]:
+    """For each labelled event: the alerts of its incident that it stands for, its mark, itself.
 
     People label the alert that woke them, but only an ε past the peak silences an incident.
     """
     order, (alerts, joins) = trace.by_key.order, trace.levels
     marked = trace.marks != UNLABELLED
     for own in np.flatnonzero(marked & (alerts <= cutoff)).tolist():
-        yield own, np.array([own], np.int32)
+        yield np.array([own], np.int32), int(trace.marks[own]), own
     alerting = order[(alerts > cutoff)[order]]
     incidents = np.cumsum(joins[alerting] <= cutoff)
     labelled = np.flatnonzero(marked[alerting])
@@ -108,39 +111,34 @@ def _labelled_incidents(trace: Trace, cutoff: float) -> Iterator[tuple[int, Inde
     follows = np.flatnonzero(begins[1:] == begins[:-1])
     ends[follows] = begins[follows + 1] = labelled[follows + 1]
     for own, begin, end in zip(alerting[labelled].tolist(), begins, ends, strict=True):
-        yield own, alerting[begin:end]
+        yield alerting[begin:end], int(trace.marks[own]), own
 
 
 class _TimeIndex:
-    """The scored events of a key in a window of time."""
+    """Finds a key's scored events between two times."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._models = defaultdict(list)
-        for model, key in enumerate(trace.keys):
-            self._models[show_key(key)].append(model)
+        self._rows = defaultdict(list)
+        for row, key in enumerate(trace.keys):
+            self._rows[show_key(key)].append(row)
         self._by_time = lru_cache(maxsize=None)(self._sort)
 
     def events(self, window: TimeWindow) -> Indexes:
         if not window.start <= window.end:
             return np.empty(0, np.int32)
         at, times = self._by_time(window.key)
-        return np.sort(
-            at[times.searchsorted(window.start) : times.searchsorted(window.end, "right")]
-        )
+        first, end = times.searchsorted(window.start), times.searchsorted(window.end, "right")
+        return np.sort(at[first:end])
 
     def _sort(self, key: str | None) -> tuple[Indexes, Floats]:
         trace = self._trace
         at = np.arange(len(trace) if key is None else 0, dtype=np.int32)
-        if key is not None and key in self._models:
-            at = np.concatenate([trace.by_key.of(model) for model in self._models[key]])
+        if key is not None and key in self._rows:
+            at = np.concatenate([trace.by_key.of(row) for row in self._rows[key]])
         at = at[trace.scored[at]]
         times = trace.times[at]
         if not (times[1:] >= times[:-1]).all():
             at = at[times.argsort(kind="stable")]
             times = trace.times[at]
         return at, times
-
-
-def _name(window: TimeWindow) -> str:
-    return " ".join(filter(None, [window.key, f"from {format_time(window.start)}"]))

@@ -6,7 +6,7 @@ An event is flagged when its level is above the cutoff.
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ _Z = 1.959964  # for 95% intervals
 
 
 class Confusion(NamedTuple):
-    """How one ε does on some labels."""
+    """The true positives, false negatives and false positives of one ε."""
 
     found: int
     missed: int
@@ -61,7 +61,7 @@ class AlarmCurve:
             self.peak_cutoff = float(self.merges[self.at(self.merges).argmax()])
 
     def at(self, cutoffs: ArrayLike) -> Ints:
-        """Under the `peak_cutoff` cutoff, incidents get fewer only by running together.
+        """Under `peak_cutoff`, incidents get fewer only by running together.
 
         The count stays at its peak there, or flagging everything would be one false alarm.
         """
@@ -71,9 +71,13 @@ class AlarmCurve:
 
 @dataclass(slots=True)
 class LabelledLevels:
+    """A part of history, reduced to what any ε would find in it and falsely raise."""
+
     faults: Floats  # the level of each labelled fault; sorted in place
     false_alarms: AlarmCurve
     events: int  # how many labelled events it rests on
+    beta: float  # of the F-score that ranks ε
+    by_incident: bool = False  # a false alarm is an incident, and not an event
 
     def __post_init__(self) -> None:
         self.faults.sort()
@@ -81,11 +85,31 @@ class LabelledLevels:
     def found(self, cutoffs: ArrayLike) -> Ints:
         return _above(self.faults, cutoffs)
 
-    def counts(self, cutoff: float) -> Confusion:
+    def counts(self, threshold: Threshold) -> Confusion:
+        cutoff = -threshold.log10_epsilon
         found = int(self.found(cutoff))
         return Confusion(found, len(self.faults) - found, int(self.false_alarms.at(cutoff)))
 
-    def best_cutoff(self, beta: float, floor: float) -> float | None:
+    def rank(self, threshold: Threshold) -> tuple[float, float]:
+        """Higher for a better ε: by F-beta, and then by fewer false alarms."""
+        counts = self.counts(threshold)
+        return counts.f(self.beta), -counts.false
+
+    def figures(self, threshold: Threshold) -> dict[str, Any]:
+        counts = self.counts(threshold)
+        return {
+            "precision": counts.precision,
+            "recall": counts.recall,
+            "f1": counts.f(),
+            "f_beta": counts.f(self.beta),
+            "events": self.events,
+            "positives": len(self.faults),
+            "found": counts.found,
+            "false_alarms": counts.false,
+            "intervals": counts.intervals(),
+        }
+
+    def best_cutoff(self, floor: float) -> float | None:
         """The middle of the widest gap with the best F-beta, at or above `floor`.
 
         None if no fault is above `floor`.
@@ -96,7 +120,7 @@ class LabelledLevels:
             return None
         cutoffs = np.nextafter(tops, -np.inf)
         found = self.found(cutoffs)
-        f_scores = f_beta(found, len(self.faults) - found, self.false_alarms.at(cutoffs), beta)
+        f_scores = f_beta(found, len(self.faults) - found, self.false_alarms.at(cutoffs), self.beta)
         tops = tops[f_scores >= f_scores.max() * (1 - 1e-12)]
         bottoms = np.maximum(
             _next_below(self.faults, tops), _next_below(self.false_alarms.rises, tops)
@@ -145,14 +169,12 @@ def select_epsilon(
             f"Choosing ε needs both kinds of label, and the scored events have {len(faults):,} "
             f"anomalies and {len(normal):,} normal ones."
         )
-    evidence = LabelledLevels(faults, AlarmCurve(normal), len(faults) + len(normal))
-    cutoff = evidence.best_cutoff(beta, lowest_cutoff(on))
-    if cutoff is None:
+    labelled = LabelledLevels(faults, AlarmCurve(normal), len(faults) + len(normal), beta)
+    if (cutoff := labelled.best_cutoff(lowest_cutoff(on))) is None:
         raise UserError("Every anomaly has a score of 0, so no ε finds one.")
-    counts = evidence.counts(cutoff)
-    return Selection(
-        Threshold(-cutoff).epsilon, -cutoff, counts.precision, counts.recall, counts.f()
-    )
+    chosen = Threshold(-cutoff)
+    counts = labelled.counts(chosen)
+    return Selection(chosen.epsilon, -cutoff, counts.precision, counts.recall, counts.f())
 
 
 def lowest_cutoff(on: Reading) -> float:

@@ -8,17 +8,29 @@ from stream_detector.config import Threshold, show_epsilon
 from stream_detector.events.times.iso import format_time
 from stream_detector.history.coverage import show_days, show_rate
 from stream_detector.text import columns, count, printable
-from stream_detector.tuning.by_labels import LabelTuning, counts_at
-from stream_detector.tuning.by_rate import Period, RateTuning
+from stream_detector.tuning.by_rate import Period
+from stream_detector.tuning.cautions import cautions_about
 from stream_detector.tuning.selection import LabelledLevels
-from stream_detector.tuning.tune import Tuning
+from stream_detector.tuning.tune import ENOUGH_INCIDENTS, Tuning
 
 
 def as_json(tuning: Tuning) -> dict[str, Any]:
-    figures = tuning.figures()
-    figures["current"] |= _epsilon(tuning.current) | {"version": tuning.current.version}
-    words = {"cautions": cautions(tuning), "notes": tuning.notes}
-    return _epsilon(tuning.chosen) | {"on": tuning.chosen.on} | figures | words
+    fit, chosen, current = tuning.fit, tuning.chosen, tuning.current
+    goal: dict[str, object]
+    if isinstance(fit, Period):
+        goal = {"alert_rate_a_day": fit.rate}
+    else:
+        goal = {"beta": fit.beta, "false_alarms_by": "incident" if fit.by_incident else "event"}
+    return {
+        **_epsilon(chosen),
+        "on": chosen.on,
+        **goal,
+        "fit": fit.figures(chosen),
+        "holdout": tuning.holdout and tuning.holdout.figures(chosen),
+        "current": tuning.test.figures(current) | _epsilon(current) | {"version": current.version},
+        "cautions": cautions(tuning),
+        "notes": tuning.notes,
+    }
 
 
 def as_text(tuning: Tuning) -> str:
@@ -29,23 +41,26 @@ def as_text(tuning: Tuning) -> str:
 
 def evidence(tuning: Tuning) -> str:
     """One line for the history of ε."""
-    part = "held-out " * bool(tuning.holdout)
-    if isinstance(tuning, LabelTuning):
-        old, new = (
-            counts_at(tuning.test, t).f(tuning.beta) for t in (tuning.current, tuning.chosen)
-        )
-        faults = count(len(tuning.test.faults), "fault")
-        return f"{part}F{tuning.beta:g} {old:.2f} → {new:.2f}, on {faults}"
-    days = tuning.test.days
-    before, after = (
-        show_rate(tuning.test.opened(t), days) for t in (tuning.current, tuning.chosen)
-    )
-    return f"{part}incidents a day {before} → {after}, over {show_days(days)}"
+    part, test = "held-out " if tuning.holdout else "", tuning.test
+    both = tuning.current, tuning.chosen
+    if isinstance(test, Period):
+        rates = " → ".join(show_rate(test.counts(threshold), test.days) for threshold in both)
+        return f"{part}incidents a day {rates}, over {show_days(test.days)}"
+    scores = " → ".join(f"{test.counts(threshold).f(test.beta):.2f}" for threshold in both)
+    return f"{part}F{test.beta:g} {scores}, on {count(len(test.faults), 'fault')}"
 
 
 def cautions(tuning: Tuning) -> list[str]:
-    """With labels, the table itself shows what an ε would miss."""
-    return tuning.cautions() if isinstance(tuning, RateTuning) else []
+    if not isinstance(fit := tuning.fit, Period):
+        return []  # with labels, the table itself shows what an ε would miss
+    found = list(cautions_about(tuning.chosen, tuning.current))
+    if tuning.rests_on_few_incidents:
+        found.append(
+            f"This ε rests on {count(fit.counts(tuning.chosen), 'incident')}. If the worst in this "
+            "history were real faults, it is too strict: look at them with `replay`. "
+            f"This rate needs {show_days(ENOUGH_INCIDENTS / fit.rate)} of history."
+        )
+    return found
 
 
 def verdict(tuning: Tuning) -> str:
@@ -54,7 +69,8 @@ def verdict(tuning: Tuning) -> str:
     if tuning.changes_nothing:
         return f"{best} It does just as {today} does on this history."
     if tuning.worse:
-        return f"{best} But {today} does better{' on the held-out part' * bool(tuning.holdout)}."
+        where = " on the held-out part" if tuning.holdout else ""
+        return f"{best} But {today} does better{where}."
     direction = "stricter" if tuning.chosen < tuning.current else "looser"
     return f"{best} That is {direction} than {today}."
 
@@ -65,17 +81,11 @@ def table(tuning: Tuning) -> list[list[str]]:
     if tuning.holdout:
         trials.append(("held out", "new", tuning.holdout, tuning.chosen))
     trials.append((trials[-1][0], "today", tuning.test, tuning.current))
-    header, beta = ["Scored", "Over", "Incidents", "A day"], 1.0
-    if isinstance(tuning, LabelTuning):
-        header, beta = ["Found", "False", "Precision", "Recall", "F1"], tuning.beta
-        header += [f"F{beta:g}"] * (beta != 1)
-    return [
-        ["Part", "ε", *header],
-        *(
-            [name, f"{show_epsilon(at)} ({age})", *_cells(part, at, beta)]
-            for name, age, part, at in trials
-        ),
+    rows = [
+        {"Part": name, "ε": f"{show_epsilon(threshold)} ({age})"} | _cells(part, threshold)
+        for name, age, part, threshold in trials
     ]
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
 def remarks(tuning: Tuning) -> Iterator[str]:
@@ -83,32 +93,25 @@ def remarks(tuning: Tuning) -> Iterator[str]:
         yield "Nothing was held out, so new events may do worse."
     elif not math.isnan(tuning.split_time):
         yield f"The held-out part begins at {format_time(tuning.split_time)}."
-    if isinstance(tuning, LabelTuning):
+    if isinstance(tuning.fit, LabelledLevels):
         yield "Ranges are 95% intervals."
-        if tuning.by_incident:
+        if tuning.fit.by_incident:
             yield "A window is found if any event in it alerts. False alarms are incidents."
     yield from tuning.notes
 
 
-def _cells(part: LabelledLevels | Period, threshold: Threshold, beta: float) -> list[str]:
+def _cells(part: LabelledLevels | Period, threshold: Threshold) -> dict[str, str]:
+    """By the names of their columns."""
     if isinstance(part, Period):
-        opened = part.opened(threshold)
-        return [
-            f"{part.events:,}",
-            show_days(part.days),
-            f"{opened:,}",
-            show_rate(opened, part.days),
-        ]
-    counts = counts_at(part, threshold)
-    shares = zip(
-        (counts.precision, counts.recall, counts.f()), counts.intervals().values(), strict=True
-    )
-    return [
-        f"{counts.found:,} of {len(part.faults):,}",
-        f"{counts.false:,}",
-        *(f"{share:.3f} ({low:.2f}–{high:.2f})" for share, (low, high) in shares),
-        *[f"{counts.f(beta):.3f}"] * (beta != 1),
-    ]
+        opened = part.counts(threshold)
+        cells = {"Scored": f"{part.events:,}", "Over": show_days(part.days)}
+        return cells | {"Incidents": f"{opened:,}", "A day": show_rate(opened, part.days)}
+    counts, figures = part.counts(threshold), part.figures(threshold)
+    cells = {"Found": f"{counts.found:,} of {len(part.faults):,}", "False": f"{counts.false:,}"}
+    for name, (low, high) in counts.intervals().items():
+        cells[name.title()] = f"{figures[name]:.3f} ({low:.2f}–{high:.2f})"
+    cells.setdefault(f"F{part.beta:g}", f"{counts.f(part.beta):.3f}")  # F1 is there already
+    return cells
 
 
 def _epsilon(threshold: Threshold) -> dict[str, Any]:

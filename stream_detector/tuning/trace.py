@@ -2,29 +2,21 @@
 
 from array import array
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.time.clocks import KeyClocks
 from stream_detector.events.table import Records
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 from stream_detector.state.table import KeyTable
+from stream_detector.tuning.labels import UNLABELLED
 from stream_detector.tuning.levels import EventsByKey, Levels, alert_levels
-
-UNLABELLED, NORMAL, FAULT = -1, 0, 1
-
-
-class Marker(Protocol):
-    """Finds the labels that belong to single events, as they go by."""
-
-    def marks(self, records: Records | None, result: StepResult) -> Codes:
-        """For each entry of `result.scored`: UNLABELLED, NORMAL or FAULT."""
+from stream_detector.tuning.markers import Marker
 
 
 @dataclass(slots=True)
@@ -44,12 +36,9 @@ class Trace:
 
 def scoring_threshold(settings: Settings) -> Threshold:
     """The ε for the pass that is recorded. It flags nothing, or all that some ε could flag."""
-    return Threshold(1e300 if _excuses_densities(settings) else -1e300, settings.threshold.on)
-
-
-def _excuses_densities(settings: Settings) -> bool:
-    """`direction` and `min_change` lower a score, but leave a density as it is."""
-    return settings.threshold.on == "density" and Relevance(settings).applies
+    # `direction` and `min_change` lower a score but not a density, so only flags show them there.
+    flags_all = settings.threshold.on == "density" and settings.excuses_deviations
+    return Threshold(1e300 if flags_all else -1e300, settings.threshold.on)
 
 
 class TraceRecorder:
@@ -58,7 +47,7 @@ class TraceRecorder:
     def __init__(self, settings: Settings, marker: Marker | None = None) -> None:
         self._settings, self._marker = settings, marker
         self.rejected = 0
-        self._excuses = _excuses_densities(settings)
+        self._flags_all = scoring_threshold(settings).log10_epsilon > 0
         self._table = KeyTable(2**31)
         self._clocks = KeyClocks(self._table)
         # These grow in place, where joining NumPy arrays would need twice the memory.
@@ -68,7 +57,7 @@ class TraceRecorder:
         scored = result.scored
         self.rejected += len(result.faults)
         levels = scored.levels(self._settings.threshold.on)
-        if self._excuses:
+        if self._flags_all:
             levels[(scored.codes == Status.SCORED) & ~scored.flagged] = -np.inf
         marks = np.full(len(scored), UNLABELLED, np.int8)
         if self._marker:
@@ -77,20 +66,20 @@ class TraceRecorder:
         if not (taken := scored.codes <= Status.WARMING).all():
             keys = list(map(keys.__getitem__, np.flatnonzero(taken).tolist()))
             times, levels, marks = times[taken], levels[taken], marks[taken]
-        models = self._table.admit(keys)
-        clocks = times if self._settings.input.window else self._clocks.advance(models, times)[0]
-        parts: list[NDArray[Any]] = [models.astype(np.int32), times, clocks, levels, marks]
+        rows = self._table.admit(keys)
+        clocks = times if self._settings.input.window else self._clocks.advance(rows, times)[0]
+        parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks]
         for column, part in zip(self._columns, parts, strict=True):
             column.frombytes(part.tobytes())
 
     def finish(self) -> Trace:
-        models, times, clocks, levels, marks = (
+        rows, times, clocks, levels, marks = (
             np.frombuffer(column, column.typecode) for column in self._columns
         )
         self._columns.clear()
         keys = list(self._table.index)
-        by_key = EventsByKey.by(models, len(keys))
-        del models
+        by_key = EventsByKey.sort(rows, len(keys))
+        del rows
         scored = ~np.isnan(levels)
         levels[~scored] = -np.inf
         followed = alert_levels(by_key, levels, clocks, self._settings.alerts)

@@ -12,23 +12,23 @@ from stream_detector.history.history import History
 from stream_detector.history.summary import warm_up_rule
 from stream_detector.pipeline import Mode
 from stream_detector.text import count
-from stream_detector.tuning.by_labels import LabelTuning, tune_by_labels
-from stream_detector.tuning.by_rate import RateTuning, tune_by_rate
-from stream_detector.tuning.labels import Labels
-from stream_detector.tuning.markers import FieldMarker, IdMarker
+from stream_detector.tuning.by_labels import tune_by_labels
+from stream_detector.tuning.by_rate import Period, tune_by_rate
+from stream_detector.tuning.labels import UNLABELLED, Labels
+from stream_detector.tuning.markers import FieldMarker, IdMarker, Marker
 from stream_detector.tuning.matching import GroundTruth, match_field, match_labels
-from stream_detector.tuning.selection import check_beta
-from stream_detector.tuning.trace import UNLABELLED, Marker, Trace, TraceRecorder, scoring_threshold
+from stream_detector.tuning.selection import LabelledLevels, check_beta
+from stream_detector.tuning.trace import Trace, TraceRecorder, scoring_threshold
 
-Tuning = LabelTuning | RateTuning
 DEFAULT_HOLDOUT = 0.3
+ENOUGH_INCIDENTS = 10  # to know a rate within a factor of two
 
 
 @dataclass(frozen=True, slots=True)
 class Goal:
-    """Labels in a field, labels by id or window, or incidents a day."""
+    """What to tune for. `target` is a field of labels, labels themselves, or incidents a day."""
 
-    aim: str | Labels | float
+    target: str | Labels | float
     holdout: float | None = None
     beta: float = 1.0
     unlabelled: Literal["normal", "ignore"] | None = None
@@ -39,49 +39,83 @@ class Goal:
             raise UserError("--holdout is the share that is held out: at least 0, and below 1.")
 
 
+@dataclass(slots=True)
+class Tuning:
+    """The ε that was chosen, today's, and the parts of history on which to compare them."""
+
+    chosen: Threshold
+    current: Threshold
+    fit: LabelledLevels | Period
+    holdout: LabelledLevels | Period | None
+    split_time: float  # NaN where events have no times
+    notes: list[str]
+
+    @property
+    def test(self) -> LabelledLevels | Period:
+        return self.holdout or self.fit
+
+    @property
+    def worse(self) -> bool:
+        return self.test.rank(self.chosen) < self.test.rank(self.current)
+
+    @property
+    def changes_nothing(self) -> bool:
+        return all(p.counts(self.chosen) == p.counts(self.current) for p in (self.fit, self.test))
+
+    @property
+    def rests_on_few_incidents(self) -> bool:
+        """They have no labels, and so may all be real faults."""
+        return isinstance(self.fit, Period) and self.fit.counts(self.chosen) < ENOUGH_INCIDENTS
+
+
 def tune(history: History, goal: Goal, current: Threshold) -> Tuning:
-    settings, aim, notes = history.settings, goal.aim, list[str]()
-    if isinstance(aim, str):
-        in_field = FieldMarker(settings, aim)
-        trace = _record(history, notes, in_field, [aim])
+    settings, target, notes = history.settings, goal.target, list[str]()
+    if isinstance(target, str):
+        in_field = FieldMarker(settings, target)
+        trace = _record(history, notes, in_field, [target])
         if not in_field.labelled + in_field.unreadable:
-            raise UserError(f'--label names "{aim}", but no event has a value in such a field.')
+            raise UserError(f'--label names "{target}", but no event has a value in such a field.')
         truth = match_field(trace, goal.unlabelled == "normal")
         labelled = trace.scored & (trace.marks != UNLABELLED)
         if unused := in_field.labelled - int(labelled.sum()):
             notes.append(f"{count(unused, 'label')} fell on events that were not scored.")
         unreadable = in_field.unreadable
         on_alerts = bool(np.all(trace.levels.alerts > -current.log10_epsilon, where=labelled))
-    elif isinstance(aim, Labels):
-        _check_labels(aim, settings, notes)
-        by_id = IdMarker(settings, aim, history.source)
+    elif isinstance(target, Labels):
+        _check_labels(target, settings, notes)
+        by_id = IdMarker(settings, target, history.source)
         trace = _record(history, notes, by_id)
-        if aim.windows and np.isnan(trace.times).all():
+        if target.windows and np.isnan(trace.times).all():
             raise UserError("Labelled windows need the events' times: set input.time.")
-        normal = goal.unlabelled == "normal" if goal.unlabelled else any(aim.windows.values())
-        truth = match_labels(trace, aim, by_id.matched, -current.log10_epsilon, normal)
-        notes.append(_matched(aim, truth))
-        unreadable, on_alerts = aim.unreadable, bool(aim.alerts)
+        normal = goal.unlabelled == "normal" if goal.unlabelled else any(target.windows.values())
+        truth = match_labels(trace, target, by_id.matched, -current.log10_epsilon, normal)
+        notes.append(_matched(target, truth))
+        unreadable, on_alerts = target.unreadable, bool(target.alerts)
     else:
         trace = _record(history, notes)
-        return tune_by_rate(trace, current, aim, goal.holdout or 0, notes)
+        chosen, earlier, later, split_time = tune_by_rate(
+            trace, current.on, target, goal.holdout or 0
+        )
+        return Tuning(chosen, current, earlier, later, split_time, notes)
     if unreadable:
         notes.append(f"{count(unreadable, 'label')} could not be read as true or false.")
     if truth.unlabelled:
         fate = "counted as normal" if truth.unlabelled_are_normal else "left out"
         notes.append(f"Unlabelled events were {fate}: {truth.unlabelled:,}.")
-    return tune_by_labels(
-        *(trace, truth, current),
+    chosen, fit, holdout, split_time = tune_by_labels(
+        truth,
+        current,
         holdout=DEFAULT_HOLDOUT if goal.holdout is None else goal.holdout,
         beta=goal.beta,
         alerts_only=on_alerts and bool(truth.unlabelled) and not truth.unlabelled_are_normal,
         notes=notes,
     )
+    return Tuning(chosen, current, fit, holdout, split_time, notes)
 
 
 def _check_labels(labels: Labels, settings: Settings, notes: list[str]) -> None:
     if not labels:
-        unreadable = " that can be read as true or false" * bool(labels.unreadable)
+        unreadable = " that can be read as true or false" if labels.unreadable else ""
         raise UserError(
             f"No ε was chosen: there are no labels{unreadable}. Give them with `label`, --label "
             "or --labels, or choose ε by how often it would alert, with --alert-rate 5/d."
@@ -111,9 +145,7 @@ def _record(
 
 
 def _matched(labels: Labels, truth: GroundTruth) -> str:
-    if not truth.unmatched:
-        return f"Of {count(len(labels), 'label')}, each matched a scored event."
-    return (
-        f"Of {count(len(labels), 'label')}, {len(truth.unmatched):,} matched no scored event, "
-        f"such as {truth.unmatched[0]:.200}."
-    )
+    outcome = "each matched a scored event"
+    if missed := truth.unmatched:
+        outcome = f"{len(missed):,} matched no scored event, such as {missed[0]:.200}"
+    return f"Of {count(len(labels), 'label')}, {outcome}."

@@ -21,7 +21,7 @@ def test_one_pass_gives_what_the_engine_does_at_each_epsilon(persist, quiet, tim
     clocks[:5] = np.nan
     table = KeyTable(3)
     engine, rows = incidents.Incidents(settings, table), table.admit(keys)
-    found = alert_levels(EventsByKey.by(rows.astype(np.int32), 3), levels, clocks, settings)
+    found = alert_levels(EventsByKey.sort(rows.astype(np.int32), 3), levels, clocks, settings)
     scores = Scores(np.zeros(size, np.int8), levels, levels, np.zeros(size, bool), None)
     alarms = found.incidents(np.ones(size, bool))
     for cutoff in np.unique(levels[np.isfinite(levels)]):

@@ -168,7 +168,7 @@ def test_an_alerts_file_with_labels_added_survives_a_renaming(cli, settings, mod
 )
 def test_a_rate_gives_that_many_incidents(tune, cli, rate, a_day):
     events = history(FAULTS | BLIPS, size=8000)
-    events[2000]["ts"] = START * 2  # one wrong time does not window the history
+    events[2000]["ts"] = START * 2  # one wrong time does not stretch the history
     options = "--set", "alerts.quiet=3"
     result = tune(events, "--alert-rate", rate, *options)
     rows = scores(cli, "e.csv", *BY_HOST, *options, "--epsilon", result["epsilon"])

@@ -1,4 +1,4 @@
-"""A live detector's ε: its history, and changes to it by hand."""
+"""What people tell a live detector: whether its alerts were right, and which ε to use."""
 
 import getpass
 import math
@@ -12,6 +12,7 @@ from stream_detector.errors import UserError
 from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.control.admin import ThresholdAdmin
+from stream_detector.kafka.control.labels import find_alert, write_label
 from stream_detector.kafka.control.thresholds import (
     SettingsRecord,
     ThresholdHistory,
@@ -19,7 +20,8 @@ from stream_detector.kafka.control.thresholds import (
 )
 from stream_detector.terminal import warn
 from stream_detector.text import columns, printable
-from stream_detector.tuning.cautions import too_loose, too_strict
+from stream_detector.tuning.cautions import cautions_about
+from stream_detector.tuning.labels import FAULT, UNLABELLED, parse_label
 
 
 def connect(settings: Settings) -> Cluster:
@@ -33,6 +35,21 @@ def signed(command: str) -> str:
     with suppress(KeyError, OSError):  # a container's user may have no name
         return f"{command} ({getpass.getuser()})"
     return command
+
+
+def record_label(settings: Settings, alert_id: str, verdict: str) -> str:
+    """Returns what was done, in words."""
+    label = parse_label(verdict) if verdict.strip() else None
+    if label is None or not alert_id:
+        raise UserError("Give an alert's id, and then true, false or none.")
+    fault, cluster = None if label == UNLABELLED else label == FAULT, connect(settings)
+    alert = find_alert(cluster, settings, alert_id)
+    if not alert and fault is not None:
+        warn(f'None of the latest alerts in "{settings.alerts_topic}" has the id {alert_id}.')
+    write_label(cluster, settings, alert_id, fault, alert)
+    if fault is None:
+        return "Label removed."
+    return "Recorded as a real anomaly." if fault else "Recorded as a false alarm."
 
 
 def parse_epsilon(text: str) -> float:
@@ -50,7 +67,7 @@ def set_threshold(log10_epsilon: float, settings: Settings, reason: str | None) 
     before = admin.live
     admin.set(log10_epsilon, signed("threshold set"), {"summary": reason} if reason else {})
     print(_in_force(admin))
-    if caution := too_loose(admin.live) or too_strict(admin.live, before):
+    if caution := next(cautions_about(admin.live, before), None):
         warn(f"{caution} `threshold rollback` takes it back.")
 
 
