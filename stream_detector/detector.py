@@ -2,22 +2,22 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_detector.config import build_settings
+from stream_detector.config.alerts import AlertSettings
 from stream_detector.config.load import Tree, load_tree
 from stream_detector.engine.results import ScoredEvents
-from stream_detector.errors import UserError
+from stream_detector.errors import UserError, did_you_mean
 from stream_detector.events.diagnosis import absent_field_message
-from stream_detector.events.extract import Extractor
 from stream_detector.events.plan import plan_fields
 from stream_detector.events.table import Column, Records, Table, as_column
-from stream_detector.models.scores import Status
-from stream_detector.pipeline import FileSource, Mode, Pipeline
+from stream_detector.events.times.reader import TimeReader
+from stream_detector.pipeline import End, FileSource, Mode, Pipeline
 from stream_detector.state.archive import read_archive, write_archive
 
 _KEY, _TIME = "@key", "@time"
@@ -65,7 +65,7 @@ class Detector:
         if "settings" not in header:
             raise UserError(f"{path} was not written by Detector.save.")
         detector = cls.__new__(cls)._set_up(json.loads(header["settings"]), str(path))
-        detector._pipeline.engine.table.restore(state)
+        detector._pipeline.engine.restore(state)
         return detector
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -75,7 +75,7 @@ class Detector:
         partial = Path(f"{path}.{os.getpid()}.partial")
         try:
             with partial.open("wb") as file:
-                write_archive(file, header, self._pipeline.engine.table.export())
+                write_archive(file, header, self._pipeline.engine.export())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -84,26 +84,22 @@ class Detector:
         """Score events in order, learning each after it is scored.
 
         `X` is an array with a column for each feature, a data frame, a dict of columns, or one
-        event. `keys` and `times` have an entry for each event; one value serves for all.
+        event. `keys` and `times` have an entry for each event, or name a column of `X`; any other
+        single value serves for all. A key may have several columns.
         """
-        records, extractor = self._read(X, keys, times)
-        return self._pipeline.take(records, extractor.extract(records), Mode.QUIET).scored
+        pipeline, records = self._read(X, keys, times)
+        return pipeline.apply(records, Mode.QUIET).scored
 
     def train(self, X: Any, keys: Any = None, times: Any = None) -> None:
         """Learn from history, even with learn=False."""
-        records, extractor = self._read(X, keys, times)
-        self._pipeline.take(records, extractor.extract(records), Mode.TRAIN)
-        self._pipeline.end_training()
+        pipeline, records = self._read(X, keys, times)
+        pipeline.apply(records, Mode.TRAIN)
+        pipeline.apply(End.TRAINING)
 
     def score(self, X: Any, keys: Any = None, times: Any = None) -> ScoredEvents:
-        """Score events without learning them."""
-        records, extractor = self._read(X, keys, times)
-        events = extractor.extract(records)
-        events.values[~events.used] = np.nan
-        scored = self._pipeline.engine.peek(events.keys, events.times, events.values)
-        scored.codes[~events.used] = Status.SKIPPED
-        scored.codes[list(events.rejections)] = Status.REJECTED
-        return scored
+        """Score each event alone, and learn nothing. With a window, `X` holds aggregates."""
+        pipeline, records = self._read(X, keys, times, aggregated=bool(self.settings.input.window))
+        return pipeline.ask(records)
 
     def _set_up(self, tree: Tree, source: str) -> Self:
         # Neither is used here, and they may hold secrets that must not reach a saved file.
@@ -113,54 +109,101 @@ class Detector:
         self.settings = build_settings(tree, source)
         self._tree = tree
         self._pipeline = Pipeline(self.settings, FileSource([]))
-        self._fields = list(dict.fromkeys(m.field for m in self.settings.measures if m.field))
-        self._extractors: dict[tuple[bool, bool], tuple[Extractor, dict[str, str]]] = {}
+        self._readers: dict[tuple[int, bool, bool], _Reader] = {}
         return self
 
-    def _read(self, X: Any, keys: Any, times: Any) -> tuple[Records, Extractor]:
-        extractor, wanted = self._extractor(keys is not None, times is not None)
-        columns = self._columns(X, wanted)
+    def _read(
+        self, X: Any, keys: Any, times: Any, aggregated: bool = False
+    ) -> tuple[Pipeline, Records]:
+        named = _named_columns(X)
+        parts = [] if keys is None else _key_parts(keys, named, len(self.settings.input.key))
+        shape = len(parts), times is not None, aggregated
+        if shape not in self._readers:
+            self._readers[shape] = _Reader.of(self._pipeline, *shape)
+        pipeline, key_fields, measured, wanted = self._readers[shape]
+        if not named:
+            columns = _unnamed_columns(X, measured)
+        else:
+            if aggregated:  # an aggregate may go by the name of the field that it sums up
+                named = {
+                    m.name: named[m.field] for m in self.settings.measures if m.field in named
+                } | named
+            columns = {f: as_column(X[named[f]], f in key_fields) for f in wanted if f in named}
         size = len(next(iter(columns.values()), X))
-        key_fields = self.settings.input.key or (_KEY,)
-        if keys is not None:
-            parts = [keys] if len(key_fields) == 1 else np.array(keys, object, ndmin=2).T.tolist()
-            for field, part in zip(key_fields, parts, strict=True):
-                columns[field] = _for_each(size, part)
+        given = dict(zip(key_fields, parts, strict=False))
         if times is not None:
-            columns[_TIME] = _for_each(size, times)
+            given[_TIME] = times
+            if isinstance(times, str) and times not in named and size > 1:
+                self._require_time(times, named)
+        for field, values in given.items():
+            is_name = isinstance(values, str) and values in named
+            columns[field] = _for_each(size, X[named[values]] if is_name else values)
         for field, setting in wanted.items():
             if field not in columns:
-                known = [str(name) for name in getattr(X, "columns", X if type(X) is dict else [])]
-                raise UserError(absent_field_message(setting, field, known))
+                raise UserError(absent_field_message(setting, field, list(named)))
             if len(columns[field]) != size:
                 count = len(columns[field])
                 raise UserError(f"There are {size} events, but {count} of {field.lstrip('@')}.")
         nowhere = np.zeros(size, np.int64)
-        return Records(Table.of(columns, size), nowhere, nowhere), extractor
+        return pipeline, Records(Table.of(columns, size), nowhere, nowhere)
 
-    def _columns(self, X: Any, wanted: dict[str, str]) -> dict[str, Column]:
-        if isinstance(X, dict) or hasattr(X, "columns"):
-            names = {str(name): name for name in getattr(X, "columns", X)}
-            keyed = self.settings.input.key
-            return {f: as_column(X[names[f]], exact=f in keyed) for f in wanted if f in names}
-        array, width = np.asarray(X), len(self._fields)
-        if array.ndim < 2 and (width == 1 or array.size in (0, width)):
-            array = array.reshape(-1, width)
-        if array.ndim != 2 or array.shape[1] != width:
-            raise UserError(
-                f"X has shape {array.shape}, but needs a column for each of {self._fields}."
-            )
-        return dict(zip(self._fields, map(as_column, array.T), strict=True))
+    def _require_time(self, text: str, columns: Iterable[str]) -> None:
+        if np.isnan(TimeReader(self.settings).read([text])[0]):
+            hint = did_you_mean(text, columns)
+            raise UserError(f'times is "{text}", which is neither a time nor a column of X.{hint}')
 
-    def _extractor(self, keyed: bool, timed: bool) -> tuple[Extractor, dict[str, str]]:
-        """Keys and times that are passed in take the place of the settings' fields."""
-        if (keyed, timed) not in self._extractors:
-            source = self.settings.input
-            key = source.key or ((_KEY,) if keyed else ())
-            source = source.model_copy(update={"key": key, "time": _TIME if timed else source.time})
-            settings = self.settings.model_copy(update={"input": source})
-            self._extractors[keyed, timed] = Extractor(settings), plan_fields(settings).fields
-        return self._extractors[keyed, timed]
+
+class _Reader(NamedTuple):
+    """How one form of call is read: keys and times that are passed in replace the settings'."""
+
+    pipeline: Pipeline
+    key_fields: tuple[str, ...]
+    measured: list[str]  # the columns of an array, in order
+    wanted: dict[str, str]  # every field, with the setting that names it
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, key_parts: int, timed: bool, aggregated: bool) -> Self:
+        settings = pipeline.settings
+        key = settings.input.key or tuple(f"{_KEY}[{i}]" if i else _KEY for i in range(key_parts))
+        if key_parts not in (0, len(key)):
+            raise UserError(f"keys needs a column for each of {list(key)}, and has {key_parts}.")
+        source: Tree = {"key": key, "time": _TIME if timed else settings.input.time}
+        changes: Tree = {}
+        if aggregated:  # each is taken as it is: there is nothing left to filter or to count
+            source |= {"features": [m.name for m in settings.measures], "where": (), "window": None}
+            changes = {"feature": {}, "alerts": AlertSettings()}
+        changes["input"] = settings.input.model_copy(update=source)
+        settings = settings.model_copy(update=changes)
+        measured = list(dict.fromkeys(m.field for m in settings.measures if m.field))
+        return cls(pipeline.reading(settings), key, measured, plan_fields(settings).fields)
+
+
+def _named_columns(table: Any) -> dict[str, Any]:
+    """For a dict or a data frame, its columns' labels by their text."""
+    labels = table if isinstance(table, dict) else getattr(table, "columns", ())
+    return {str(label): label for label in labels}
+
+
+def _unnamed_columns(X: Any, fields: list[str]) -> dict[str, Column]:
+    array, width = np.asarray(X), len(fields)
+    if array.ndim < 2 and (width == 1 or array.size in (0, width)):
+        array = array.reshape(-1, width)
+    if array.ndim != 2 or array.shape[1] != width:
+        raise UserError(f"X has shape {array.shape}, but needs a column for each of {fields}.")
+    return dict(zip(fields, map(as_column, array.T), strict=True))
+
+
+def _key_parts(keys: Any, named: Collection[str], fields: int) -> list[Any]:
+    """One entry for each part of the key: a column, a column's name, or one value for all."""
+    if isinstance(keys, str | bytes):
+        return [keys]
+    if labels := _named_columns(keys):
+        return [keys[label] for label in labels.values()]
+    first = next(iter(keys), None) if isinstance(keys, Iterable) else None
+    if isinstance(first, list | tuple | np.ndarray):
+        return list(zip(*keys, strict=True))
+    are_names = isinstance(first, str) and all(key in named for key in keys)
+    return list(keys) if are_names or (first is not None and fields > 1) else [keys]
 
 
 def _for_each(size: int, values: Any) -> Column:

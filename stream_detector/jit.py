@@ -1,84 +1,88 @@
-"""How functions are compiled."""
+"""How functions are compiled with Numba. Division follows IEEE 754 and never raises."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function, **options: Any) -> Function:
-    """Compile with Numba, cached on disk. Division follows IEEE 754 and never raises."""
-    # Numba watches only the function's own file, so the cache is named after the others too.
-    sources = sorted(_sources(function, set()))
-    function.__qualname__ += f"_{zlib.crc32(b''.join(map(_read, sources))):08x}"
-    options = {"cache": True, "nogil": True, "error_model": "numpy"} | options
-    return cast(Function, njit(**options)(function))
-
-
-def inline(function: Function) -> Function:
-    """Compile into each caller, which spares a small function the cost of passing arrays."""
-    return cast(Function, njit(inline="always", error_model="numpy")(function))
-
-
-def _sources(function: Callable[..., Any], found: set[str]) -> set[str]:
-    """The function's file, and those of the steps that its module imports, and so on."""
-    if function.__code__.co_filename not in found:
-        found.add(function.__code__.co_filename)
-        for value in function.__globals__.values():
-            ours = isinstance(value, ModuleType) and value.__name__.startswith("stream_detector")
-            for member in vars(value).values() if ours else [value]:
-                if hasattr(member, "py_func"):
-                    _sources(member.py_func, found)
-    return found
-
-
-@cache
-def _read(path: str) -> bytes:
-    return Path(path).read_bytes()
-
-
-# The models' kernels never allocate, so they go without Numba's reference counts, which would
-# otherwise cost more than the arithmetic each time that a row of an array is taken.
 Record = Any  # one element of a structured array; kernels read its fields as attributes
 
 _CACHE_LINE = 64
 _MOST_PREFETCHED = 512  # bytes; the processor follows a longer row by itself
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "fastmath": {"contract"},
-}
+# The models' kernels never allocate, so they go without Numba's reference counts, which would
+# otherwise cost more than the arithmetic each time that a row of an array is taken.
+_NO_ALLOCATION = {"_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract"}}
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """A function that Python calls. It runs without the GIL, and is cached on disk."""
+    # Numba watches only the function's own file, so the cache is named after the rest.
+    digest = zlib.crc32(b"".join(_compiled_in(function.__globals__, set())))
+    function.__qualname__ += f"_{digest:08x}"
+    return _compile(function, cache=True, nogil=True, **options)
+
+
+def inline(function: Function) -> Function:
+    """A part of a `kernel`, copied into it, which spares the cost of passing arrays."""
+    return _compile(function, inline="always")
 
 
 def loop(function: Function) -> Function:
-    """A loop over a batch, called from Python and cached on disk."""
-    return kernel(function, **_OPTIONS)
+    """A `kernel` that takes a model through a batch, and may not allocate."""
+    return kernel(function, **_NO_ALLOCATION)
 
 
-def step(function: Function) -> Function:
-    """A part of a loop. Only compiled code can call it."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+def step(function: Function, **options: Any) -> Function:
+    """A part of a `loop`. Only compiled code can call it."""
+    return _compile(function, no_cpython_wrapper=True, **_NO_ALLOCATION | options)
 
 
 def hot_step(function: Function) -> Function:
     """A `step` that runs for every event, and so is copied into its callers."""
-    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return step(function, forceinline=True)
 
 
 def vector_step(function: Function) -> Function:
     """A `hot_step` whose sums may be taken in any fixed order, which lets them be vectorised."""
-    options = _OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
-    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **options)(function))
+    return step(function, forceinline=True, fastmath={"contract", "reassoc", "nsz"})
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    return cast(Function, njit(error_model="numpy", **options)(function))
+
+
+def _compiled_in(namespace: dict[str, Any], seen: set[str]) -> Iterator[bytes]:
+    """All that Numba may freeze into a module's kernels: source, constants and imported steps."""
+    if namespace["__name__"] in seen:
+        return
+    seen.add(namespace["__name__"])
+    yield _source(namespace["__file__"])
+    for value in list(namespace.values()):
+        if isinstance(value, ModuleType):
+            if value.__name__.startswith("stream_detector"):
+                yield from _compiled_in(vars(value), seen)
+        elif isinstance(value, np.ndarray):
+            yield value.tobytes()
+        elif isinstance(value, int | float | bytes | tuple | np.generic | np.dtype):
+            yield repr(value).encode()
+        elif hasattr(value, "_fields"):  # a named tuple's class
+            yield repr(value._fields).encode()
+        elif hasattr(value, "py_func"):
+            yield from _compiled_in(value.py_func.__globals__, seen)
+
+
+@cache
+def _source(path: str) -> bytes:
+    return Path(path).read_bytes()
 
 
 def _prefetch(typing_context: Any, place: Any, offset: Any) -> Any:

@@ -103,7 +103,6 @@ def test_no_events_give_no_results():
     assert len(Detector(["x", "y"]).update(np.empty((0, 2)), keys=[]).score) == 0
 
 
-@pytest.mark.xfail(strict=True)
 def test_score_takes_each_row_alone(tmp_path):
     (tmp_path / "d.toml").write_text('[input]\nfeatures = ["x"]\n[feature.x]\ntransform = "diff"\n')
     detector = Detector.from_config(tmp_path / "d.toml")
@@ -114,7 +113,6 @@ def test_score_takes_each_row_alone(tmp_path):
     assert together.score.tolist() == [detector.score([x]).score[0] for x in (100, 101)]
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("field", ["", 'field = "ms"'])
 def test_score_takes_a_window_s_aggregates_as_they_are(tmp_path, field):
     (tmp_path / "d.toml").write_text(
@@ -136,7 +134,6 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.mark.xfail(strict=True)
 def test_text_that_names_a_column_stands_for_that_column():
     expected = Detector(["x"]).update(FRAME, keys=FRAME.host, times=FRAME.ts)
     for events in (FRAME, FRAME.to_dict("list")):
@@ -148,7 +145,6 @@ def test_text_that_names_a_column_stands_for_that_column():
         Detector(["x"]).update(FRAME, times="tss")
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize(
     "keys",
     [["host", "dc"], FRAME[["host", "dc"]], list(zip(FRAME.host, FRAME.dc, strict=True))],

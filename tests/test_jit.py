@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import pytest
-
 KERNEL = """
 from constants import FACTOR, Pair
 from stream_detector.jit import kernel
@@ -16,7 +14,6 @@ print(scale(1), sum(scale.stats.cache_hits.values()))
 CONSTANTS = "from collections import namedtuple\nFACTOR = {}\nPair = namedtuple('Pair', '{}')"
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_kernel_is_compiled_again_when_what_it_imports_is_edited(tmp_path):
     def run(factor, fields):
         (tmp_path / "constants.py").write_text(CONSTANTS.format(factor, fields))

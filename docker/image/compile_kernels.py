@@ -17,7 +17,7 @@ from stream_detector.config.model import ModelSettings
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Records
 from stream_detector.monitor import Tally
-from stream_detector.pipeline import Pipeline, TopicSource
+from stream_detector.pipeline import Pipeline, Tick, TopicSource
 
 EVENTS = 2000
 COMMON = {"input.topic": "t", "input.key": "host", "input.features": "a,b", "model.warmup": 20}
@@ -44,9 +44,9 @@ def stream(values: list[bytes]) -> None:
         settings = load_settings(None, (COMMON | variation).items())
         pipeline = Pipeline(settings, TopicSource(settings.topic))
         table = make_decoder(settings).decode(values)
-        result = pipeline.process(Records(table, 0 * offsets, offsets, 180.0 * offsets))
+        result = pipeline.apply(Records(table, 0 * offsets, offsets, 180.0 * offsets))
         Tally("all", set()).add(result, windowed=bool(settings.input.window))
-        pipeline.tick(86_400)
+        pipeline.apply(Tick(86_400))
 
 
 def tune(values: list[bytes], folder: Path) -> int:

@@ -13,8 +13,8 @@ from scripts.benchmarks.workloads import Workload
 from stream_detector import Detector
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
-from stream_detector.models.catalogue import Scorer
-from stream_detector.models.scores import Explain, Learning
+from stream_detector.models.catalogue import build_model
+from stream_detector.models.scores import Batch, Explain, Learning
 from stream_detector.state.table import KeyTable
 
 _PRESETS = "metrics", "sensors", "records"
@@ -47,7 +47,7 @@ def models(bench: Bench) -> None:
         for name, text in _MODELS.items():
             config.write_text(text)
             model = Detector.from_config(config, workload.fields)
-            alone = _scorer_alone(model.settings, hosts, times, values)
+            alone = _model_alone(model.settings, hosts, times, values)
             whole = _detector(model, hosts, times, values)
             replays.append(_replay(workload, config, path, tiny))
             costs = (f"{nanoseconds:,.0f}" for nanoseconds in (alone, whole))
@@ -67,13 +67,13 @@ def _nanoseconds(update: Callable[[slice], object], events: int, batch: int = _B
     return min(spent[3:])
 
 
-def _scorer_alone(settings: Settings, hosts: list[str], times: Floats, values: Floats) -> float:
+def _model_alone(settings: Settings, hosts: list[str], times: Floats, values: Floats) -> float:
     keys = KeyTable(settings.model.max_keys)
-    scorer = Scorer(settings.model, values.shape[1], keys)
+    model = build_model(settings.model, values.shape[1], keys)
     rows: Ints = keys.admit(hosts)
     how = Learning.ALWAYS, Explain(score_above=-settings.threshold.initial.log10_epsilon)
     return _nanoseconds(
-        lambda at: scorer.update(rows[at], times[at], values[at], *how, times[at]), len(hosts)
+        lambda at: model.update(Batch(rows[at], times[at], times[at], values[at], *how)), len(hosts)
     )
 
 

@@ -118,7 +118,7 @@ def _replay(sample: Sample, settings: Settings) -> tuple[Shards, Iterator[Replay
 def _outlook(shards: Shards, steps: Iterator[ReplayedBatch]) -> list[str]:
     summary = Summary(shards)
     feed(steps, [summary])
-    each = shards.engines[0].table.bytes_per_key + _KEY_TABLE_BYTES
+    each = shards.engines[0].stats().bytes_per_key + _KEY_TABLE_BYTES
     memory = f"Memory: {_size(each * summary.keys)} for {count(summary.keys, 'key')}"
     lines = [summary.finding(), f"{memory}, beside about 200 MB for the program."]
     if rejected := summary.rejected.total():

@@ -1,1 +1,16 @@
-"""Keys, times and numbers in; scores and incidents out. No I/O and no clock."""
+"""Keys, times and numbers in; scores and incidents out. No I/O, no threads and no wall clock."""
+
+from stream_detector.engine.engine import Engine, key_limit
+from stream_detector.engine.results import EngineStats, KeyState, Kind, Notice, ScoredEvents
+from stream_detector.models.scores import Status
+
+__all__ = [
+    "Engine",
+    "EngineStats",
+    "KeyState",
+    "Kind",
+    "Notice",
+    "ScoredEvents",
+    "Status",
+    "key_limit",
+]

@@ -1,34 +1,44 @@
 """The stages that an event goes through, in order. All their state is in one key table."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from operator import attrgetter, call
+from operator import attrgetter
 
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
-from stream_detector.config import Settings
-from stream_detector.engine import incidents
-from stream_detector.engine.features import Derived, Features
-from stream_detector.engine.notices import notices_of
+from stream_detector.config import Settings, Threshold
+from stream_detector.engine.features import Features
+from stream_detector.engine.incidents import OPENS, Incidents
+from stream_detector.engine.notices import Origins, notices_of
 from stream_detector.engine.relevance import Relevance
-from stream_detector.engine.results import EngineResult, Kind, Notice, ScoredEvents
+from stream_detector.engine.results import (
+    EngineResult,
+    EngineStats,
+    KeyState,
+    Kind,
+    Notice,
+    ScoredEvents,
+)
 from stream_detector.engine.time.clocks import KeyClocks, ShardClock
 from stream_detector.engine.time.silence import Silence
 from stream_detector.engine.time.windows import NO_EVENT, Windows
-from stream_detector.models.catalogue import Scorer
-from stream_detector.models.scores import Aside, Batch, Explain, Learning, Scores, Status
-from stream_detector.state.table import KeyTable
+from stream_detector.models.catalogue import build_model
+from stream_detector.models.scores import Batch, Explain, Learning, Status
+from stream_detector.state.table import KeyTable, State
 
-EVENTS_WORTH_A_THREAD = 2000
 _DAY = 86_400.0
+_OF_SILENCE = ("silence", "silence.shard", "shard_clock")  # which may be turned off at any start
+
+
+def key_limit(settings: Settings, shards: int) -> int:
+    """Each shard's part of model.max_keys."""
+    return max(1, settings.model.max_keys // shards)
 
 
 @dataclass(slots=True)
-class _Pass:
+class _Call:
     """How one call is to be handled, and what it has found so far."""
 
     learning: Learning
@@ -40,30 +50,101 @@ class _Pass:
 
 
 class Engine:
-    """Scores each event, then learns it. Results never depend on how events are batched."""
+    """Scores each event, then learns it. Results never depend on how events are batched.
 
-    def __init__(
-        self, settings: Settings, shards: int = 1, bands: bool = False, aside: Aside = call
-    ) -> None:
-        """`shards` share model.max_keys. With `bands`, every event gets its expected range."""
-        self.table = table = KeyTable(max(1, settings.model.max_keys // shards))
-        self.threshold = settings.threshold.initial
-        self.width = len(settings.input.features)
-        self.bands, self._aside = bands, aside
-        self.learning = Learning.ALWAYS if settings.model.learn else Learning.WARMUP
-        self.features = Features(settings, table)
-        self.scorer = Scorer(settings.model, self.width, table)
-        self.incidents = incidents.Incidents(settings.alerts, table)
+    It is for one thread at a time. Change it only through `Pipeline.apply`, which a recovery
+    can repeat. `ask`, `stats`, `key_states` and `export` change nothing.
+    """
+
+    def __init__(self, settings: Settings, shards: int = 1, explain_all: bool = False) -> None:
+        """With `explain_all`, every scored event gets its expected range."""
+        self._table = table = KeyTable(key_limit(settings, shards))
+        self._settings, self._threshold = settings, settings.threshold.initial
+        self._width, self._explain_all = len(settings.input.features), explain_all
+        self._learning = Learning.ALWAYS if settings.model.learn else Learning.WARMUP
+        self._features = Features(settings, table)
+        self._model = build_model(settings.model, self._width, table)
+        self._incidents = Incidents(settings.alerts, table)
         self._key_clocks = KeyClocks(table)
         self._relevance = Relevance(settings)
         self._measures = len(settings.measures)
-        self._all_events = settings.alerts.mode == "events"
         window, silence = settings.input.window, settings.alerts.silence
         leap = max(_DAY, 100 * (window or 0), 10 * (silence or 0))
-        self.clock = ShardClock(table, leap) if window or silence else None
+        self._clock = ShardClock(table, leap) if window or silence else None
         self._windows = Windows(settings, table, leap) if window else None
         self._silence = Silence(silence, table, leap) if silence else None
         table.declare("warm", dtype=np.bool_)
+
+    @property
+    def threshold(self) -> Threshold:
+        return self._threshold
+
+    @property
+    def key_limit(self) -> int:
+        return self._table.limit
+
+    @property
+    def keys(self) -> KeysView[str]:
+        return self._table.index.keys()
+
+    @property
+    def needs_ticks(self) -> bool:
+        """Whether anything happens when time passes with no event."""
+        return self._clock is not None
+
+    def stats(self) -> EngineStats:
+        table = self._table
+        return EngineStats(
+            keys=len(table),
+            warm=int(np.count_nonzero(table["warm"])),
+            timed=self._key_clocks.count_started(),
+            open_incidents=self._incidents.count_open(),
+            bytes_per_key=table.bytes_per_key,
+            state_bytes=len(table.keys) * table.bytes_per_key,
+        )
+
+    def key_states(self, keys: Sequence[str]) -> list[KeyState]:
+        """An unknown key stands as a new one does."""
+        rows = self._table.find(keys)
+        incidents, events, seconds = self._incidents.describe(rows)
+        silent = self._silence.since(rows) if self._silence else np.full(len(rows), np.nan)
+        return list(map(KeyState, incidents, events.tolist(), seconds.tolist(), silent.tolist()))
+
+    def ask(
+        self,
+        keys: Sequence[str],
+        times: Floats,
+        values: Floats,
+        *,
+        derive: bool = False,
+        explain: bool = True,
+    ) -> ScoredEvents:
+        """Score each event as if it were its key's next. An unknown key is warming.
+
+        `values` are in users' units. With `derive` they are measures, as `update` takes them.
+        """
+        rows = self._table.find(keys)
+        known = np.flatnonzero(rows >= 0)
+        rows, own_times, values = rows[known], times[known], values[known]
+        if derive:
+            values = self._features.derive(rows, own_times, values, learns=False)
+        wanted = self._explaining(flagged=False, everything=explain)
+        batch = Batch(rows, own_times, self._key_clocks.read(rows), values, Learning.NEVER, wanted)
+        return self._judge(keys, batch).among(known, keys, times, Status.WARMING)
+
+    def export(self) -> State:
+        """A copy of all state, for `restore`."""
+        return self._table.export()
+
+    def restore(self, state: State) -> None:
+        self._table.restore(state, droppable=_OF_SILENCE)
+
+    def set_threshold(self, threshold: Threshold) -> None:
+        self._threshold = threshold
+
+    def set_key_limit(self, keys: int) -> None:
+        """Keys over a lower limit are dropped when the next new one comes."""
+        self._table.limit = keys
 
     def update(
         self,
@@ -77,181 +158,160 @@ class Engine:
         notify: bool = True,
     ) -> EngineResult:
         """Take events. `values` has a column for each of the settings' measures."""
-        this = _Pass(self.learning if learning is None else learning, notify)
-        start = 0
+        call, start = _Call(self._learning if learning is None else learning, notify), 0
         while start < len(keys):
             # Few keys are looked up ahead of an eviction, so that a small table stays linear.
-            reach = len(keys) if not this.evicted else start + max(64, self.table.limit)
-            rows = self.table.admit(keys[start:reach] if this.evicted else keys)
-            part = slice(start, start + len(rows))
-            steps = np.arange(part.start, part.stop)
-            batch = Batch(rows, times[part], values[part], partitions[part], offsets[part], steps)
+            ahead = keys[start : start + max(64, self.key_limit)] if call.evicted else keys
+            rows = self._table.admit(ahead)
+            part, full = slice(start, start + len(rows)), len(rows) < len(ahead)
             if len(rows):
-                clocks = self.clock.advance(batch.times) if self.clock else None
-                self._take(batch, keys if len(rows) == len(keys) else keys[part], clocks, this)
+                origins = Origins(partitions[part], offsets[part], np.arange(start, part.stop))
+                clocks = self._clock.advance(times[part]) if self._clock else None
+                admitted = keys[part] if full else ahead
+                self._take(admitted, rows, times[part], values[part], origins, clocks, call)
             start = part.stop
-            if start < min(reach, len(keys)):
-                self._evict(this)
-        return self._outcome(this)
+            if full:
+                self._evict(call)
+        return self._result(call)
 
     def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:
         """Let time pass with no event, so that windows close and silence is noticed."""
-        return self._move_clock(self.clock.tick(seconds) if self.clock else None, notify)
+        return self._move_clock(self._clock.tick(seconds) if self._clock else None, notify)
+
+    def end_training(self) -> None:
+        """Nobody was told of incidents in history, so a fault that goes on opens a new one."""
+        self._incidents.clear()
 
     def finish(self) -> EngineResult:
         """End the input: close the windows that are complete, without waiting out their grace."""
-        if not self.clock:
-            return self._move_clock(None, True)
-        now = self.clock.trust_last_event()
-        return self._move_clock(now, True, grace=self._windows.grace if self._windows else 0.0)
-
-    def peek(self, keys: Sequence[str], times: Floats, values: Floats) -> ScoredEvents:
-        """Score without changing anything. With a window, `values` are aggregates."""
-        result = ScoredEvents.unscored(keys, times, self.width, self.bands)
-        result.codes[:] = Status.WARMING
-        rows = self.table.find(keys)
-        known = np.flatnonzero(rows >= 0)
-        rows, times = rows[known], times[known]
-        with self.features.unchanged(rows):
-            derived = self.features.derive(rows, times, values[known])
-        clocks = self._key_clocks.read(rows)
-        scores, flagged = self._judge(rows, times, clocks, derived, Learning.NEVER, notify=False)
-        result.fill(known, self._scored(keys, times, derived, scores, flagged, flagged & False))
-        return result
-
-    def expect(self, keys: Sequence[str], times: Floats, shown: Floats) -> Floats:
-        """The bands of events that are in users' units, as `Scored.values` is. Changes nothing."""
-        banded = copy.copy(self)
-        banded.bands = True
-        bands = np.full((len(keys), 3, self.width), np.nan)
-        rows = self.table.find(keys)
-        known = np.flatnonzero(rows >= 0)
-        rows, times = rows[known], times[known]
-        with self.features.unchanged(rows):
-            derived = self.features.from_shown(rows, shown[known])
-        clocks = self._key_clocks.read(rows)
-        scores, _ = banded._judge(rows, times, clocks, derived, Learning.NEVER, notify=False)
-        why = scores.explanations
-        bands[known[why.positions]] = np.stack([why.expected, why.low, why.high], axis=1)
-        return bands
+        now = self._clock.trust_last_event() if self._clock else None
+        return self._move_clock(now, notify=True, grace=self._settings.input.grace_seconds)
 
     def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> EngineResult:
-        this = _Pass(self.learning, notify)
+        call = _Call(self._learning, notify)
         if now is not None:
-            nothing = np.array([NO_EVENT])
-            times, values = np.array([now]), np.empty((1, self._measures))
-            self._take(Batch(nothing, times, values, *[nothing] * 3), [], times, this, grace)
-        return self._outcome(this)
+            none, times, values = (
+                np.array([NO_EVENT]),
+                np.array([now]),
+                np.empty((1, self._measures)),
+            )
+            self._take([], none, times, values, Origins(none, none, none), times, call, grace)
+        return self._result(call)
 
     def _take(
         self,
-        batch: Batch,
         keys: Sequence[str],
+        rows: Ints,
+        times: Floats,
+        values: Floats,
+        origins: Origins,
         clocks: Floats | None,
-        this: _Pass,
+        call: _Call,
         grace: float = 0,
     ) -> None:
+        """`clocks` are the shard's, after each event."""
         if self._windows and clocks is not None:
-            for closed in self._windows.add(batch.rows, batch.times, clocks + grace, batch.values):
-                rows, starts, steps = closed.rows, closed.starts, batch.steps[closed.steps]
-                nowhere = np.full(len(rows), NO_EVENT)
-                windows = Batch(rows, starts, closed.values, nowhere, nowhere, steps)
-                warm = self._score(windows, self.table.keys_at(rows), starts, this)
+            for ended, starts, totals, steps in self._windows.add(
+                rows, times, clocks + grace, values
+            ):
+                nowhere, names = np.full(len(ended), NO_EVENT), self._table.keys_at(ended)
+                closers = Origins(nowhere, nowhere, origins.positions[steps])
+                warm = self._score(names, ended, starts, starts, totals, closers, call)
                 if self._silence:
-                    self._silence.mark_warm(rows[warm], clocks[closed.steps][warm])
-            this.late += self._windows.take_late()
+                    self._silence.mark_warm(ended[warm], clocks[steps][warm])
+            call.late += self._windows.take_late()
         elif keys:
-            key_clocks, late = self._key_clocks.advance(batch.rows, batch.times)
-            this.late += late
-            warm = self._score(batch, keys, key_clocks, this)
+            key_clocks, late = self._key_clocks.advance(rows, times)
+            call.late += late
+            warm = self._score(keys, rows, times, key_clocks, values, origins, call)
             if self._silence and clocks is not None:
-                self._silence.mark_warm(batch.rows[warm], clocks[warm])
+                self._silence.mark_warm(rows[warm], clocks[warm])
         if self._silence and clocks is not None:
-            heard = self._silence.hear(
-                batch.rows, batch.times, clocks, batch.partitions, batch.offsets
-            )
-            for row, step, since, origin in heard:
-                key, time, at = self.table.key_at(row), float(clocks[step]), int(batch.steps[step])
-                this.notices.append(Notice(Kind.SILENCE, key, time, at, origin, silent_since=since))
+            heard = self._silence.hear(rows, times, clocks, origins.partitions, origins.offsets)
+            for key, step, since, origin in heard:
+                time, at = float(clocks[step]), int(origins.positions[step])
+                call.notices.append(Notice(Kind.SILENCE, key, time, at, origin, silent_since=since))
 
-    def _score(self, batch: Batch, keys: Sequence[str], clocks: Floats, this: _Pass) -> Flags:
-        """Returns which events were scored."""
-        rows, times = batch.rows, batch.times
-        derived = self.features.derive(rows, times, batch.values)
-        scores, flagged = self._judge(rows, times, clocks, derived, this.learning, this.notify)
-        steps = self.incidents.follow(
-            rows, times, clocks, batch.partitions, batch.offsets, scores, flagged
-        )
-        opens = (steps.did & incidents.OPENS) != 0
-        this.parts.append(self._scored(keys, times, derived, scores, flagged, opens))
-        if this.notify and steps.did.any():
-            this.notices += notices_of(batch, keys, derived.shown, scores, steps, self._all_events)
-        warm: Flags = scores.status == Status.SCORED
-        self.table["warm"][rows[warm]] = True
-        return warm
-
-    def _judge(
+    def _score(
         self,
+        keys: Sequence[str],
         rows: Ints,
         times: Floats,
         clocks: Floats,
-        derived: Derived,
-        learning: Learning,
-        notify: bool,
-    ) -> tuple[Scores, Flags]:
-        """Score, explain in users' units where that is needed, and compare with ε."""
-        log10_epsilon, on, _ = self.threshold
-        by_density = on == "density"
-        least_score = math.inf if by_density else -log10_epsilon
-        most_density = log10_epsilon * math.log(10) if by_density else -math.inf
-        tail = Explain().tail if by_density else max(Explain().tail, 10**log10_epsilon)
-        explain = Explain(least_score, most_density, tail) if notify else Explain()
+        measures: Floats,
+        origins: Origins,
+        call: _Call,
+    ) -> Flags:
+        """Take events or closed windows through the model. Returns which were scored."""
+        shown = self._features.derive(rows, times, measures, learns=True)
+        explain = self._explaining(flagged=call.notify, everything=self._explain_all)
+        scored = self._judge(keys, Batch(rows, times, clocks, shown, call.learning, explain))
+        did, incidents = self._incidents.follow(rows, origins.partitions, origins.offsets, scored)
+        scored.opens = (did & OPENS) != 0
+        call.parts.append(scored)
+        if call.notify and did.any():
+            every = self._settings.alerts.mode == "events"
+            call.notices += notices_of(scored, origins, did, incidents, every)
+        warm: Flags = scored.codes == Status.SCORED
+        self._table["warm"][rows[warm]] = True
+        return warm
+
+    def _explaining(self, flagged: bool, everything: bool) -> Explain:
+        """Explaining takes time, so it is done only for events that someone will look at."""
+        if not (flagged or everything or self._relevance.applies):
+            return Explain()
+        log10_epsilon, on, _ = self._threshold
+        if on == "density":
+            explain = Explain(log_density_below=log10_epsilon * math.log(10))
+        else:
+            explain = Explain(-log10_epsilon, tail=max(Explain().tail, 10**log10_epsilon))
+        if everything:
+            return explain._replace(score_above=-math.inf)
         if self._relevance.applies:
-            explain = Explain(min(least_score, Relevance.SCORE_FLOOR), most_density, tail)
-        if self.bands:
-            explain = explain._replace(score_above=-math.inf, tail=tail)
-        job = partial(self.scorer.update, rows, clocks, derived.modelled, learning, explain, times)
-        scores = self._aside(job) if len(rows) >= EVENTS_WORTH_A_THREAD else job()
+            return explain._replace(score_above=min(explain.score_above, Relevance.SCORE_FLOOR))
+        return explain
+
+    def _judge(self, keys: Sequence[str], batch: Batch) -> ScoredEvents:
+        """Score a batch whose values are in users' units, explain in those, and compare with ε."""
+        rows, shown, learns = batch.rows, batch.values, batch.learning != Learning.NEVER
+        modelled = self._features.to_modelled(rows, shown, learns)
+        scores = self._model.update(batch if modelled is shown else batch._replace(values=modelled))
+        log10_epsilon, on, _ = self._threshold
+        if on == "density":
+            flagged = scores.log_density < log10_epsilon * math.log(10)
+        else:
+            flagged = scores.score > -log10_epsilon
         why = scores.explanations
-        flagged = scores.log_density < most_density if by_density else scores.score > least_score
         if len(why.positions):
-            why.expected, why.low, why.high, why.average = map(
-                self.features.to_shown, (why.expected, why.low, why.high, why.average)
-            )
+            why.convert(self._features.to_shown)
+            why.rows["value"] = shown[why.positions]
             if self._relevance.applies:
                 weighty = (scores.score > Relevance.SCORE_FLOOR) | flagged
-                judged = np.where(np.isnan(why.average), derived.shown[why.positions], why.average)
-                revised = self._relevance.revise(scores, judged, weighty)
-                bar = -math.log10(tail) if by_density else least_score
-                flagged[revised] &= scores.score[revised] > bar
-        return scores, flagged
-
-    def _scored(
-        self,
-        keys: Sequence[str],
-        times: Floats,
-        derived: Derived,
-        scores: Scores,
-        flagged: Flags,
-        opens: Flags,
-    ) -> ScoredEvents:
-        bands = np.full((len(times), 3 * self.bands, self.width), np.nan)
-        if self.bands:
-            why = scores.explanations
-            bands[why.positions] = np.stack([why.expected, why.low, why.high], axis=1)
+                revised = self._relevance.revise(scores, weighty)
+                least = -math.log10(batch.explain.tail) if on == "density" else -log10_epsilon
+                flagged[revised] &= scores.score[revised] > least
         return ScoredEvents(
-            *(keys, times, scores.status, scores.score, scores.log_density),
-            *(flagged, opens, scores.rebaselined, derived.shown, bands),
+            keys=keys,
+            times=batch.times,
+            clocks=batch.clocks,
+            codes=scores.status,
+            score=scores.score,
+            log_density=scores.log_density,
+            flagged=flagged,
+            opens=np.zeros(len(rows), np.bool_),
+            rebaselined=scores.rebaselined,
+            values=shown,
+            explanations=why,
         )
 
-    def _evict(self, this: _Pass) -> None:
-        rows, keys = self.table.evict()
-        this.evicted += keys
+    def _evict(self, call: _Call) -> None:
+        rows, keys = self._table.evict()
+        call.evicted += keys
         for stage in (self._windows, self._silence):
             if stage:
                 stage.forget(rows)
 
-    def _outcome(self, this: _Pass) -> EngineResult:
-        parts = this.parts or [ScoredEvents.unscored([], np.empty(0), self.width, self.bands)]
-        notices = sorted(this.notices, key=attrgetter("step")) if this.notify else []
-        return EngineResult(ScoredEvents.join(parts), notices, this.late, this.evicted)
+    def _result(self, call: _Call) -> EngineResult:
+        parts = call.parts or [ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)]
+        notices = sorted(call.notices, key=attrgetter("position")) if call.notify else []
+        return EngineResult(ScoredEvents.join(parts), notices, call.late, call.evicted)

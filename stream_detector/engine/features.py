@@ -1,9 +1,5 @@
 """Measures into the numbers that a model sees, and a model's numbers back into users' units."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-
 import numpy as np
 
 from stream_detector.arrays import Floats, Ints
@@ -16,13 +12,12 @@ _VALUE, _TIME, _SEEN = range(3)
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-@dataclass(slots=True)
-class Derived:
-    shown: Floats  # in users' units: after ratios, `diff` and `rate`
-    modelled: Floats  # also after `log` and `asinh`
-
-
 class Features:
+    """Takes two steps: to the values that users see, and from those to what the model sees.
+
+    Unless a step `learns`, it changes nothing, and takes each event as if it were the key's next.
+    """
+
     def __init__(self, settings: Settings, table: KeyTable) -> None:
         features = list(settings.features.values())
         names = [measure.name for measure in settings.measures]
@@ -47,38 +42,31 @@ class Features:
         table.declare("features.previous", len(self._changes), 3)
         table.declare("features.least", len(self._logs))
 
-    def derive(self, rows: Ints, times: Floats, measures: Floats) -> Derived:
-        """A result that is not finite, such as a ratio to 0, is missing."""
-        shown = measures
-        if self._ratios or len(self._changes):
-            shown = measures[:, : self._count].copy()
-            with np.errstate(all="ignore"):
-                for feature, divisor in self._ratios:
-                    shown[:, feature] /= measures[:, divisor]
-            if len(self._changes):
-                previous = self._table["features.previous"]
-                _take_changes(previous, rows, times, shown, self._changes, self._first_rate)
-            shown[np.isinf(shown)] = np.nan
-        return self.from_shown(rows, shown)
+    def derive(self, rows: Ints, times: Floats, measures: Floats, learns: bool) -> Floats:
+        """Ratios, `diff` and `rate`. What is not finite, such as a ratio to 0, is missing."""
+        if not (self._ratios or len(self._changes)):
+            return measures
+        shown = measures[:, : self._count].copy()
+        with np.errstate(all="ignore"):
+            for feature, divisor in self._ratios:
+                shown[:, feature] /= measures[:, divisor]
+        if len(self._changes):
+            previous, at = self._state("features.previous", rows, learns)
+            _take_changes(previous, at, times, shown, self._changes, self._first_rate)
+        shown[np.isinf(shown)] = np.nan
+        return shown
 
-    def from_shown(self, rows: Ints, shown: Floats) -> Derived:
+    def to_modelled(self, rows: Ints, shown: Floats, learns: bool) -> Floats:
+        """`log` and `asinh`."""
         if not self._logs and not self._asinhs:
-            return Derived(shown, shown)
+            return shown
         modelled = shown.copy()
         if self._logs:
             positive = modelled[:, self._logs]
-            _lift_to_positive(self._table["features.least"], rows, positive)
+            _lift_to_positive(*self._state("features.least", rows, learns), positive)
             modelled[:, self._logs] = np.log(positive)
         modelled[:, self._asinhs] = np.arcsinh(shown[:, self._asinhs])
-        return Derived(shown, modelled)
-
-    @contextmanager
-    def unchanged(self, rows: Ints) -> Iterator[None]:
-        """Afterwards, these keys are as they were."""
-        before = {name: self._table[name][rows] for name in ("features.previous", "features.least")}
-        yield
-        for name, saved in before.items():
-            self._table[name][rows] = saved
+        return modelled
 
     def to_shown(self, modelled: Floats) -> Floats:
         """Also keeps a range to what the feature can be."""
@@ -87,6 +75,11 @@ class Features:
             shown[:, self._logs] = np.exp(modelled[:, self._logs])
             shown[:, self._asinhs] = np.sinh(modelled[:, self._asinhs])
         return np.clip(shown, self._lowest, _LARGEST, out=shown)
+
+    def _state(self, name: str, rows: Ints, learns: bool) -> tuple[Floats, Ints]:
+        """An array and the events' rows in it; or a copy, in which each event has its own row."""
+        state = self._table[name]
+        return (state, rows) if learns else (state[rows], np.arange(len(rows)))
 
 
 def _is_count(name: str, feature: FeatureSettings, counts: set[str]) -> bool:
@@ -116,11 +109,8 @@ def _take_changes(
                 # After a restart nobody knows how long the counter has been counting.
                 change = change / elapsed if change >= 0 else np.nan
             values[i, columns[k]] = change
-            previous[row, k, _VALUE], previous[row, k, _TIME], previous[row, k, _SEEN] = (
-                value,
-                time,
-                1,
-            )
+            previous[row, k, _VALUE], previous[row, k, _TIME] = value, time
+            previous[row, k, _SEEN] = 1
 
 
 @kernel

@@ -1,15 +1,13 @@
 """Groups each key's flagged events into incidents."""
 
-from typing import NamedTuple
-
 import numpy as np
-from msgspec import Struct
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints
 from stream_detector.config.alerts import AlertSettings
 from stream_detector.engine import spells
-from stream_detector.jit import kernel
-from stream_detector.models.scores import Scores, Status
+from stream_detector.engine.results import Incident, ScoredEvents
+from stream_detector.jit import inline, kernel
+from stream_detector.models.scores import Status
 from stream_detector.state.table import KeyTable
 
 # What an event did, as bits.
@@ -20,76 +18,66 @@ _DESCRIBED = 5
 _SKIPPED = int(Status.SKIPPED)
 
 
-class Incident(Struct, gc=False):
-    partition: int  # with `offset`, where its opening event is stored
-    offset: int
-    opened: float  # the time of that event
-    events: int  # flagged so far
-    peak: float  # the highest score so far
-
-
-def _incidents(described: Floats) -> list[Incident]:
-    partitions, offsets, opened, events, peaks = described.T
+def to_incidents(described: Floats) -> list[Incident]:
+    partitions, offsets, opened, events, peaks = described.T[:_DESCRIBED]
     columns = partitions.astype(int), offsets.astype(int), opened, events.astype(int), peaks
     return list(map(Incident, *(column.tolist() for column in columns)))
 
 
-class Steps(NamedTuple):
-    did: Codes
-    described: Floats  # filled only where `did` is not 0
+def quiet_rules(settings: AlertSettings) -> Floats:
+    """`persist`; then the calm events and seconds that end an incident, or without times events."""
+    quiet = settings.quiet
+    untimed = AlertSettings().quiet.events if quiet.events is None else quiet.events
+    return np.array([settings.persist, quiet.events or 0, quiet.seconds or 0, untimed], float)
 
-    def incidents(self, positions: Ints) -> list[Incident]:
-        return _incidents(self.described[positions])
+
+@inline
+def is_quiet(rules: Floats, calm: float, elapsed: float) -> bool:
+    """Whether this many calm events, over this many seconds, end an incident."""
+    _, events, seconds, untimed = rules
+    return bool(calm >= untimed if np.isnan(elapsed) else calm >= events and elapsed >= seconds)
 
 
 class Incidents:
+    """Opens a key's incident at `alerts.persist` flags in a row, and ends it when all is quiet."""
+
     def __init__(self, settings: AlertSettings, table: KeyTable) -> None:
-        quiet = settings.quiet
-        untimed = AlertSettings().quiet.events if quiet.events is None else quiet.events
-        self._rules = np.array(
-            [settings.persist, quiet.events or 0, quiet.seconds or 0, untimed], float
-        )
-        self._table = table
+        self._rules, self._table = quiet_rules(settings), table
         table.declare("incidents", 8)
         table.declare("incidents.spells", spells.WIDTH)
 
     def follow(
-        self,
-        rows: Ints,
-        times: Floats,
-        clocks: Floats,
-        partitions: Ints,
-        offsets: Ints,
-        scores: Scores,
-        flagged: Flags,
-    ) -> Steps:
-        steps = Steps(np.zeros(len(rows), np.int8), np.empty((len(rows), _DESCRIBED)))
+        self, rows: Ints, partitions: Ints, offsets: Ints, scored: ScoredEvents
+    ) -> tuple[Codes, Floats]:
+        """What each event did and, where it did anything, its incident for `to_incidents`."""
+        did, described = np.zeros(len(rows), np.int8), np.empty((len(rows), _DESCRIBED))
         _follow(
-            self._table["incidents"],
-            self._table["incidents.spells"],
-            self._rules,
-            *(rows, times, clocks, partitions, offsets),
-            *(scores.status, scores.score, scores.rebaselined, flagged),
-            *steps,
+            state=self._table["incidents"],
+            spell_state=self._table["incidents.spells"],
+            rules=self._rules,
+            rows=rows,
+            times=scored.times,
+            clocks=scored.clocks,
+            partitions=partitions,
+            offsets=offsets,
+            status=scored.codes,
+            score=scored.score,
+            rebaselined=scored.rebaselined,
+            flagged=scored.flagged,
+            did=did,
+            described=described,
         )
-        return steps
+        return did, described
 
-    def open_rows(self) -> Ints:
-        return np.flatnonzero(self._table["incidents"][:, _EVENTS])
+    def count_open(self) -> int:
+        return int(np.count_nonzero(self._table["incidents"][:, _EVENTS]))
 
-    def are_open(self, rows: Ints) -> Flags:
-        """A negative row has no incident."""
-        found = rows >= 0
-        found[found] = self._table["incidents"][rows[found], _EVENTS] > 0
-        return found
-
-    def spells(self, rows: Ints) -> spells.Spells:
-        return spells.describe(self._table["incidents.spells"], rows, self.are_open(rows))
-
-    def of(self, row: int) -> Incident | None:
-        """The key's open incident."""
-        state = self._table["incidents"][row]
-        return _incidents(state[None, :_DESCRIBED])[0] if state[_EVENTS] else None
+    def describe(self, rows: Ints) -> tuple[list[Incident | None], Floats, Floats]:
+        """Each key's open incident, and the flagged events and seconds of its spell."""
+        state = self._table.read("incidents", rows)
+        open_rows = np.where(state[:, _EVENTS] > 0, rows, -1)
+        events, seconds = spells.describe(self._table.read("incidents.spells", open_rows))
+        return [each if each.events else None for each in to_incidents(state)], events, seconds
 
     def clear(self) -> None:
         self._table["incidents"][:] = 0
@@ -112,7 +100,7 @@ def _follow(
     did: Codes,
     described: Floats,
 ) -> None:
-    persist, quiet_events, quiet_seconds, quiet_untimed = rules
+    persist = rules[0]
     for i in range(len(rows)):
         row = rows[i]
         if status[i] == _SKIPPED:
@@ -136,13 +124,7 @@ def _follow(
             state[row, _CALM] += 1
             if clocks[i] < state[row, _LAST_FLAGGED]:  # the key's clock has been set back
                 state[row, _LAST_FLAGGED] = clocks[i]
-            calm, elapsed = state[row, _CALM], clocks[i] - state[row, _LAST_FLAGGED]
-            untimed = np.isnan(elapsed)
-            if (
-                calm >= quiet_untimed
-                if untimed
-                else calm >= quiet_events and elapsed >= quiet_seconds
-            ):
+            if is_quiet(rules, state[row, _CALM], clocks[i] - state[row, _LAST_FLAGGED]):
                 did[i] |= RESOLVES
         if did[i]:
             for j in range(_DESCRIBED):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.arrays import Flags, Ints
 from stream_detector.config import Settings
 from stream_detector.models.scores import Scores
 
@@ -25,17 +25,18 @@ class Relevance:
         self._absolute, self._relative = np.array([feature.min_change for feature in features]).T
         self.applies = bool(self._signs.any() or self._absolute.any() or self._relative.any())
 
-    def revise(self, scores: Scores, values: Floats, among: Flags) -> Ints:
-        """Lower scores and move blame, given the explained events' values. Returns where."""
+    def revise(self, scores: Scores, among: Flags) -> Ints:
+        """Lower scores and move blame, by explanations in users' units. Returns where."""
         why = scores.explanations
+        values = np.where(np.isnan(why["average"]), why["value"], why["average"])
         with np.errstate(over="ignore", invalid="ignore"):
-            change = values - why.expected
-            least = self._absolute + self._relative * np.abs(why.expected)
+            change = values - why["expected"]
+            least = self._absolute + self._relative * np.abs(why["expected"])
             excused = (change * self._signs < 0) | (np.abs(change) < least)
-        culprit_excused = excused[np.arange(len(values)), why.share.argmax(axis=1)]
+        culprit_excused = excused[np.arange(len(values)), why["share"].argmax(axis=1)]
         revised = np.flatnonzero(culprit_excused & among[why.positions])
-        reasons = np.where(excused, 0.0, why.alone)[revised]
+        reasons = np.where(excused, 0.0, why["alone"])[revised]
         positions = why.positions[revised]
         scores.score[positions] = np.minimum(scores.score[positions], reasons.max(axis=1))
-        why.share[revised] = reasons / np.maximum(reasons.sum(axis=1, keepdims=True), 1e-300)
+        why["share"][revised] = reasons / np.maximum(reasons.sum(axis=1, keepdims=True), 1e-300)
         return positions

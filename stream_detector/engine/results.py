@@ -4,26 +4,37 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from itertools import chain
-from typing import Any, Self
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats, Ints
+from stream_detector.arrays import Codes, Flags, Floats, Ints, pick
 from stream_detector.config.alerts import Reading
-from stream_detector.engine.incidents import Incident
-from stream_detector.models.scores import Status
+from stream_detector.models.scores import Explained, Explanations, Status
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
 class Kind(StrEnum):
+    """The kinds of alert."""
+
     ANOMALY = "anomaly"
     REBASELINE = "rebaseline"
     RESOLVED = "resolved"
     SILENCE = "silence"
+
+
+class Incident(Struct, gc=False):
+    """A key's run of flagged events, as it stands."""
+
+    partition: int  # with `offset`, where its opening event is stored
+    offset: int
+    opened: float  # the time of that event
+    events: int  # flagged so far
+    peak: float  # the highest score so far
 
 
 class Notice(Struct, gc=False):
@@ -32,16 +43,14 @@ class Notice(Struct, gc=False):
     kind: Kind
     key: str
     time: float  # of the event; of a window's start; for a silence, when it was noticed
-    step: int  # the position, in its batch, of the event that brought it about
+    position: int  # in its batch, of the event that brought it about
     origin: tuple[int, int]  # the partition and offset of the event; for a silence, the last one
     score: float | None = None
     log_density: float | None = None
     incident: Incident | None = None
     opens: bool = False
-    # Rows of value, expected, low, high and share, in users' units; NaN for a missing feature.
-    blame: Floats | None = None
+    explanation: Explained | None = None  # of an anomaly
     silent_since: float | None = None
-    averages: Floats | None = None  # for each feature: see `Explanations.average`
 
 
 @dataclass(slots=True)
@@ -50,6 +59,7 @@ class ScoredEvents:
 
     keys: Sequence[str]
     times: Floats
+    clocks: Floats  # of their keys
     codes: Codes  # each a Status
     score: Floats  # NaN unless scored, as is `log_density`
     log_density: Floats
@@ -57,7 +67,7 @@ class ScoredEvents:
     opens: Flags
     rebaselined: Flags
     values: Floats  # a column for each feature, in users' units
-    bands: Floats  # for each entry, `expected`, `low` and `high`; of width 0 unless asked for
+    explanations: Explanations  # in users' units; of the flagged entries, where alerts are built
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -71,41 +81,75 @@ class ScoredEvents:
         """−log10 of whatever ε is compared with, so that higher is always more unusual."""
         return self.log_density / -math.log(10) if on == "density" else self.score
 
+    def explained(self, positions: Ints | None = None) -> Explained:
+        """A row for each of these entries, or for all. One not explained has only its values."""
+        positions = np.arange(len(self)) if positions is None else positions
+        rows = self.explanations.at(positions)
+        rows["value"] = self.values[positions]
+        return rows
+
     @classmethod
-    def unscored(cls, keys: Sequence[str], times: Floats, features: int, bands: bool) -> Self:
+    def unscored(cls, keys: Sequence[str], times: Floats, features: int, status: Status) -> Self:
         size = len(times)
-        score, log_density = np.full((2, size), np.nan)
+        clocks, score, log_density = np.full((3, size), np.nan)
         flagged, opens, rebaselined = np.zeros((3, size), np.bool_)
-        return cls(
-            *(keys, times, np.full(size, Status.SKIPPED, np.int8), score, log_density),
-            *(flagged, opens, rebaselined, np.full((size, features), np.nan)),
-            np.full((size, 3 * bands, features), np.nan),
-        )
+        codes, values = np.full(size, status, np.int8), np.full((size, features), np.nan)
+        arrays = times, clocks, codes, score, log_density, flagged, opens, rebaselined, values
+        return cls(keys, *arrays, Explanations.none(features))
 
     def take(self, positions: Ints) -> Self:
         """A copy of the entries at these positions."""
-        arrays: list[Any] = [getattr(self, name)[positions] for name in _ARRAYS]
-        return type(self)(list(map(self.keys.__getitem__, positions.tolist())), *arrays)
+        taken: dict[str, Any] = {name: getattr(self, name)[positions] for name in _ARRAYS}
+        why = Explanations(np.arange(len(positions)), self.explanations.at(positions))
+        return type(self)(pick(self.keys, positions.tolist()), explanations=why, **taken)
 
-    def fill(self, positions: Ints, part: Self) -> None:
-        """Put the results in `part` at these positions."""
+    def among(self, positions: Ints, keys: Sequence[str], times: Floats, others: Status) -> Self:
+        """These entries at their `positions` in a larger batch, whose others were not scored."""
+        whole, why = self.unscored(keys, times, self.values.shape[1], others), self.explanations
         for name in _ARRAYS:
-            getattr(self, name)[positions] = getattr(part, name)
+            getattr(whole, name)[positions] = getattr(self, name)
+        whole.explanations = Explanations(positions[why.positions], why.rows)
+        return whole
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        arrays: list[Any] = [np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS]
-        return cls(list(chain.from_iterable(part.keys for part in parts)), *arrays)
+        joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
+        whys, starts = [p.explanations for p in parts], accumulate(map(len, parts), initial=0)
+        positions = [why.positions + start for why, start in zip(whys, starts, strict=False)]
+        why = Explanations(np.concatenate(positions), np.concatenate([why.rows for why in whys]))
+        return cls(list(chain.from_iterable(p.keys for p in parts)), explanations=why, **joined)
 
 
-_ARRAYS = [member.name for member in fields(ScoredEvents)][1:]
+_ARRAYS = [each.name for each in fields(ScoredEvents) if each.name not in ("keys", "explanations")]
 
 
 @dataclass(slots=True)
 class EngineResult:
+    """What came of some events, or of time passing."""
+
     scored: ScoredEvents
     notices: list[Notice] = field(default_factory=list)
     late: int = 0  # events behind their key's clock; with a window, those past its grace
     evicted: list[str] = field(default_factory=list)
+
+
+class EngineStats(NamedTuple):
+    """An engine's keys, counted."""
+
+    keys: int
+    warm: int  # have been scored
+    timed: int  # have had an event with a time
+    open_incidents: int
+    bytes_per_key: int
+    state_bytes: int  # that a snapshot would copy
+
+
+class KeyState(Struct, gc=False):
+    """How one key stands now."""
+
+    incident: Incident | None  # that is open
+    spell_events: float  # flagged in its spell, or 0
+    spell_seconds: float  # of event time, from the first of those to the latest
+    silent_since: float  # NaN unless it has raised `silence` and sent nothing since

@@ -5,11 +5,9 @@ found as a CUSUM is: each flagged event adds to a level, each calm one takes a t
 away, and the spell ends when the level is back at zero or the incident resolves.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.arrays import Floats
 from stream_detector.jit import inline
 
 WIDTH = 4
@@ -17,19 +15,10 @@ _LEVEL, _FLAGGED, _FIRST, _LAST = range(WIDTH)
 _RISE, _HIGHEST = 3, 30  # so 30 calm events in a row end any spell
 
 
-class Spells(NamedTuple):
-    """Both are 0 for a key that is in no spell."""
-
-    flagged: Floats  # events
-    seconds: Floats  # of event time, from the first of them to the latest
-
-
-def describe(state: Floats, rows: Ints, in_incident: Flags) -> Spells:
-    spells = np.zeros((len(rows), WIDTH))
-    spells[in_incident] = state[rows[in_incident]]
-    seconds = np.nan_to_num(spells[:, _LAST] - spells[:, _FIRST])
-    ongoing = spells[:, _LEVEL] > 0
-    return Spells(spells[:, _FLAGGED] * ongoing, seconds * ongoing)
+def describe(spells: Floats) -> tuple[Floats, Floats]:
+    """The flagged events of each spell, and its seconds. Both are 0 for one that has ended."""
+    ongoing, seconds = spells[:, _LEVEL] > 0, np.nan_to_num(spells[:, _LAST] - spells[:, _FIRST])
+    return np.where(ongoing, spells[:, _FLAGGED], 0), np.where(ongoing, seconds, 0)
 
 
 @inline

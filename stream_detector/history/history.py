@@ -92,15 +92,22 @@ class History(ExitStack):
         self,
         settings: Settings,
         threshold: Threshold | None = None,
-        bands: bool = False,
-        sieve: EventFilter | None = None,
+        explain_all: bool = False,
+        event_filter: EventFilter | None = None,
     ) -> Shards:
         """New pipelines. Without a threshold, they take the one that is in force."""
         if threshold is None and self.topic and not self._own_epsilon:
             threshold = self.topic.decisions.threshold_for(settings)
         threshold = threshold or settings.threshold.initial
         partitions = self.topic.partitions if self.topic and self._by_partition(settings) else 0
-        return Shards(settings, self.source, threshold, partitions, bands=bands, sieve=sieve)
+        return Shards(
+            settings,
+            self.source,
+            threshold,
+            partitions,
+            explain_all=explain_all,
+            event_filter=event_filter,
+        )
 
     def replay(
         self,

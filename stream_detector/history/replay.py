@@ -8,24 +8,28 @@ from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.table import Records
 from stream_detector.history.order import OrderCheck
 from stream_detector.history.shards import Shards
-from stream_detector.pipeline import Mode, Pipeline, StepResult
+from stream_detector.pipeline import End, Mode, StepResult
 
 # When this many records are rejected before one is used, the rest is not waited for.
 _HOPELESS = 10 * SAMPLE
 
 
 class ReplayedBatch(NamedTuple):
+    """Some records, and what came of them."""
+
     records: Records | None  # None at the end, when the last windows close
     result: StepResult
     training: bool = False
 
 
 class Sink(Protocol):
+    """Is given each batch of a replay, and keeps or writes what it needs."""
+
     def add(self, records: Records | None, result: StepResult) -> None: ...
 
 
 def replay(
-    pipeline: Pipeline | Shards,
+    shards: Shards,
     batches: Iterable[Records],
     training: Iterable[Records] = (),
     *,
@@ -38,13 +42,13 @@ def replay(
     Raises UserError when the settings do not fit the events, or when the events are too far
     out of order for windows or silence. What was yielded before that must not be kept.
     """
-    order = OrderCheck(pipeline.settings)
+    order = OrderCheck(shards.settings)
     for part, part_mode in ((training, Mode.TRAIN), (batches, mode)):
-        pipeline.diagnosis = diagnosis = Diagnosis(pipeline.settings)
+        diagnosis = shards.start_diagnosis()
         in_training = part_mode is Mode.TRAIN
         for records in part:
             was_settled = diagnosis.settled
-            result = pipeline.process(records, part_mode)
+            result = shards.apply(records, part_mode)
             if diagnosis.rejected.total() >= _HOPELESS:
                 _refuse_if_unused(diagnosis, in_training)
             if diagnosis.settled and not was_settled:
@@ -56,17 +60,18 @@ def replay(
         if not diagnosis.settled:
             _warn_of_absent_fields(diagnosis, warn)
         if in_training:
-            pipeline.end_training()
+            shards.apply(End.TRAINING)
     order.conclude()
-    yield ReplayedBatch(None, pipeline.finish())
+    yield ReplayedBatch(None, shards.apply(End.INPUT))
 
 
 def feed(steps: Iterable[ReplayedBatch], sinks: Iterable[Sink]) -> None:
     """Give each sink all that was scored after training."""
     sinks = list(sinks)
     for records, result, training in steps:
-        for sink in () if training else sinks:
-            sink.add(records, result)
+        if not training:
+            for sink in sinks:
+                sink.add(records, result)
 
 
 def _refuse_if_unused(diagnosis: Diagnosis, in_training: bool) -> None:

@@ -48,7 +48,7 @@ class Summary:
         self._earliest = np.fmin.reduce(times, initial=self._earliest)
         self._latest = np.fmax.reduce(times, initial=self._latest)
         self._coverage.add(scored.times[scored.codes == Status.SCORED])
-        for position, (reason, detail) in result.faults.items():
+        for position, (reason, detail) in result.rejections.items():
             self.rejected[reason] += 1
             if records and reason not in self._examples:
                 self._examples[reason] = f"{place_of(records, position)}: {detail}"
@@ -57,7 +57,7 @@ class Summary:
 
     @property
     def keys(self) -> int:
-        return sum(len(engine.table) for engine in self.shards.engines)
+        return sum(len(engine.keys) for engine in self.shards.engines)
 
     def text(self, worst: int = 5) -> str:
         lines = [line for entry in self.log.worst(worst) for line in entry.lines()]

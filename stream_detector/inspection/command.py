@@ -6,7 +6,7 @@ from stream_detector.history.history import History
 from stream_detector.history.topic_range import TopicRange, parse_moment
 from stream_detector.inspection.inspector import Inspector
 from stream_detector.inspection.live_state import LiveShard, has_state
-from stream_detector.pipeline import Mode
+from stream_detector.pipeline import End, Mode
 from stream_detector.text import count
 
 
@@ -29,23 +29,24 @@ def inspect_key(history: History, key: str, at: str | None) -> str:
             if has_state(topic, settings):
                 return _inspect_live(topic, settings, inspector)
             remarks = ["No detector has run with these settings, so this is from a replay."]
-        shards = history.shards(settings, bands=True)
-        for part, mode in zip(history.read(settings), (Mode.TRAIN, Mode.QUIET), strict=True):
-            for records in part:
-                inspector.take(shards.pipeline_for(records), records, mode)
-            if mode is Mode.TRAIN:
-                shards.end_training()
-        inspector.add(None, shards.finish())
-    engine = max(shards.engines, key=lambda engine: (inspector.knows(engine), len(engine.table)))
+        shards = history.shards(settings, explain_all=True, event_filter=inspector.in_time)
+        training, batches = history.read(settings)
+        for records in training:
+            inspector.take(shards, records, Mode.TRAIN)
+        shards.apply(End.TRAINING)
+        for records in batches:
+            inspector.take(shards, records, Mode.QUIET)
+        inspector.take(shards, End.INPUT, Mode.QUIET)
+    engine = max(shards.engines, key=lambda engine: (inspector.knows(engine), len(engine.keys)))
     return inspector.text(engine, remarks)
 
 
 def _inspect_live(topic: TopicRange, settings: Settings, inspector: Inspector) -> str:
     for partition in range(topic.partitions) if settings.input.by_partition else [None]:
         shard = LiveShard(topic, settings, partition)
-        resumed = len(shard.pipeline.engine.table) > 0
+        resumed = len(shard.pipeline.engine.keys) > 0
         for records in shard.learned():
-            inspector.glance(records)
+            inspector.add_learned(records)
         for step, mode in shard.since():
             inspector.take(shard.pipeline, step, mode)
         if inspector.knows(shard.pipeline.engine):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records
 from stream_detector.events.texts import SEPARATOR, show_key, to_text
 from stream_detector.events.times.iso import format_time
+from stream_detector.history.shards import Shards
 from stream_detector.history.summary import place_of, unit_of
-from stream_detector.inspection.probe import Belief, Probe
-from stream_detector.models.scores import Status
-from stream_detector.pipeline import Mode, Pipeline, StepResult
+from stream_detector.inspection.belief import Belief, belief_of
+from stream_detector.models.scores import Explained, Status
+from stream_detector.pipeline import Mode, Pipeline, Step
 from stream_detector.text import columns, count, printable, show_number, show_score
 
 _KEYS_COMPARED = 20_000  # for a suggestion
@@ -31,11 +33,12 @@ class _Seen(NamedTuple):
     time: float
     level: float  # NaN while warming up
     flagged: bool
-    values: Floats
-    bands: Floats
+    features: Explained
 
 
 class Inspector:
+    """Notes what becomes of one key's records, and then says how the key stands."""
+
     def __init__(self, settings: Settings, key: str, until: float | None = None) -> None:
         """Events after `until` are left out."""
         self._settings, self._until = settings, math.inf if until is None else until
@@ -52,18 +55,16 @@ class Inspector:
         self._scored = self._flagged = self._warming = 0
         self._evicted = False
 
-    def take(self, pipeline: Pipeline, records: Records | float, mode: Mode) -> None:
-        """Give the pipeline records, or let seconds pass."""
-        if not isinstance(records, Records):
-            return self.add(None, pipeline.tick(records, mode))
-        events = self.glance(records)
-        return self.add(records, pipeline.take(records, events, mode))
+    def in_time(self, events: Events) -> Flags:
+        """The events that may reach the models."""
+        return ~(events.times > self._until)
 
-    def glance(self, records: Records) -> Events:
-        """Note what becomes of the key's records before they reach a model."""
-        events = self._extractor.extract(records)
-        in_time = ~(events.times > self._until)
-        events.used &= in_time
+    def add_learned(self, records: Records) -> None:
+        """Note records that the models' snapshot already includes."""
+        self._note_records(records, self._extractor.extract(records))
+
+    def _note_records(self, records: Records, events: Events) -> None:
+        in_time = self.in_time(events)
         self._records += int(in_time.sum())
         own = self._own(events.keys, in_time)
         rejected = own[np.isin(own, list(events.rejections))]
@@ -80,9 +81,12 @@ class Inspector:
             self._fate = "rejected" if own[-1] in rejected[-1:] else self._fate
         if len(used):
             self._time, self._measures = float(events.times[used[-1]]), events.values[used[-1]]
-        return events
 
-    def add(self, records: Records | None, result: StepResult) -> None:
+    def take(self, pipeline: Pipeline | Shards, step: Step, mode: Mode) -> None:
+        """Apply a step, and note what it did to the key."""
+        result = pipeline.apply(step, mode)
+        if isinstance(step, Records) and result.events:
+            self._note_records(step, result.events)
         scored = result.scored
         self._evicted |= self.key in result.evicted
         own = self._own(scored.keys, scored.codes <= Status.WARMING)
@@ -98,16 +102,16 @@ class Inspector:
             self._peak = self._seen(scored, int(own[np.nanargmax(levels)]))
 
     def knows(self, engine: Engine) -> bool:
-        return self.key in engine.table.index
+        return self.key in engine.keys
 
     def text(self, engine: Engine, remarks: Sequence[str] = (), resumed: bool = False) -> str:
-        """Uses up the engine. If it was `resumed` from a snapshot, earlier scores are unknown."""
+        """If the engine was `resumed` from a snapshot, earlier scores are unknown."""
         belief = None
         if self.knows(engine):
-            probe = Probe(engine, self._settings)
-            self._latest = self._latest or self._score_again(probe)
-            values = self._latest.values if self._latest else np.full(engine.width, np.nan)
-            belief = probe.belief(self.key, self._time, values)
+            latest = self._latest = self._latest or self._score_again(engine)
+            unknown = np.full(len(self._settings.input.features), np.nan)
+            values = latest.features["value"] if latest else unknown
+            belief = belief_of(engine, self._settings, self.key, self._time, values)
         name = show_key(self.key) or "The model"
         lines = [f"{name}: {self._verdict(engine, belief)}", *remarks]
         lines += ["", *self._table(belief)] if belief else []
@@ -119,15 +123,15 @@ class Inspector:
     def _seen(self, scored: ScoredEvents, i: int) -> _Seen:
         level = scored.levels(self._settings.threshold.on)[i]
         time, flagged = float(scored.times[i]), bool(scored.flagged[i])
-        return _Seen(time, float(level), flagged, scored.values[i], scored.bands[i])
+        return _Seen(time, float(level), flagged, scored.explained(np.array([i]))[0])
 
-    def _score_again(self, probe: Probe) -> _Seen | None:
+    def _score_again(self, engine: Engine) -> _Seen | None:
         """The latest event, where a snapshot already includes it and its values stand alone."""
         features = self._settings.features.values()
         derived = any(f.divide_by or f.transform in ("diff", "rate") for f in features)
         if self._measures is None or derived or self._settings.input.window:
             return None
-        return self._seen(probe.score(self.key, self._time, np.array([self._measures])), 0)
+        return self._seen(engine.ask([self.key], np.array([self._time]), self._measures[None]), 0)
 
     def _verdict(self, engine: Engine, belief: Belief | None) -> str:
         latest, unit = self._latest, self._unit
@@ -138,14 +142,18 @@ class Inspector:
         if not self.knows(engine) and self._evicted:
             return "forgotten. It was idle longest when there were more than model.max_keys."
         if not self.knows(engine):
-            known = list(map(show_key, list(engine.table.index)[:_KEYS_COMPARED]))
+            known = list(map(show_key, islice(engine.keys, _KEYS_COMPARED)))
             hint = did_you_mean(show_key(self.key), known)
-            hint = hint or f" Keys look like {', '.join(known[:3])}." * bool(known)
+            if known and not hint:
+                hint = f" Keys look like {', '.join(known[:3])}."
             return f"not seen. No model has this key.{hint}"
+        (state,) = engine.key_states([self.key])
+        if not math.isnan(state.silent_since):
+            return f"silent. Nothing has been heard since {format_time(state.silent_since)}."
         if belief is None:
             return self._warming_up()
-        if incident := engine.incidents.of(engine.table.index[self.key]):
-            since = f" since {format_time(incident.opened)}" * (not math.isnan(incident.opened))
+        if incident := state.incident:
+            since = "" if math.isnan(incident.opened) else f" since {format_time(incident.opened)}"
             flagged = count(incident.events, f"flagged {unit}")
             peak = f"peak {show_score(incident.peak)}"
             return f"alerting. An incident is open{since}: {flagged}, {peak}."
@@ -179,19 +187,24 @@ class Inspector:
         latest = self._latest
         rows = [["Feature", "Latest", "Expected", "Usual range", "Fires below", "Fires above"]]
         for j, name in enumerate(self._settings.input.features):
-            band = [belief.expected[j], belief.low[j], belief.high[j]]
-            if latest and not np.isnan(latest.bands[:, j]).any():
-                band = latest.bands[:, j].tolist()
-            value, step = latest.values[j] if latest else math.nan, (band[2] - band[1]) / 20
-            numbers = [value, *band, belief.fires_below[j], belief.fires_above[j]]
+            own, band = latest.features[j] if latest else None, belief.usual[j]
+            if own is not None and not math.isnan(own["expected"]):
+                band = own
+            numbers = [math.nan if own is None else own["value"], band["expected"]]
+            numbers += [band["low"], band["high"], belief.fires_below[j], belief.fires_above[j]]
+            step = (band["high"] - band["low"]) / 20
             shown = ["-" if math.isnan(x) else show_number(x, step) for x in numbers]
             rows.append([name, *shown[:2], f"{shown[2]} to {shown[3]}", *shown[4:]])
-        if latest and latest.flagged:  # it has fired
-            note = ["After a lasting shift, the ranges are for the recent average (model.smooth)."]
-            return columns([row[:4] for row in rows]) + note * bool(self._settings.model.smooth)
-        held = "latest" if belief.from_latest else "usual"
-        note = [f"Each feature fires with the others at their {held} values."]
-        return columns(rows) + note * (len(rows) > 2)
+        fired = latest is not None and latest.flagged
+        lines = columns([row[:4] for row in rows] if fired else rows)
+        if fired and self._settings.model.smooth:
+            lines += [
+                "After a lasting shift, the ranges are for the recent average (model.smooth)."
+            ]
+        if not fired and len(rows) > 2:
+            held = "latest" if belief.from_latest else "usual"
+            lines += [f"Each feature fires with the others at their {held} values."]
+        return lines
 
     def _facts(self, engine: Engine, resumed: bool) -> Iterator[str]:
         fates = ", ".join(f"{number:,} {fate}" for fate, number in self._fates.items() if number)
@@ -206,7 +219,7 @@ class Inspector:
         if resumed:
             yield "For its earlier scores and incidents, use --at or `replay`."
         elif peak := self._peak:
-            when = f", at {format_time(peak.time)}" * (not math.isnan(peak.time))
+            when = "" if math.isnan(peak.time) else f", at {format_time(peak.time)}"
             yield f"Flagged: {self._flagged:,} of {count(self._scored, f'scored {self._unit}')}."
             yield f"The most unusual had a {engine.threshold.on} of {_power(peak.level)}{when}."
 

@@ -12,7 +12,7 @@ from stream_detector.kafka.state.journal import JournalStep
 from stream_detector.kafka.state.recovery import plan_recovery
 from stream_detector.kafka.state.restorer import Restorer
 from stream_detector.kafka.state.snapshots import StateTopic
-from stream_detector.pipeline import Mode, Pipeline
+from stream_detector.pipeline import Mode, Pipeline, Step, Tick
 
 RECENT_RECORDS = 200_000
 
@@ -36,9 +36,9 @@ class LiveShard:
         )
         self.lag = sum(max(0, topic.ends[p] - offset) for p, offset in plan.resume.items())
         self.pipeline = Pipeline(
-            settings, topic.source, partition=partition, shards=shards, bands=True
+            settings, topic.source, partition=partition, shards=shards, explain_all=True
         )
-        self.pipeline.engine.threshold = topic.decisions.live
+        self.pipeline.apply(topic.decisions.live)
         self._restorer = Restorer(plan, self.pipeline, partition is None)
 
     def learned(self) -> Iterator[Records]:
@@ -49,17 +49,18 @@ class LiveShard:
             {p: max(self._topic.firsts[p], end - each) for p, end in ends.items()}, ends
         )
 
-    def since(self) -> Iterator[tuple[Records | float, Mode]]:
+    def since(self) -> Iterator[tuple[Step, Mode]]:
         """What to give the pipeline, to bring it up to date: records, and seconds to let pass."""
-        plan, engine, mode = self._plan, self.pipeline.engine, self._restorer.mode
+        plan, mode = self._plan, self._restorer.mode
         for item in read_again(self._topic.cluster, self._settings, self._restorer):
             if not isinstance(item, JournalStep):
                 yield item, mode
                 continue
-            engine.threshold = item.threshold or engine.threshold
+            if item.threshold:
+                yield item.threshold, mode
             if item.tick is not None:
-                yield item.tick, mode
-        engine.threshold = self._topic.decisions.live
+                yield Tick(item.tick), mode
+        yield self._topic.decisions.live, mode
         yield from ((records, Mode.QUIET) for records in self._read(plan.resume, self._topic.ends))
 
     def _read(self, starts: Offsets, ends: Offsets) -> Iterator[Records]:

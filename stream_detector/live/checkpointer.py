@@ -116,7 +116,7 @@ class Checkpointer:
         assert not self._steps
         after = self._store.end()
         head = self.checkpoint.journal if self.checkpoint else None
-        snapshot = Snapshot(positions, engine.threshold, head, engine.table.export())
+        snapshot = Snapshot(positions, engine.threshold, head, engine.export())
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
         pages = 2 + sum(array.nbytes for array in snapshot.state.values()) // PAGE_BYTES

@@ -17,7 +17,8 @@ from stream_detector.live.session import Session
 from stream_detector.live.shard import Phase, ShardContext
 from stream_detector.live.startup_check import StartupCheck
 from stream_detector.live.topic_watcher import TopicWatcher
-from stream_detector.monitor import Activity, Monitor, ShardView, View
+from stream_detector.live.view import shard_view
+from stream_detector.monitor import Activity, Monitor, View
 
 log = logging.getLogger(__name__)
 
@@ -153,7 +154,7 @@ class Loop:
         finishing = self._until_end and all(
             s.buffer.reached(self._goal) for s in session.shards.values()
         )
-        if any(len(shard.engine.table) for shard in session.shards.values()):
+        if any(len(shard.engine.keys) for shard in session.shards.values()):
             self._startup_check.trust()
         caught_up = all(shard.buffer.drained for shard in session.shards.values())
         in_doubt = self._startup_check.holds(
@@ -288,6 +289,8 @@ class Loop:
             ).items()
         }
         views = [
-            ShardView(s.name, s.engine, s.phase is Phase.RUNNING, *s.unrestored) for s in shards
+            shard_view(s.name, s.engine, self._monitor) for s in shards if s.phase is Phase.RUNNING
         ]
-        return View(activity, self._threshold or self._settings.threshold.initial, views, lags)
+        left, total = (sum(s.unrestored[i] for s in shards) for i in (0, 1))
+        threshold = self._threshold or self._settings.threshold.initial
+        return View(activity, threshold, views, lags, left, total)

@@ -80,7 +80,7 @@ class Session:
         for shard_id, claim in list(self.pending.items()):
             if claim.plan.done():
                 try:
-                    self.shards[shard_id] = Shard(claim, claim.plan.result(), self._fetch_during)
+                    self.shards[shard_id] = Shard(claim, claim.plan.result())
                     del self.pending[shard_id]
                 except TryAgainError as error:
                     log.info("Shard %s is waiting. %s", claim.name, error)
@@ -148,14 +148,16 @@ class Session:
     def start_snapshots(self) -> None:
         """Begin those that are due. Few large ones at a time, since each is a copy of a shard."""
         shards, share = self.shards.values(), 1 / self.context.shards
-        copies = [shard.engine.table.size for shard in shards if shard.checkpointer.writing]
+        copies = [
+            shard.engine.stats().state_bytes for shard in shards if shard.checkpointer.writing
+        ]
         for shard in shards:
             at_rest = shard.phase is not Phase.RESTORING and not shard.uncommitted
-            if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.table), share)):
+            if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.keys), share)):
                 continue
             if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
                 shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
-                copies.append(shard.engine.table.size)
+                copies.append(shard.engine.stats().state_bytes)
 
     def hand_over(self, shard_ids: Iterable[ShardId]) -> None:
         """Commit and snapshot these shards, so that their next owner has nothing to learn again."""

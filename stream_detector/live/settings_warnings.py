@@ -27,7 +27,7 @@ class SettingsWarnings:
             if shard.tally.evicted:
                 self._say("evicted", eviction_warning(self._settings), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.
-            holders = [other.name for other in shards if key and key in other.engine.table.index]
+            holders = [other.name for other in shards if key and key in other.engine.keys]
             if key and len(holders) > 1:
                 message = (
                     f"The key {show_key(key)!r} is in partitions {' and '.join(holders[:2])}, so "

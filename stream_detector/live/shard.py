@@ -20,9 +20,8 @@ from stream_detector.kafka.state.snapshots import WHOLE_TOPIC, StateTopic
 from stream_detector.live.checkpointer import Checkpointer
 from stream_detector.live.dead_letters import dead_letter
 from stream_detector.live.runtime import Runtime
-from stream_detector.models.scores import Aside
 from stream_detector.monitor import Tally
-from stream_detector.pipeline import Mode, Pipeline, StepResult, TopicSource
+from stream_detector.pipeline import Mode, Pipeline, StepResult, Tick, TopicSource
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ class PendingShard:
 
 
 class Shard:
-    def __init__(self, claim: PendingShard, plan: RecoveryPlan, aside: Aside) -> None:
+    def __init__(self, claim: PendingShard, plan: RecoveryPlan) -> None:
         self._context = context = claim.context
         self.name, self._began = claim.name, claim.began
         self._source = TopicSource(context.topics.input, context.start.generation)
@@ -83,7 +82,6 @@ class Shard:
             partition=claim.partition,
             shards=context.shards,
             diagnosis=context.diagnosis,
-            aside=aside,
         )
         self.engine = self.pipeline.engine
         self._restorer = Restorer(plan, self.pipeline, claim.partition is None)
@@ -115,7 +113,7 @@ class Shard:
             return False
         self._learn(step)
         if not self.checkpointer.checkpoint:  # no journal tells what ε was
-            self.engine.threshold = threshold
+            self.pipeline.apply(threshold)
         return True
 
     def take_batch(self) -> bool:
@@ -126,7 +124,7 @@ class Shard:
         return bool(ends)
 
     def tick(self, seconds: float) -> None:
-        if self.engine.clock:
+        if self.engine.needs_ticks:
             self._run(JournalStep(self._unjournalled, tick=seconds))
 
     def use(self, threshold: Threshold) -> None:
@@ -150,11 +148,11 @@ class Shard:
         batch = self.buffer.batch(step.ends)
         records = batch.decode(self._context.decoder) if batch else None
         self.buffer.advance(step.ends)
-        result = self.pipeline.process(records, mode) if records else None
+        result = self.pipeline.apply(records, mode) if records else None
         if step.tick is not None:
-            result = self.pipeline.tick(step.tick, mode)
+            result = self.pipeline.apply(Tick(step.tick), mode)
         if step.threshold is not None:
-            self.engine.threshold = step.threshold
+            self.pipeline.apply(step.threshold)
         return batch, result
 
     def _run(self, step: JournalStep) -> None:
@@ -168,7 +166,7 @@ class Shard:
         topics = self._context.topics
         outputs = [ProducerRecord(topics.alerts, alert.key, alert.json) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, batch)
-        outputs += [letter(position, fault) for position, fault in result.faults.items()]
+        outputs += [letter(position, fault) for position, fault in result.rejections.items()]
         self.outputs += outputs
         self.output_bytes += sum(len(output.value or b"") for output in outputs)
         self.tally.add(result, windowed=bool(self._context.settings.input.window))
@@ -197,5 +195,5 @@ class Shard:
     def _go_live(self) -> None:
         self.phase = Phase.RUNNING
         seconds = self._context.runtime.now() - self._began
-        keys = f"{len(self.engine.table):,}"
+        keys = f"{len(self.engine.keys):,}"
         log.info("Shard %s is running, with %s keys, after %.1f s.", self.name, keys, seconds)

@@ -1,15 +1,33 @@
-"""What passes between the engine and its stages."""
+"""What a model is given, and what it returns."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints
 
+# What a model says of one feature of one event. The first five are NaN for a missing feature.
+EXPLANATION_FIELDS = (
+    "value",  # filled in by the engine
+    "expected",  # given the other features
+    "low",
+    "high",
+    "average",  # of recent values, where the range is for that rather than the value; or NaN
+    "share",  # of the blame; an event's shares sum to 1
+    "alone",  # the score of this feature by itself
+)
+EXPLANATION = np.dtype([(name, np.float64) for name in EXPLANATION_FIELDS])
+Explained = NDArray[Any]  # of EXPLANATION, with the features on the last axis
+
 
 class Status(IntEnum):
+    """What became of an event."""
+
     SCORED = 0
     WARMING = 1
     SKIPPED = 2
@@ -24,17 +42,6 @@ class Learning(IntEnum):
     ALWAYS = 2
 
 
-class Batch(NamedTuple):
-    """Events, as rows of the key table."""
-
-    rows: Ints
-    times: Floats
-    values: Floats
-    partitions: Ints
-    offsets: Ints
-    steps: Ints  # positions in the caller's batch
-
-
 class Explain(NamedTuple):
     """Which scored events to explain: a score above, or a log density below, these bounds."""
 
@@ -43,17 +50,44 @@ class Explain(NamedTuple):
     tail: float = 0.0027  # the two-sided probability outside `low` to `high`
 
 
+class Batch(NamedTuple):
+    """Events for a model, in order."""
+
+    rows: Ints  # of their keys, in the key table
+    times: Floats  # NaN where unknown
+    clocks: Floats  # their keys' steady clocks; NaN where unknown
+    values: Floats  # a column for each feature; finite, or NaN where missing
+    learning: Learning
+    explain: Explain
+
+
 @dataclass(slots=True)
 class Explanations:
-    """One row for each explained event and a column for each feature; NaN where it is missing."""
+    """Why some of a batch's events scored as they did. `why["low"]` has a row for each."""
 
-    positions: Ints  # of the explained events in their batch, ascending
-    expected: Floats  # given the other features
-    low: Floats
-    high: Floats
-    share: Floats  # of the blame; a row sums to 1, with 0 for a missing feature
-    alone: Floats  # the score of this feature by itself; 0 for a missing feature
-    average: Floats  # the recent average, where the range is for that rather than the value; or NaN
+    positions: Ints  # of those events in their batch, ascending
+    rows: Explained
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.rows[name]
+
+    @classmethod
+    def none(cls, features: int) -> Self:
+        return cls(np.empty(0, np.int64), np.empty((0, features), EXPLANATION))
+
+    def convert(self, function: Callable[[Floats], Floats]) -> None:
+        """Change the units of the expected ranges."""
+        if len(self.positions):
+            for name in ("expected", "low", "high", "average"):
+                self.rows[name] = function(self.rows[name])
+
+    def at(self, positions: Ints) -> Explained:
+        """A row for each of these events, of NaN for one that was not explained."""
+        places = self.positions.searchsorted(positions)
+        found = np.append(self.positions, -1)[places] == positions
+        rows = np.full((len(positions), self.rows.shape[1]), np.nan, EXPLANATION)
+        rows[found] = self.rows[places[found]]
+        return rows
 
 
 @dataclass(slots=True)
@@ -65,7 +99,3 @@ class Scores:
     log_density: Floats
     rebaselined: Flags  # at this event, a lasting change became the new normal
     explanations: Explanations
-
-
-# Runs a model on a large batch. That needs no GIL, so its caller may get on with something else.
-Aside = Callable[[Callable[[], Scores]], Scores]

@@ -1,4 +1,4 @@
-"""What a running detector tells Prometheus."""
+"""What a running detector tells Prometheus, its probes and its log. It is given values only."""
 
 from stream_detector.monitor.monitor import Monitor
 from stream_detector.monitor.server import serve

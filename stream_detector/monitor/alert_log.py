@@ -14,6 +14,8 @@ _REJECTS_REPEAT_SECONDS = 3600.0
 
 
 class AlertLog:
+    """Logs ten alerts a minute at most, and one reject an hour for each reason."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._minute_ends, self._alerts = -math.inf, 0
@@ -22,7 +24,7 @@ class AlertLog:
     def take(self, tally: Tally, now: float) -> None:
         self.review(now)
         for alert in tally.alerts:
-            if alert.notice.blame is not None and not alert.notice.opens:
+            if alert.notice.explanation is not None and not alert.notice.opens:
                 continue  # a further anomaly of an open incident
             if not self._alerts:
                 self._minute_ends = now + 60

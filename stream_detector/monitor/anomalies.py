@@ -4,21 +4,22 @@ An incident stays open in the engine for as long as its key sends nothing, so it
 clock that takes a key off this list, and only a new flagged event puts it back.
 """
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Floats
 from stream_detector.config import Settings
-from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents
 from stream_detector.monitor.catalogue import Metric, Sample
 from stream_detector.monitor.labels import label_values
 from stream_detector.monitor.tally import Tally
+from stream_detector.monitor.view import ShardView
 
 LINGER = 300.0  # long enough for a scrape, a rule's evaluation and Alertmanager's group_wait
 _LONGEST_LINGER = 86_400.0
@@ -41,6 +42,8 @@ class Culprit(NamedTuple):
 
 @dataclass(slots=True)
 class Anomaly:
+    """A key on the list, and what its series show."""
+
     shard: str
     flagged_at: float
     worst: Culprit | None = None
@@ -53,47 +56,40 @@ class Anomaly:
         return self.flagged_at + linger(self.spell_seconds / max(1, self.spell_events - 2))
 
 
-class _News(NamedTuple):
-    """A shard's commits since the last review."""
-
-    flagged: list[ScoredEvents]
-    blames: dict[str, tuple[float, Floats]]  # of each key's worst alert, with its score
-
-
 class Anomalies:
+    """Keeps the list: `take` notes a commit's flagged events, and `review` acts on them."""
+
     def __init__(self, settings: Settings) -> None:
         self.shown: dict[str, Anomaly] = {}
         self._limit, self._features = settings.metrics.max_keys, settings.input.features
-        self._news: defaultdict[str, _News] = defaultdict(lambda: _News([], {}))
+        self._flagged: defaultdict[str, list[ScoredEvents]] = defaultdict(list)  # by shard
 
     def take(self, tally: Tally) -> None:
-        if not (tally.flagged and self._limit):
-            return
-        flagged, blames = self._news[tally.shard]
-        flagged += tally.flagged
-        for notice in (alert.notice for alert in tally.alerts):
-            score = notice.score or 0.0
-            if notice.blame is not None and score > blames.get(notice.key, (-math.inf,))[0]:
-                blames[notice.key] = score, notice.blame
+        if tally.flagged and self._limit:
+            self._flagged[tally.shard] += tally.flagged
 
-    def review(self, engines: Mapping[str, Engine], now: float) -> int:
+    def keys_of(self, shard: str) -> list[str]:
+        """The keys whose state the next review needs."""
+        shown = (key for key, anomaly in self.shown.items() if anomaly.shard == shard)
+        flagged = (events.keys for events in self._flagged.get(shard, ()))
+        return list(set(chain(shown, *flagged)))
+
+    def review(self, shards: Mapping[str, ShardView], now: float) -> int:
         """Bring the list up to date with these shards. Returns how many keys found no room."""
         self.shown = {
             key: anomaly
             for key, anomaly in self.shown.items()
-            if anomaly.shard in engines and now < anomaly.expiry
+            if anomaly.shard in shards and now < anomaly.expiry
         }
         omitted = sum(
-            self._admit(shard, engines[shard], news, now)
-            for shard, news in self._news.items()
-            if shard in engines
+            self._admit(shards[name], ScoredEvents.join(flagged), now)
+            for name, flagged in self._flagged.items()
+            if name in shards
         )
-        self._news.clear()
-        for shard in {anomaly.shard for anomaly in self.shown.values()}:
-            own = {key: a for key, a in self.shown.items() if a.shard == shard}
-            spells = engines[shard].incidents.spells(engines[shard].table.find(list(own)))
-            for anomaly, events, seconds in zip(own.values(), *spells, strict=True):
-                anomaly.spell_events, anomaly.spell_seconds = float(events), float(seconds)
+        self._flagged.clear()
+        for key, anomaly in self.shown.items():
+            state = shards[anomaly.shard].key_states[key]
+            anomaly.spell_events, anomaly.spell_seconds = state.spell_events, state.spell_seconds
         # Long spells go first. Among equals, a key keeps its place, so that series do not churn.
         ranked = sorted(self.shown.items(), key=lambda item: -(item[1].spell_seconds // 60))
         self.shown = dict(ranked[: self._limit])
@@ -111,50 +107,23 @@ class Anomalies:
                 yield Metric.ANOMALY_EXPECTED_LOW, labels, worst.low
                 yield Metric.ANOMALY_EXPECTED_HIGH, labels, worst.high
 
-    def _admit(self, shard: str, engine: Engine, news: _News, now: float) -> int:
+    def _admit(self, shard: ShardView, flagged: ScoredEvents, now: float) -> int:
         """Renew the keys that are shown, and add the best of the others. Returns how many not."""
-        flagged = ScoredEvents.join(news.flagged)
-        rows = engine.table.find(flagged.keys)
+        states, keys, scores = shard.key_states, flagged.keys, flagged.score.tolist()
+        ascending, opens = flagged.score.argsort(kind="stable").tolist(), flagged.opens.tolist()
         # With alerts.persist, a flagged event may belong to no incident.
-        counting = np.flatnonzero(flagged.opens | engine.incidents.are_open(rows))
-        counting = counting[np.argsort(flagged.score[counting], kind="stable")]
-        worst = {flagged.keys[i]: i for i in counting.tolist()}
-        new = np.array([i for key, i in worst.items() if key not in self.shown], np.int64)
-        minutes = engine.incidents.spells(rows[new]).seconds // 60
-        best = new[np.lexsort((-flagged.score[new], -minutes))[: self._limit]]
-        self.shown |= {flagged.keys[i]: Anomaly(shard, now) for i in best.tolist()}
-
-        unexplained = []
+        worst = {keys[i]: i for i in ascending if opens[i] or states[keys[i]].incident}
+        new = [key for key in worst if key not in self.shown]
+        best = heapq.nlargest(
+            self._limit, new, key=lambda key: (states[key].spell_seconds // 60, scores[worst[key]])
+        )
+        self.shown |= {key: Anomaly(shard.name, now) for key in best}
         for key in self.shown.keys() & worst.keys():
-            anomaly, score = self.shown[key], flagged.score[worst[key]]
-            anomaly.shard, anomaly.flagged_at = shard, now
-            if anomaly.worst and score <= anomaly.worst.score and now < anomaly.worst_at + LINGER:
-                continue
-            anomaly.worst_at = now
-            if key in news.blames:
-                anomaly.worst = _culprit(*news.blames[key])
-            else:
-                unexplained.append(worst[key])
-        if unexplained:
-            self._explain(engine, flagged.take(np.array(unexplained)))
+            anomaly, score = self.shown[key], scores[worst[key]]
+            anomaly.shard, anomaly.flagged_at = shard.name, now
+            if not anomaly.worst or score > anomaly.worst.score or now >= anomaly.worst_at + LINGER:
+                features = flagged.explanations.rows[worst[key]]
+                j = int(np.nan_to_num(features["share"]).argmax())
+                value, low, high = (float(features[name][j]) for name in ("value", "low", "high"))
+                anomaly.worst, anomaly.worst_at = Culprit(score, j, value, low, high), now
         return len(new) - len(best)
-
-    def _explain(self, engine: Engine, events: ScoredEvents) -> None:
-        """With alerts.mode = "incidents", most flagged events have no alert to explain them."""
-        bands = engine.expect(events.keys, events.times, events.values)
-        for key, score, values, (expected, low, high) in zip(
-            events.keys, events.score.tolist(), events.values, bands, strict=True
-        ):
-            with np.errstate(all="ignore"):
-                outside = np.nan_to_num(np.abs(values - expected) / (high - low))
-            blame = np.stack([values, expected, low, high, outside])
-            anomaly = self.shown[key]
-            if outside.any() or not anomaly.worst:  # after a rebaseline, nothing is expected
-                anomaly.worst = _culprit(score, blame)
-
-
-def _culprit(score: float, blame: Floats) -> Culprit:
-    """`blame` is as a notice has it."""
-    feature = int(np.nan_to_num(blame[-1]).argmax())
-    value, _, low, high, _ = blame[:, feature].tolist()
-    return Culprit(score, feature, value, low, high)

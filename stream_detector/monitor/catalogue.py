@@ -11,22 +11,24 @@ SCORE_BUCKETS = (0.5, 1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50, 100, math.inf)
 SECONDS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600, math.inf)
 
 
-class Entry(NamedTuple):
+class Definition(NamedTuple):
+    """What Prometheus is told of a metric."""
+
     type: Literal["counter", "gauge", "histogram"]
     help: str
     labels: tuple[str, ...]
 
 
-def _counter(text: str, *labels: str) -> Entry:
-    return Entry("counter", text, labels)
+def _counter(text: str, *labels: str) -> Definition:
+    return Definition("counter", text, labels)
 
 
-def _gauge(text: str, *labels: str) -> Entry:
-    return Entry("gauge", text, labels)
+def _gauge(text: str, *labels: str) -> Definition:
+    return Definition("gauge", text, labels)
 
 
-def _histogram(text: str) -> Entry:
-    return Entry("histogram", text, ())
+def _histogram(text: str) -> Definition:
+    return Definition("histogram", text, ())
 
 
 class Metric(Enum):

@@ -13,6 +13,8 @@ from stream_detector.monitor.monitor import Monitor
 
 
 class _Collector:
+    """Reads the monitor at each scrape, on the server's thread."""
+
     def __init__(self, monitor: Monitor) -> None:
         settings = monitor.settings
         self._monitor, self._key_labels = monitor, label_names(settings.input.key)

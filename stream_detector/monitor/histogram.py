@@ -5,20 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_detector.arrays import Floats
-from stream_detector.jit import kernel
 
 
 class Histogram:
+    """Counts of values up to each bound, and their sum. One thread writes, and any may read."""
+
     __slots__ = ("bounds", "cells")
 
     def __init__(self, bounds: Sequence[float]) -> None:
         """`bounds` ascend to infinity."""
-        self.bounds = np.array(bounds, float)
+        self.bounds = bounds
         self.cells = np.zeros(len(bounds) + 1)  # a count for each bucket, then the sum
 
     def observe(self, values: Floats) -> None:
-        """NaN is passed over."""
-        _observe(values, self.bounds, self.cells)
+        """NaN is passed over. Most values are small, so a few passes beat a search for each."""
+        values = values[~np.isnan(values)]
+        left = len(values)
+        for j, bound in enumerate(self.bounds):
+            if not left:
+                break
+            above = np.count_nonzero(values > bound)
+            self.cells[j] += left - above
+            left = int(above)
+        self.cells[-1] += values.sum()
 
     def merge(self, other: "Histogram") -> None:
         self.cells = self.cells + other.cells
@@ -27,21 +36,4 @@ class Histogram:
         """Each bound with the count up to it, and the sum."""
         cells = self.cells.copy()
         counts = cells[:-1].cumsum().tolist()
-        return list(zip(self.bounds.tolist(), counts, strict=True)), float(cells[-1])
-
-
-@kernel
-def _observe(values: Floats, bounds: Floats, cells: Floats) -> None:
-    """One pass for each bound, which the compiler vectorises, until no value lies above it."""
-    left = 0
-    for value in values:
-        left += value == value
-    for j in range(len(bounds)):
-        if not left:
-            break
-        above = 0
-        for i in range(len(values)):
-            above += values[i] > bounds[j]
-        cells[j] += left - above
-        left = above
-    cells[-1] += np.nansum(values)
+        return list(zip(map(float, self.bounds), counts, strict=True)), float(cells[-1])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from stream_detector.config import Settings
-from stream_detector.engine.results import Kind
+from stream_detector.engine import Kind, ScoredEvents
 from stream_detector.events.table import Reason
 from stream_detector.monitor.alert_log import AlertLog
 from stream_detector.monitor.anomalies import Anomalies
@@ -20,7 +20,10 @@ from stream_detector.monitor.view import Activity, View
 
 
 class Monitor:
-    """Only the loop's thread writes. It adds no counter later, and replaces the gauges whole."""
+    """Turns the loop's commits and views into metrics. Only the loop's thread writes.
+
+    Another may read meanwhile, as no counter is added later and the gauges are replaced whole.
+    """
 
     def __init__(self, settings: Settings, clock: Callable[[], float] | None = None) -> None:
         """`clock` gives epoch seconds, in a simulation."""
@@ -66,16 +69,22 @@ class Monitor:
             if not math.isnan(tally.last_event_time):
                 self._last_event_time = tally.last_event_time
 
+    def anomalous_keys(self, shard: str) -> list[str]:
+        """The keys whose state the next view of this shard has to give."""
+        return self._anomalies.keys_of(shard)
+
+    def latest_events(self, shard: str) -> ScoredEvents | None:
+        """The events whose expected ranges the next view of this shard has to give."""
+        return self._readings.latest_events(shard)
+
     def show(self, view: View) -> None:
-        now = self._steady()
-        engines = {shard.name: shard.engine for shard in view.shards if shard.running}
-        self._counts[Metric.OMITTED_ANOMALIES_TOTAL, ()] += self._anomalies.review(engines, now)
-        self._readings.review(engines, self._anomalies.shown, now)
+        now, shards = self._steady(), {shard.name: shard for shard in view.shards}
+        self._counts[Metric.OMITTED_ANOMALIES_TOTAL, ()] += self._anomalies.review(shards, now)
+        self._readings.review(shards, self._anomalies.shown, now)
         self._alert_log.review(now)
-        if not engines:
+        if not shards:
             self._last_event_time = math.nan
-        total = sum(shard.to_restore for shard in view.shards)
-        left = sum(shard.unrestored for shard in view.shards)
+        total, left = view.to_restore, view.unrestored
         self.activity = view.activity
         self.restored = 1 - left / total if total else float(view.activity is Activity.RUNNING)
         self._gauges = [
@@ -115,18 +124,17 @@ class Monitor:
             return
         due = np.array([alert.notice.time for alert in tally.alerts], float)
         if window := self.settings.input.window:
-            due += [window * (alert.notice.kind is not Kind.SILENCE) for alert in tally.alerts]
+            due += [0 if alert.notice.kind is Kind.SILENCE else window for alert in tally.alerts]
         # The age of an old topic says nothing about how fast the detector is.
         delays = np.maximum(0.0, self._wall() - due[due >= self._started])
         self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)
 
     def _describe(self, view: View) -> Iterator[Sample]:
-        engines = [shard.engine for shard in view.shards if shard.running]
-        warm = sum(int(np.count_nonzero(engine.table["warm"])) for engine in engines)
-        yield Metric.SHARDS, (), len(engines)
-        yield Metric.KEYS, ("warm",), warm
-        yield Metric.KEYS, ("warming",), sum(len(engine.table) for engine in engines) - warm
-        yield Metric.OPEN_INCIDENTS, (), sum(len(e.incidents.open_rows()) for e in engines)
+        stats = [shard.stats for shard in view.shards]
+        yield Metric.SHARDS, (), len(stats)
+        yield Metric.KEYS, ("warm",), sum(each.warm for each in stats)
+        yield Metric.KEYS, ("warming",), sum(each.keys - each.warm for each in stats)
+        yield Metric.OPEN_INCIDENTS, (), sum(each.open_incidents for each in stats)
         yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
         yield Metric.THRESHOLD_VERSION, (), view.threshold.version
         for partition, lag in view.lags.items():

@@ -1,30 +1,38 @@
 """The latest values of a few keys, beside what their models expect."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Floats
+from stream_detector.arrays import pick
 from stream_detector.config import Settings
-from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents, Status
 from stream_detector.events.texts import SEPARATOR
-from stream_detector.models.scores import Status
+from stream_detector.models.scores import Explained
 from stream_detector.monitor.anomalies import Anomaly, linger
 from stream_detector.monitor.catalogue import Metric, Sample
 from stream_detector.monitor.labels import label_values
 from stream_detector.monitor.tally import Tally
+from stream_detector.monitor.view import ShardView
 
-_PARTS = Metric.KEY_VALUE, Metric.KEY_EXPECTED, Metric.KEY_EXPECTED_LOW, Metric.KEY_EXPECTED_HIGH
+_METRICS = {
+    "value": Metric.KEY_VALUE,
+    "expected": Metric.KEY_EXPECTED,
+    "low": Metric.KEY_EXPECTED_LOW,
+    "high": Metric.KEY_EXPECTED_HIGH,
+}
 
 
-class Reading(NamedTuple):
+class _Reading(NamedTuple):
+    """A key's latest event, and until when it is shown."""
+
     shard: str
     taken_at: float
     expiry: float
-    numbers: Floats  # a row for each of _PARTS, and a column for each feature
+    features: Explained
 
 
 class Readings:
@@ -36,26 +44,36 @@ class Readings:
         listed = settings.metrics.listed_keys(fields) if fields else [()]
         self._listed = frozenset(map(SEPARATOR.join, listed))
         self.followed = set(self._listed)
-        self._news: dict[str, tuple[str, ScoredEvents]] = {}
-        self._readings: dict[str, Reading] = {}
+        # By shard and key, the batch that has the key's latest event.
+        self._latest: defaultdict[str, dict[str, ScoredEvents]] = defaultdict(dict)
+        self._readings: dict[str, _Reading] = {}
 
     def take(self, tally: Tally) -> None:
-        self._news |= {key: (tally.shard, batch) for key, batch in tally.latest.items()}
+        self._latest[tally.shard] |= tally.latest
+
+    def latest_events(self, shard: str) -> ScoredEvents | None:
+        """Of each followed key that has had one since the last review."""
+        latest, parts = self._latest[shard], []
+        for batch in {id(batch): batch for batch in latest.values()}.values():
+            used = np.flatnonzero(batch.codes <= Status.WARMING).tolist()
+            last = dict(zip(pick(batch.keys, used), used, strict=True))
+            at = [last[key] for key, holder in latest.items() if holder is batch and key in last]
+            parts.append(batch.take(np.array(at, np.int64)))
+        return ScoredEvents.join(parts) if parts else None
 
     def review(
-        self, engines: Mapping[str, Engine], anomalies: Mapping[str, Anomaly], now: float
+        self, shards: Mapping[str, ShardView], anomalies: Mapping[str, Anomaly], now: float
     ) -> None:
         self.followed.clear()  # in place, as the tallies hold this very set
         self.followed.update(self._listed, anomalies)
-        news, self._news = self._news, {}
-        batches = {id(batch): (shard, batch) for shard, batch in news.values() if shard in engines}
-        for shard, batch in batches.values():
-            keys = [key for key, (_, holder) in news.items() if holder is batch]
-            self._read(shard, engines[shard], _last_events(batch, keys), now)
+        self._latest.clear()
+        for shard in shards.values():
+            if shard.expected:
+                self._read(shard.name, shard.expected, now)
         self._readings = {
             key: reading
             for key, reading in self._readings.items()
-            if key in self.followed and reading.shard in engines and now < reading.expiry
+            if key in self.followed and reading.shard in shards and now < reading.expiry
         }
 
     def samples(self, anomalies: Mapping[str, Anomaly]) -> Iterator[Sample]:
@@ -64,19 +82,12 @@ class Readings:
             worst = anomalies[key].worst if key in anomalies else None
             blamed = [worst.feature] if worst else []
             for j in range(len(self._features)) if key in self._listed else blamed:
-                for metric, number in zip(_PARTS, reading.numbers[:, j].tolist(), strict=True):
-                    if not math.isnan(number):
+                for name, metric in _METRICS.items():
+                    if not math.isnan(number := float(reading.features[name][j])):
                         yield metric, (*labels, self._features[j]), number
 
-    def _read(self, shard: str, engine: Engine, events: ScoredEvents, now: float) -> None:
-        bands = engine.expect(events.keys, events.times, events.values)
-        for key, values, band in zip(events.keys, events.values, bands, strict=True):
+    def _read(self, shard: str, events: ScoredEvents, now: float) -> None:
+        for key, features in zip(events.keys, events.explained(), strict=True):
             before = self._readings.get(key)
             gap = max(self._window, now - before.taken_at if before else 0)
-            self._readings[key] = Reading(shard, now, now + linger(gap), np.vstack([values, band]))
-
-
-def _last_events(batch: ScoredEvents, keys: Sequence[str]) -> ScoredEvents:
-    used = np.flatnonzero(np.isin(batch.codes, (Status.SCORED, Status.WARMING))).tolist()
-    last = dict(zip(map(batch.keys.__getitem__, used), used, strict=True))
-    return batch.take(np.array([last[key] for key in keys if key in last], np.int64))
+            self._readings[key] = _Reading(shard, now, now + linger(gap), features)

@@ -20,15 +20,21 @@ log = logging.getLogger(__name__)
 
 
 class _Server(ThreadingWSGIServer):
+    """Prints no traceback for a failed request."""
+
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.debug("A request for metrics failed.", exc_info=True)  # a client that went away
 
 
 class _IPv6Server(_Server):
+    """The same, for an IPv6 address."""
+
     address_family = socket.AF_INET6
 
 
 class _QuietHandler(WSGIRequestHandler):
+    """Logs no requests, and drops a client that stalls."""
+
     timeout = 10
 
     def log_message(self, format: str, *args: Any) -> None:

@@ -19,6 +19,8 @@ _STATUSES = {status.name.lower(): int(status) for status in Status}
 
 @dataclass(slots=True)
 class Tally:
+    """Counts and samples of one shard's results, which the monitor takes at the commit."""
+
     shard: str
     followed: set[str]  # the keys whose latest event the monitor wants; it keeps this up to date
     events: Counter[str] = field(default_factory=Counter)  # by status
@@ -44,13 +46,13 @@ class Tally:
         }
         if windowed:
             self.windows.update(by_status)
-            used, rejected = result.used - result.late, len(result.faults)
+            used, rejected = result.used - result.late, len(result.rejections)
             skipped = result.records - used - rejected
             by_status = {WINDOWED: used, "rejected": rejected, "skipped": skipped}
         self.events.update(by_status)
-        if result.faults:
-            self.rejected.update(fault.reason for fault in result.faults.values())
-            self.details.update(result.faults.values())
+        if result.rejections:
+            self.rejected.update(fault.reason for fault in result.rejections.values())
+            self.details.update(result.rejections.values())
         self.alerts += result.alerts
         self.late += result.late
         self.evicted += len(result.evicted)
@@ -60,5 +62,6 @@ class Tally:
             self.flagged.append(scored.take(np.flatnonzero(scored.flagged)))
         if self.followed:
             self.latest |= dict.fromkeys(self.followed.intersection(scored.keys), scored)
-        if result.used:
-            self.last_event_time, self.last_key = result.last_time, result.last_key
+        if result.used and (events := result.events):
+            last = len(events.used) - 1 - int(events.used[::-1].argmax())
+            self.last_event_time, self.last_key = float(events.times[last]), events.keys[last]

@@ -4,10 +4,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from stream_detector.config import Threshold
-from stream_detector.engine.engine import Engine
+from stream_detector.engine import EngineStats, KeyState, ScoredEvents
 
 
 class Activity(StrEnum):
+    """What a copy is doing."""
+
     STARTING = "starting"
     RESTORING = "restoring"
     RUNNING = "running"
@@ -16,15 +18,20 @@ class Activity(StrEnum):
 
 
 class ShardView(NamedTuple):
+    """A running shard's answers to what the monitor wanted to know."""
+
     name: str
-    engine: Engine  # to be read during the call that shows it, and not kept
-    running: bool
-    unrestored: int  # records still to be learned silently
-    to_restore: int
+    stats: EngineStats
+    key_states: dict[str, KeyState]  # of `Monitor.anomalous_keys`
+    expected: ScoredEvents | None  # `Monitor.latest_events`, as the models explain them now
 
 
 class View(NamedTuple):
+    """A whole copy."""
+
     activity: Activity
     threshold: Threshold
     shards: list[ShardView]
     lags: dict[int, int]  # by partition
+    unrestored: int = 0  # records still to be learned silently
+    to_restore: int = 0

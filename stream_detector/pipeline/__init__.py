@@ -1,7 +1,19 @@
-"""Records in; scores, alerts and rejects out."""
+"""Records in; scores, alerts and rejects out. Every command goes through `Pipeline.apply`."""
 
 from stream_detector.pipeline.alerts import Alert
 from stream_detector.pipeline.ids import FileSource, TopicSource
-from stream_detector.pipeline.pipeline import Mode, Pipeline, StepResult
+from stream_detector.pipeline.pipeline import Pipeline, StepResult
+from stream_detector.pipeline.steps import End, KeyLimit, Mode, Step, Tick
 
-__all__ = ["Alert", "FileSource", "Mode", "Pipeline", "StepResult", "TopicSource"]
+__all__ = [
+    "Alert",
+    "End",
+    "FileSource",
+    "KeyLimit",
+    "Mode",
+    "Pipeline",
+    "Step",
+    "StepResult",
+    "Tick",
+    "TopicSource",
+]

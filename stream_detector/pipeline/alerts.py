@@ -1,33 +1,34 @@
 """The engine's notices, as the JSON that is published."""
 
-import math
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 import numpy as np
 import orjson
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from stream_detector.arrays import Floats
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine.results import Kind, Notice
-from stream_detector.events.texts import SEPARATOR, show_key, split_key
+from stream_detector.events.texts import show_key, split_key
 from stream_detector.events.times.iso import format_time, format_times
+from stream_detector.models.scores import EXPLANATION_FIELDS, Explained
 from stream_detector.pipeline import wording
-from stream_detector.pipeline.ids import Source
+from stream_detector.pipeline.ids import Source, alert_id, window_id
 from stream_detector.pipeline.wording import FeatureReport
 
 # Well under a broker's default limit of 1 MB a record.
 MAX_INCLUDED_EVENT_BYTES = 100_000
 
 _SHARE = attrgetter("share")
+_REPORTED = itemgetter(*map(EXPLANATION_FIELDS.index, FeatureReport.__struct_fields__[1:]))
 _encode_into = msgspec.json.Encoder().encode_into
 
 
 class _Document(Struct, gc=False):
+    """An alert's JSON, as docs/outputs.md describes it."""
+
     id: str
     detector: str
     kind: Kind
@@ -47,7 +48,7 @@ class _Document(Struct, gc=False):
 
 
 class Alert(Struct, gc=False):
-    """Kept as bytes, because a storm holds many thousands until their commit."""
+    """A notice and its JSON. Kept as bytes, because a storm holds many thousands."""
 
     notice: Notice
     json: bytes
@@ -65,6 +66,8 @@ class Alert(Struct, gc=False):
 
 
 class AlertWriter:
+    """Gives one shard's notices their ids and their words."""
+
     def __init__(self, settings: Settings, source: Source, partition: int | None = None) -> None:
         """`partition` is given when the shard is one partition."""
         self._source = source
@@ -76,9 +79,12 @@ class AlertWriter:
         self._includes_events = settings.alerts.include_event and not self._window
 
     def write(
-        self, notices: Sequence[Notice], threshold: Threshold, event_at: Callable[[int], bytes]
+        self,
+        notices: Sequence[Notice],
+        threshold: Threshold,
+        event_at: Callable[[int], bytes] | None,
     ) -> list[Alert]:
-        """`event_at` gives the JSON of the event at a notice's `step`."""
+        """`event_at` gives the JSON of the event at a notice's `position`."""
         if not notices:
             return []
         times = format_times(np.array([notice.time for notice in notices])).astype(str).tolist()
@@ -100,8 +106,8 @@ class AlertWriter:
                 version,
             )
             incident_id = self._explain(notice, document)
-            if notice.blame is not None and self._includes_events:
-                _include(event_at(notice.step), document)
+            if notice.explanation is not None and self._includes_events and event_at:
+                _include(event_at(notice.position), document)
             _encode_into(document, buffer)
             alerts.append(Alert(notice, bytes(buffer), incident_id))
         return alerts
@@ -116,37 +122,38 @@ class AlertWriter:
         kind, key, incident = notice.kind, notice.key, notice.incident
         if incident is None:
             assert notice.silent_since is not None
-            document.id = f"{self._source.id(*notice.origin)}:{kind}"
+            document.id = alert_id(self._source.id(*notice.origin), kind)
             document.summary = wording.silence_summary(notice.time - notice.silent_since)
             return None
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
         document.incident = {"id": incident_id, "opens": notice.opens}
-        if notice.blame is not None:
-            document.id, document.features = own_id, self._report(notice.blame, notice.averages)
+        if notice.explanation is not None:
+            document.id, document.features = own_id, self._report(notice.explanation)
             document.summary = wording.anomaly_summary(document.features, self._subjects)
         elif kind is Kind.REBASELINE:
-            document.id, document.summary = f"{own_id}:{kind}", wording.rebaseline_summary(incident)
+            document.id = alert_id(own_id, kind)
+            document.summary = wording.rebaseline_summary(incident)
         else:
-            document.id = f"{incident_id}:{kind}"
+            document.id = alert_id(incident_id, kind)
             document.summary = wording.resolved_summary(incident)
         return incident_id
 
     def _id(self, key: str, time: float, partition: int, offset: int) -> str:
         if not self._window:
             return self._source.id(partition, offset)
-        name = "|".join(quote(part) for part in key.split(SEPARATOR))
-        if not self._key_fields and self._partition is not None:
-            name = str(self._partition)
-        return f"window:{name}:{format_time(time)}"
+        by_partition = not self._key_fields and self._partition is not None
+        return window_id(str(self._partition) if by_partition else key, time)
 
-    def _report(self, blame: Floats, averages: Floats | None) -> list[FeatureReport]:
-        reports = list(map(FeatureReport, self._features, *blame.tolist()))
-        if averages is not None:
-            for report, average in zip(reports, averages.tolist(), strict=True):
-                report.average = UNSET if math.isnan(average) else average
-        # A feature that is missing, or still warming up, has no expected value.
-        reports = [report for report in reports if report.expected == report.expected]
+    def _report(self, explanation: Explained) -> list[FeatureReport]:
+        reports = []
+        for name, numbers in zip(self._features, explanation.tolist(), strict=True):
+            report = FeatureReport(name, *_REPORTED(numbers))
+            if report.average != report.average:
+                report.average = UNSET
+            # A feature that is missing, or still warming up, has NaN for its expected value.
+            if report.expected == report.expected:
+                reports.append(report)
         reports.sort(key=_SHARE, reverse=True)
         return reports
 

@@ -1,12 +1,27 @@
-"""Names for where an event is stored. Alert ids are made from them."""
+"""Alert ids, which are made and parsed only here.
+
+An event's id says where it is stored, and a window's has its key and start. An alert that is
+not an anomaly adds its kind to the id of the event or window that it is about.
+"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
+from urllib.parse import quote, unquote
+
+from stream_detector.engine import Kind
+from stream_detector.events.texts import SEPARATOR
+from stream_detector.events.times.iso import format_time
+
+_WINDOW = "window:"
 
 
 class Source(Protocol):
+    """Where events are stored: it gives each its id, and an alert's `source`."""
+
     def id(self, partition: int, offset: int) -> str: ...
 
     def describe(self, partition: int, offset: int) -> dict[str, object]: ...
@@ -14,6 +29,8 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class TopicSource:
+    """Events in a topic."""
+
     topic: str
     generation: int = 1  # rises when the topic is deleted and made again, as offsets then repeat
 
@@ -30,6 +47,8 @@ class TopicSource:
 
 @dataclass(frozen=True)
 class FileSource:
+    """Events in files. The partition says which file, and the offset which row."""
+
     names: Sequence[str]
 
     def id(self, partition: int, offset: int) -> str:
@@ -37,3 +56,36 @@ class FileSource:
 
     def describe(self, partition: int, offset: int) -> dict[str, object]:
         return {"file": self.names[partition], "row": offset}
+
+
+class AlertId(NamedTuple):
+    """An alert's id, taken apart."""
+
+    subject: str  # the id of the event or window
+    kind: Kind
+    window: tuple[str, float] | None  # its key, as users see it, and its start
+
+
+def window_id(key: str, start: float) -> str:
+    return f"{_WINDOW}{'|'.join(map(quote, key.split(SEPARATOR)))}:{format_time(start)}"
+
+
+def alert_id(subject: str, kind: Kind) -> str:
+    return subject if kind is Kind.ANOMALY else f"{subject}:{kind}"
+
+
+def parse_id(text: str) -> AlertId:
+    kind = next((k for k in Kind if k is not Kind.ANOMALY and text.endswith(f":{k}")), None)
+    subject, window = text.removesuffix(f":{kind}") if kind else text, None
+    if subject.startswith(_WINDOW):
+        name, _, start = subject.removeprefix(_WINDOW).partition(":")
+        with suppress(ValueError):
+            window = unquote(name), datetime.fromisoformat(start).timestamp()
+    return AlertId(subject, kind or Kind.ANOMALY, window)
+
+
+def split_event_id(text: str) -> tuple[str, int] | None:
+    """The file or partition, and the offset in it. None if no event could have this id."""
+    place, _, offset = text.rpartition(":")
+    valid = offset.isdecimal() and len(offset) < 19 and offset == str(int(offset))
+    return (place, int(offset)) if valid else None

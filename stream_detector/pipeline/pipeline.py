@@ -1,44 +1,48 @@
-"""Records in; scores, alerts and rejects out. Every command goes through here, with no I/O."""
+"""One shard's way from records to alerts. It does no I/O."""
 
-import math
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from operator import call
+from typing import Self
 
 import numpy as np
 
-from stream_detector.arrays import Ints
-from stream_detector.config import Settings
-from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import EngineResult, ScoredEvents
-from stream_detector.events.diagnosis import Diagnosis
+from stream_detector.arrays import Ints, pick
+from stream_detector.config import Settings, Threshold
+from stream_detector.engine import Engine, ScoredEvents, Status
+from stream_detector.engine.results import EngineResult
+from stream_detector.errors import UserError
+from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.extract import Events, Extractor
-from stream_detector.events.table import Records, Rejection, Table
-from stream_detector.models.scores import Aside, Learning, Status
+from stream_detector.events.table import Records, Rejection
+from stream_detector.models.scores import Learning
 from stream_detector.pipeline.alerts import Alert, AlertWriter
 from stream_detector.pipeline.ids import Source
+from stream_detector.pipeline.steps import End, KeyLimit, Mode, Step, Tick
 
-
-class Mode(Enum):
-    LIVE = auto()
-    QUIET = auto()  # exactly as LIVE, but builds no alerts
-    TRAIN = auto()  # history: no alerts, and it teaches even with model.learn = false
+_NEEDS_TIMES = (
+    "model.season needs the time of each event. Name its field in input.time "
+    "(or --time); in Python, pass times."
+)
 
 
 @dataclass(slots=True)
 class StepResult:
+    """What came of one step."""
+
     scored: ScoredEvents  # an entry for each record; with a window, for each window that closed
-    alerts: list[Alert]
-    records: int = 0
-    used: int = 0  # neither skipped nor rejected
-    faults: dict[int, Rejection] = field(default_factory=dict)  # by the record's position
+    alerts: list[Alert] = field(default_factory=list)
     late: int = 0
     evicted: list[str] = field(default_factory=list)
-    last_key: str | None = None  # of the last record used
-    last_time: float = math.nan
+    events: Events | None = None  # as they were extracted, if the step was records
+    records: int = 0
+    used: int = 0  # neither skipped nor rejected
+    rejections: dict[int, Rejection] = field(default_factory=dict)  # by the record's position
 
 
 class Pipeline:
+    """Extracts events from records, gives them to its engine, and puts what it finds into words."""
+
     def __init__(
         self,
         settings: Settings,
@@ -46,65 +50,102 @@ class Pipeline:
         *,
         partition: int | None = None,
         shards: int = 1,
-        bands: bool = False,
+        explain_all: bool = False,
         diagnosis: Diagnosis | None = None,
-        aside: Aside = call,
+        edit_events: Callable[[Records, Events], None] | None = None,
     ) -> None:
-        self.settings = settings
-        self.engine = Engine(settings, shards, bands, aside)
-        self.diagnosis = diagnosis or Diagnosis(settings)
+        """`diagnosis` is shown all events. `edit_events` may then leave out or rename some."""
+        self.settings, self.diagnosis, self._edit_events = settings, diagnosis, edit_events
+        self.engine = Engine(settings, shards, explain_all)
         self._extractor = Extractor(settings)
         self._writer = AlertWriter(settings, source, partition)
+        self._untimed = 0
 
-    def process(self, records: Records, mode: Mode = Mode.LIVE) -> StepResult:
+    def apply(self, step: Step, mode: Mode = Mode.LIVE) -> StepResult:
+        """The one way to change the engine's state."""
+        engine = self.engine
+        match step:
+            case Records():
+                return self._take(step, mode)
+            case Tick(seconds):
+                return self._worded(engine.tick(seconds, notify=mode is Mode.LIVE))
+            case End.INPUT:
+                return self._worded(engine.finish())
+            case End.TRAINING:
+                engine.end_training()
+            case Threshold():
+                engine.set_threshold(step)
+            case KeyLimit(keys):
+                engine.set_key_limit(keys)
+        width = len(self.settings.input.features)
+        return StepResult(ScoredEvents.unscored([], np.empty(0), width, Status.SKIPPED))
+
+    def ask(self, records: Records) -> ScoredEvents:
+        """Score each record as if it were its key's next, and change nothing."""
         events = self._extractor.extract(records)
-        self.diagnosis.observe(records, events)
-        return self.take(records, events, mode)
-
-    def take(self, records: Records, events: Events, mode: Mode) -> StepResult:
-        """As `process`, for records whose events have been extracted already."""
-        size = len(events.used)
-        used = None if events.used.all() else np.flatnonzero(events.used)
-        keys, arrays = (
-            events.keys,
-            [events.times, events.values, records.partitions, records.offsets],
+        if self._lacks_times(events):
+            raise UserError(_NEEDS_TIMES)
+        used = np.flatnonzero(events.used)
+        keys, times, values = (
+            pick(events.keys, used.tolist()),
+            events.times[used],
+            events.values[used],
         )
-        if used is not None:
-            keys = list(map(keys.__getitem__, used.tolist()))
-            arrays = [array[used] for array in arrays]
-        learning = Learning.ALWAYS if mode is Mode.TRAIN else None
-        outcome = self.engine.update(keys, *arrays, learning=learning, notify=mode is Mode.LIVE)  # type: ignore[arg-type]
-        result = self._result(outcome, records.table, used)
-        result.records, result.used, result.faults = size, len(keys), events.rejections
-        if keys:
-            result.last_key, result.last_time = keys[-1], float(arrays[0][-1])
+        return _among(
+            self.engine.ask(keys, times, values, derive=True, explain=False), used, events
+        )
+
+    def reading(self, settings: Settings) -> Self:
+        """A pipeline into the same engine, for records that have their fields as these say."""
+        other = copy.copy(self)
+        other._extractor = Extractor(settings)
+        return other
+
+    def _take(self, records: Records, mode: Mode) -> StepResult:
+        events = self._extractor.extract(records)
+        if self.diagnosis:
+            self.diagnosis.observe(records, events)
+        if self._edit_events:
+            self._edit_events(records, events)
+        if self._lacks_times(events) and not self.engine.stats().timed:
+            # A few records of a topic may lack a timestamp. They pass, as warming.
+            self._untimed += len(events.times)
+            if records.timestamps is None or self._untimed >= SAMPLE:
+                raise UserError(_NEEDS_TIMES)
+        used = None if events.used.all() else np.flatnonzero(events.used)
+        at = slice(None) if used is None else used
+        keys = events.keys if used is None else pick(events.keys, used.tolist())
+        found = self.engine.update(
+            keys,
+            events.times[at],
+            events.values[at],
+            records.partitions[at],
+            records.offsets[at],
+            learning=Learning.ALWAYS if mode is Mode.TRAIN else None,
+            notify=mode is Mode.LIVE,
+        )
+        event = records.table.event
+        result = self._worded(found, event if used is None else lambda i: event(int(used[i])))
+        result.events, result.rejections = events, events.rejections
+        result.records, result.used = len(events.used), len(keys)
         if used is not None and not self.settings.input.window:
-            engine = self.engine
-            result.scored = ScoredEvents.unscored(
-                events.keys, events.times, engine.width, engine.bands
-            )
-            result.scored.fill(used, outcome.scored)
-            result.scored.codes[list(events.rejections)] = Status.REJECTED
+            result.scored = _among(found.scored, used, events)
         return result
 
-    def tick(self, seconds: float, mode: Mode = Mode.LIVE) -> StepResult:
-        """Let `seconds` pass with no record."""
-        return self._result(self.engine.tick(seconds, notify=mode is Mode.LIVE))
+    def _lacks_times(self, events: Events) -> bool:
+        if not (self.settings.model.season and events.used.any()):
+            return False
+        return bool(np.isnan(events.times[events.used]).all())
 
-    def end_training(self) -> None:
-        """Nobody was told of incidents in history, so a fault that goes on opens a new one."""
-        self.engine.incidents.clear()
-
-    def finish(self) -> StepResult:
-        """End a finite input."""
-        return self._result(self.engine.finish())
-
-    def _result(
-        self, outcome: EngineResult, table: Table | None = None, used: Ints | None = None
+    def _worded(
+        self, found: EngineResult, event_at: Callable[[int], bytes] | None = None
     ) -> StepResult:
-        def event_at(step: int) -> bytes:
-            assert table is not None
-            return table.event(step if used is None else int(used[step]))
+        alerts = self._writer.write(found.notices, self.engine.threshold, event_at)
+        return StepResult(found.scored, alerts, found.late, found.evicted)
 
-        alerts = self._writer.write(outcome.notices, self.engine.threshold, event_at)
-        return StepResult(outcome.scored, alerts, late=outcome.late, evicted=outcome.evicted)
+
+def _among(scored: ScoredEvents, used: Ints, events: Events) -> ScoredEvents:
+    """With an entry for the records that were not used too."""
+    whole = scored.among(used, events.keys, events.times, Status.SKIPPED)
+    whole.codes[list(events.rejections)] = Status.REJECTED
+    return whole

@@ -6,14 +6,16 @@ from msgspec import UNSET, Struct, UnsetType
 
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
-from stream_detector.engine.incidents import Incident
-from stream_detector.text import show_number
+from stream_detector.engine.results import Incident
+from stream_detector.text import count, show_number
 
 _NOTHING = 1e-90  # a feature that has always been 0 is given a width less than this
 _CHANGES: dict[str | None, str] = {"diff": "the change in {}", "rate": "the rate of {}"}
 
 
 class FeatureReport(Struct, gc=False):
+    """One of an alert's `features`: the fields of its explanation that are published."""
+
     name: str
     value: float
     expected: float
@@ -71,7 +73,7 @@ def resolved_summary(incident: Incident) -> str:
 
 
 def _events(incident: Incident) -> str:
-    return f"{incident.events:,} flagged event{'s' * (incident.events != 1)}"
+    return count(incident.events, "flagged event")
 
 
 def eviction_warning(settings: Settings) -> str:

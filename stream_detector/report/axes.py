@@ -18,6 +18,8 @@ _SUFFIXES = {1e12: "T", 1e9: "G", 1e6: "M", 1e3: "k"}
 
 
 class Axis(NamedTuple):
+    """A range of values, the ticks on it, and how it is spread along a chart's side."""
+
     low: float
     high: float
     ticks: list[tuple[float, str]]
@@ -59,7 +61,8 @@ def linear(low: float, high: float, most: int = 5, title: str = "") -> Axis:
 def times(low: float, high: float, most: int) -> Axis:
     step = next((s for s in _TIME_STEPS if (high - low) / s <= most), (high - low) / most)
     form = "%Y-%m-%d" if step >= 28 * _DAY else "%d %b" if step >= _DAY else "%H:%M"
-    form += ":%S" * (step < 60) + ".%f" * (step < 1)
+    if step < 60:
+        form += ":%S.%f" if step < 1 else ":%S"
     ticks = []
     for at in _multiples(low, high, step):
         text = datetime.fromtimestamp(at, UTC).strftime(

@@ -14,6 +14,8 @@ _LEFT, _RIGHT, _TOP = 58, 16, 8
 
 
 class Text(NamedTuple):
+    """A label, placed in pixels."""
+
     x: float
     y: float
     text: str
@@ -22,6 +24,8 @@ class Text(NamedTuple):
 
 @dataclass(slots=True)
 class Chart:
+    """Takes lines, areas and dots in the units of its axes, and keeps them in pixels."""
+
     title: str
     x: Axis
     y: Axis
@@ -69,7 +73,7 @@ class Chart:
 
     @property
     def _floor(self) -> int:
-        return self.height - 20 - 16 * bool(self.x.title)
+        return self.height - (36 if self.x.title else 20)
 
     def _xs(self, values: ArrayLike) -> Floats:
         return (_LEFT + self.x.share(values) * (self.width - _LEFT - _RIGHT)).round(1)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from contourpy import LineType, contour_generator
 
-from stream_detector.config import Settings, Threshold
-from stream_detector.inspection.probe import Probe
+from stream_detector.config import Settings
+from stream_detector.engine import Engine
 from stream_detector.report import axes
 from stream_detector.report.chart import Chart
 from stream_detector.report.over_time import HALF
@@ -24,12 +24,7 @@ def shows_epsilon(settings: Settings) -> bool:
 
 
 def contour_chart(
-    probe: Probe,
-    key: str,
-    track: Track,
-    order: Sequence[int],
-    settings: Settings,
-    threshold: Threshold,
+    engine: Engine, key: str, track: Track, order: Sequence[int], settings: Settings
 ) -> Chart | None:
     """Of the first two features in `order` that vary enough. None if the model is warming up."""
     older, recent = track.sample, track.recent
@@ -50,7 +45,9 @@ def contour_chart(
     grid = np.full((_GRID**2, len(names)), np.nan)
     j, k = pair
     grid[:, j], grid[:, k] = (part.ravel() for part in np.meshgrid(xs, ys))
-    scored = probe.score(key, float(recent.times[-1]), grid)
+    scored = engine.ask(
+        [key] * len(grid), np.full(len(grid), recent.times[-1]), grid, explain=False
+    )
     if np.isnan(scored.score).all():
         return None
     x, y = (axes.linear(*range_, 6, names[j][:40]) for range_, j in zip(ranges, pair, strict=True))
@@ -62,8 +59,8 @@ def contour_chart(
         scores = (np.nanmax(scored.log_density) - scored.log_density) / np.log(10)
     curves = [(scores, -np.log10(p), "contour") for p in _OUTSIDE]
     if shows_epsilon(settings):
-        levels = scored.levels(threshold.on)
-        curves.append((levels, -threshold.log10_epsilon, "epsilon"))
+        levels = scored.levels(engine.threshold.on)
+        curves.append((levels, -engine.threshold.log10_epsilon, "epsilon"))
     for heights, level, style in curves:
         tracer = contour_generator(
             xs, ys, heights.reshape(_GRID, _GRID), line_type=LineType.Separate

@@ -21,6 +21,8 @@ _EDGES = np.linspace(-5, 5, 41)
 
 
 class Shape(NamedTuple):
+    """One feature's histogram beside a Gaussian's, and what to do about the difference."""
+
     name: str
     chart: Chart | None
     coverage: list[float]  # within 1, 2 and 3 standard deviations
@@ -48,7 +50,7 @@ def check_shape(settings: Settings, j: int, samples: Sequence[Rows]) -> Shape:
         if any((part <= 0).any() for part in values):
             del shapes["log"]
         fits = {transform: misfit(_standardised(parts)) for transform, parts in shapes.items()}
-    best = min(fits, key=lambda transform: fits[transform] + 1e-3 * (transform == "asinh"))
+    best = min(fits, key=lambda transform: fits[transform] + (1e-3 if transform == "asinh" else 0))
     coverage = [float(np.mean(np.abs(z) <= k)) for k in (1, 2, 3)]
     shape = Shape(name, _histogram(name, z), coverage, False, "")
     changes = np.concatenate(steps)

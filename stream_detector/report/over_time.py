@@ -36,8 +36,9 @@ def key_charts(
 
     def start(title: str, y: Axis) -> Chart:
         chart = Chart(title, x, y, WIDE, 130)
-        for start, end in () if x.title else windows:
-            chart.area([start, end], [y.low] * 2, [y.high] * 2, "labelled")
+        if not x.title:  # the axis is of times, not of event numbers
+            for start, end in windows:
+                chart.area([start, end], [y.low] * 2, [y.high] * 2, "labelled")
         return chart
 
     bar, (levels, flagged) = -threshold.log10_epsilon, outline.levels()

@@ -15,7 +15,6 @@ from stream_detector.history.incident_log import LoggedIncident
 from stream_detector.history.replay import Sink
 from stream_detector.history.shards import Shards
 from stream_detector.history.summary import Summary, unit_of
-from stream_detector.inspection.probe import Probe
 from stream_detector.pipeline import Mode
 from stream_detector.report.against_epsilon import LevelCounts, tuning_charts
 from stream_detector.report.contours import contour_chart, shows_epsilon
@@ -46,7 +45,7 @@ def make_report(
     tracks = Tracks(settings, keys, worst[:CLOSE_UPS])
     # Keys affect each other only through the windows' clock and through eviction.
     apart = not (settings.input.window or summary.evicted)
-    shards = history.shards(settings, threshold, True, tracks.sieve if apart else None)
+    shards = history.shards(settings, threshold, True, tracks.wants if apart else None)
     history.replay(shards, [tracks], Mode.QUIET)
     keys = [key for key in keys if key in tracks.by_key]
     labels = goal.target if goal and isinstance(goal.target, Labels) else Labels()
@@ -93,7 +92,7 @@ def _environment() -> Environment:
 def _chosen_keys(worst: list[LoggedIncident], shards: Shards) -> list[str]:
     """Those with the worst incidents, and then the first that were seen."""
     chosen: dict[str, None] = {}
-    seen = (engine.table.index for engine in shards.engines)
+    seen = (engine.keys for engine in shards.engines)
     for key in chain((entry.alert.notice.key for entry in worst), *seen):
         chosen[key] = None
         if len(chosen) == KEYS:
@@ -166,11 +165,10 @@ def _contours(
     """For the first key whose model is warm."""
     settings = shards.settings
     for engine in shards.engines if len(settings.input.features) > 1 else ():
-        probe = Probe(engine, settings)
-        for key in filter(engine.table.index.__contains__, keys):
+        for key in filter(engine.keys.__contains__, keys):
             own = [entry for entry in worst if entry.alert.notice.key == key]
             track, order = tracks.by_key[key], _by_blame(settings, own)
-            if chart := contour_chart(probe, key, track, order, settings, shards.threshold):
+            if chart := contour_chart(engine, key, track, order, settings):
                 return {
                     "key": show_key(key),
                     "chart": chart,

@@ -1,6 +1,5 @@
 """What the charts need of a few keys, in memory that does not grow with the events."""
 
-import math
 from collections.abc import Sequence
 from itertools import repeat
 from typing import NamedTuple
@@ -13,16 +12,13 @@ from stream_detector.engine.results import ScoredEvents
 from stream_detector.events.extract import Events
 from stream_detector.events.table import Records
 from stream_detector.history.incident_log import LoggedIncident
-from stream_detector.models.gaussian.state import OUTLIER
-from stream_detector.models.scores import Status
+from stream_detector.models.scores import Explained, Status
 from stream_detector.pipeline import StepResult
 
 BUCKETS = 600
 SAMPLE = 3000
 RECENT = 500
 BEFORE, AFTER = 70, 40  # events in a close-up, around the incident's start and its alert
-# With `smooth`, only above this score can a range be that of the average. Two tests share p.
-_SHIFT_SCORE = -OUTLIER / math.log(10) - math.log10(2)
 
 
 class Rows(NamedTuple):
@@ -36,6 +32,7 @@ class Rows(NamedTuple):
     steps: Floats  # the change since the event before
     lows: Floats
     highs: Floats
+    blamed: Flags  # the features with the largest share of a flagged event, or half of that
 
     def take(self, which: slice | Ints | Flags) -> "Rows":
         return Rows._make(column[which] for column in self)
@@ -43,24 +40,11 @@ class Rows(NamedTuple):
     def then(self, later: "Rows") -> "Rows":
         return Rows._make(map(np.concatenate, zip(self, later, strict=True)))
 
-    def strays(self, smooth: int) -> Floats:
-        """The values to blame for flagged events: the furthest out, and those nearly as far."""
-        with np.errstate(all="ignore"):
-            off = (self.values - (self.lows + self.highs) / 2) / (self.highs - self.lows)
-            far = np.abs(off)
-            if smooth:  # or whose recent average is
-                sums = np.clip(np.nan_to_num(off), -1, 1).cumsum(axis=0)
-                sums[smooth:] -= sums[:-smooth].copy()
-                far = np.maximum(far, np.abs(sums) / math.sqrt(smooth))
-        blamed = far >= 0.7 * np.fmax.reduce(far, axis=1, keepdims=True)
-        return np.where(self.flagged[:, None] & blamed, self.values, np.nan)
-
 
 class Outline:
     """The extremes in each of at most BUCKETS runs of events, so that no spike is lost."""
 
-    def __init__(self, features: int, smooth: int = 0) -> None:
-        self._smooth = smooth
+    def __init__(self, features: int) -> None:
         self.width = 1  # events in a bucket
         self._used = 0
         # A minimum is kept as the maximum of the negative, so that one operation serves all.
@@ -72,7 +56,8 @@ class Outline:
             self._most, self.width = np.vstack([halved, halved * np.nan]), 2 * self.width
         buckets = rows.numbers // self.width
         starts = np.flatnonzero(np.diff(buckets, prepend=-1))
-        strays, flagged = rows.strays(self._smooth), np.where(rows.flagged, rows.levels, np.nan)
+        strays = np.where(rows.blamed, rows.values, np.nan)
+        flagged = np.where(rows.flagged, rows.levels, np.nan)
         pairs = [-rows.values, rows.values, -rows.lows, rows.highs, -strays, strays]
         columns = np.column_stack([-rows.times, rows.levels, flagged, *pairs])
         at = buckets[starts]
@@ -88,17 +73,19 @@ class Outline:
         return self._most[: self._used, 1:3].T
 
     def feature(self, j: int) -> Floats:
-        """Three pairs, least then most: the values, the expected range and the strays."""
+        """Three pairs, least then most: the values, the expected range and the blamed values."""
         pairs = self._most[: self._used, 3:].reshape(self._used, 6, -1)[:, :, j]
         return np.asarray(pairs * [-1, 1, -1, 1, -1, 1]).T
 
 
 class Track:
-    def __init__(self, first: Rows, smooth: int) -> None:
-        self.outline = Outline(first.values.shape[1], smooth)
+    """One key's outline, its recent events, and an even sample of them all."""
+
+    def __init__(self, first: Rows) -> None:
+        self.outline = Outline(first.values.shape[1])
         self.sample = self.recent = first.take(slice(0))
         self.events = self.flagged = 0
-        self._random, self._lots = np.random.default_rng(0), np.empty(0)
+        self._random, self._lots = np.random.default_rng(0), np.empty(0)  # the lowest are sampled
 
     def add(self, rows: Rows) -> None:
         self.outline.add(rows)
@@ -120,13 +107,14 @@ class Tracks:
     ) -> None:
         self._on, self._wanted = settings.threshold.on, close_ups
         self._index = {key: i for i, key in enumerate(keys)}
-        self._smooth = round(settings.model.smooth or 0)
-        self._reaches: dict[str, Floats] = {}  # each key's latest band, less its expected values
+        self._reaches: dict[
+            str, Floats
+        ] = {}  # each key's latest range for one value, less the expected
         self.by_key: dict[str, Track] = {}
         self.close_ups: dict[str, Rows] = {}  # by incident
         self.centres: dict[str, int] = {}
 
-    def sieve(self, records: Records, events: Events) -> Flags:
+    def wants(self, events: Events) -> Flags:
         return self._which(events.keys) >= 0
 
     def add(self, records: Records | None, result: StepResult) -> None:
@@ -135,7 +123,7 @@ class Tracks:
         for key, i in self._index.items():
             if len(at := np.flatnonzero(which == i)):
                 rows = self._rows(scored, at, self.by_key.get(key))
-                track = self.by_key[key] = self.by_key.get(key) or Track(rows, self._smooth)
+                track = self.by_key[key] = self.by_key.get(key) or Track(rows)
                 for entry in self._wanted:
                     if entry.alert.notice.key == key:
                         self._follow(entry, track.recent, rows, scored.score[at])
@@ -148,27 +136,35 @@ class Tracks:
         values = scored.values[at]
         with np.errstate(over="ignore"):
             steps = np.diff(values, axis=0, prepend=track.recent.values[-1:] if track else np.nan)
-        bands = self._for_one_event(scored, at) if self._smooth else scored.bands[at]
+        why, flagged = scored.explained(at), scored.flagged[at]
+        lows, highs = self._ranges_of_values(scored.keys[at[0]], why)
+        largest = np.fmax.reduce(why["share"], axis=1, keepdims=True)
         return Rows(
-            np.arange(len(at)) + (track.events if track else 0),
-            scored.times[at],
-            scored.levels(self._on)[at],
-            *(scored.flagged[at], values, steps, bands[:, 1], bands[:, 2]),
+            numbers=np.arange(len(at)) + (track.events if track else 0),
+            times=scored.times[at],
+            levels=scored.levels(self._on)[at],
+            flagged=flagged,
+            values=values,
+            steps=steps,
+            lows=lows,
+            highs=highs,
+            blamed=flagged[:, None] & (why["share"] >= largest / 2),
         )
 
-    def _for_one_event(self, scored: ScoredEvents, at: Ints) -> Floats:
-        """During a shift, the model gives the far narrower range of the average. Values are
-        drawn, so the band keeps the width that it had before. Nothing is learned meanwhile.
+    def _ranges_of_values(self, key: str, why: Explained) -> Floats:
+        """During a shift, a model may give the far narrower range of the recent average. Values
+        are drawn, so the band keeps the width that it had before.
         """
-        bands, key = scored.bands[at], scored.keys[at[0]]
+        ranges, of_average = np.stack([why["low"], why["high"]]), ~np.isnan(why["average"])
         with np.errstate(all="ignore"):
-            reaches = bands - bands[:, :1]
-            known = np.concatenate([self._reaches.get(key, reaches[:1]), reaches])
-            calm = (scored.score[at] <= _SHIFT_SCORE)[:, None, None] & ~np.isnan(reaches)
-            numbers = np.arange(1, len(known))[:, None, None]
-            held = np.take_along_axis(known, np.maximum.accumulate(numbers * calm), axis=0)
-            self._reaches[key] = held[-1:].copy()
-            return np.where(np.isnan(held), bands, bands[:, :1] + held)
+            reaches = ranges - why["expected"]
+            known = np.concatenate([self._reaches.get(key, reaches[:, :1]), reaches], axis=1)
+            numbers = np.where(
+                of_average | np.isnan(reaches), 0, np.arange(1, len(why) + 1)[:, None]
+            )
+            held = np.take_along_axis(known, np.maximum.accumulate(numbers, axis=1), axis=1)
+            self._reaches[key] = held[:, -1:].copy()
+            return np.where(of_average & ~np.isnan(held), why["expected"] + held, ranges)
 
     def _follow(self, entry: LoggedIncident, earlier: Rows, rows: Rows, scores: Floats) -> None:
         """The pass is deterministic, so the alert's event is known by its score and time."""

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class DamagedArchiveError(UserError):
-    pass
+    """The bytes are not a whole archive."""
 
 
 def write_archive(file: IO[bytes], header: dict[str, Any], state: State) -> None:

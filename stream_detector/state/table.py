@@ -1,6 +1,7 @@
 """The key table: which row belongs to which key, and the arrays that hold all state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import orjson
 from numpy.typing import DTypeLike, NDArray
 
 from stream_detector.arrays import Ints, Repeats, pick, to_integers
+from stream_detector.errors import UserError
 
 State = dict[str, NDArray[Any]]
 
@@ -20,22 +22,39 @@ class KeyTable:
     """Gives each key a row in every declared array, for at most `limit` keys.
 
     A row of zeros is a new key. Arrays move when the table grows, so look one up by name
-    for each batch. `shared` holds the little state that belongs to no key.
+    for each batch. Snapshots know an array by its name, so a name never changes.
     """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.index: dict[str, int] = {}
         self.keys: list[str | None] = []  # by row; None where the row is free
-        self.shared: State = {"keys.events": np.zeros(1, np.int64)}
         self._arrays: State = {}
+        self._shared: State = {}
         self._free: list[int] = []
         self._capacity = min(limit, _FIRST_CAPACITY)
         self.declare("keys.last_event", dtype=np.int64)
+        self._events = self.declare_shared("keys.events", np.zeros(1, np.int64))
 
     def declare(self, name: str, *shape: int, dtype: DTypeLike = np.float64) -> None:
-        """Add an array with one entry of `shape` for each key. Snapshots know it by name."""
+        """Add an array with one entry of `shape` for each key."""
+        self._refuse_repeat(name)
         self._arrays[name] = np.zeros((self._capacity, *shape), dtype)
+
+    def declare_shared(self, name: str, initial: NDArray[Any]) -> NDArray[Any]:
+        """Add a small array that belongs to no key. It never moves, so it may be kept."""
+        self._refuse_repeat(name)
+        self._shared[name] = initial
+        return initial
+
+    def scope(self, name: str) -> "Scope":
+        return Scope(self, name)
+
+    def read(self, name: str, rows: Ints) -> NDArray[Any]:
+        """A copy of these rows of an array, with zeros for the row -1."""
+        found: NDArray[Any] = self._arrays[name][rows]
+        found[rows < 0] = 0
+        return found
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name][: len(self.keys)]
@@ -46,11 +65,6 @@ class KeyTable:
     @property
     def bytes_per_key(self) -> int:
         return sum(array[0].nbytes for array in self._arrays.values())
-
-    @property
-    def size(self) -> int:
-        """The bytes that `export` would copy."""
-        return len(self.keys) * self.bytes_per_key
 
     def find(self, keys: Sequence[str]) -> Ints:
         """The row of each key, or -1. Changes nothing."""
@@ -74,9 +88,8 @@ class KeyTable:
             rows[unknown] = self.find(strangers)
             if len(new) > room:
                 rows = rows[: unknown[strangers.index(new[room])]]
-        events = self.shared["keys.events"]
-        np.maximum.at(self["keys.last_event"], rows, np.arange(1, len(rows) + 1) + events[0])
-        events += len(rows)
+        np.maximum.at(self["keys.last_event"], rows, np.arange(1, len(rows) + 1) + self._events[0])
+        self._events += len(rows)
         return rows
 
     def evict(self) -> tuple[Ints, list[str]]:
@@ -92,13 +105,8 @@ class KeyTable:
         self._free = sorted([*self._free, *rows.tolist()], reverse=True)
         return rows, keys
 
-    def key_at(self, row: int) -> str:
-        key = self.keys[row]
-        assert key is not None
-        return key
-
     def keys_at(self, rows: Ints) -> list[str]:
-        return cast(list[str], list(map(self.keys.__getitem__, rows.tolist())))
+        return cast(list[str], list(pick(self.keys, rows.tolist())))
 
     def export(self) -> State:
         """A copy of everything, as arrays of numbers."""
@@ -107,20 +115,32 @@ class KeyTable:
             name: _whole(self[name]).copy().view(array.dtype)
             for name, array in self._arrays.items()
         }
-        return {"keys": keys} | per_key | {name: a.copy() for name, a in self.shared.items()}
+        return {"keys": keys} | per_key | {name: a.copy() for name, a in self._shared.items()}
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        """Take over what `export` gave. An array that it lacks starts as zeros."""
+    def restore(self, state: Mapping[str, NDArray[Any]], droppable: Collection[str] = ()) -> None:
+        """Take over what `export` gave. An array that it lacks is new, and starts as zeros.
+
+        One that has no place here is refused, unless it is `droppable`: loading only the
+        rest would score wrongly. The fields of a record are matched by position.
+        """
         self.keys = orjson.loads(state["keys"].tobytes())
         self.index = {key: row for row, key in enumerate(self.keys) if key is not None}
         self._free = [row for row, key in enumerate(self.keys) if key is None][::-1]
-        self._capacity = max(len(self.keys), 1)
-        for name, array in self._arrays.items():
-            self.declare(name, *array.shape[1:], dtype=array.dtype)
-            if name in state:
-                self[name][:] = state[name]
-        for name in self.shared.keys() & state.keys():
-            self.shared[name][:] = state[name]
+        self._reallocate(max(len(self.keys), 1), kept=0)
+        places = {name: self[name] for name in self._arrays} | self._shared
+        for name, stored in state.items():
+            place = places.get(name)
+            if place is not None and (place.shape, place.nbytes) == (stored.shape, stored.nbytes):
+                place[:] = stored
+            elif name != "keys" and name not in droppable:
+                raise UserError(
+                    f'The stored state has an array, "{name}", that does not fit these settings '
+                    "in this release. Upgrade stream-detector."
+                )
+
+    def _refuse_repeat(self, name: str) -> None:
+        if name in self._arrays or name in self._shared:
+            raise ValueError(f'"{name}" is declared twice. Give each model a scope of its own.')
 
     def _add(self, keys: list[str]) -> None:
         reused = [self._free.pop() for _ in keys[: len(self._free)]]
@@ -130,13 +150,33 @@ class KeyTable:
         self.keys += keys[len(reused) :]
         self.index.update(zip(keys, chain(reused, range(first, len(self.keys))), strict=True))
         if len(self.keys) > self._capacity:
-            self._grow(first)
+            self._reallocate(min(self.limit, max(2 * self._capacity, len(self.keys))), kept=first)
 
-    def _grow(self, used: int) -> None:
-        self._capacity = min(self.limit, max(2 * self._capacity, len(self.keys)))
+    def _reallocate(self, capacity: int, kept: int) -> None:
+        self._capacity = capacity
         for name, old in self._arrays.items():
-            self.declare(name, *old.shape[1:], dtype=old.dtype)
-            _whole(self._arrays[name])[:used] = _whole(old)[:used]
+            self._arrays[name] = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            _whole(self._arrays[name])[:kept] = _whole(old)[:kept]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The arrays of a table under one prefix, so that a model can be a part of another."""
+
+    table: KeyTable
+    prefix: str
+
+    def declare(self, name: str, *shape: int, dtype: DTypeLike = np.float64) -> None:
+        self.table.declare(f"{self.prefix}.{name}", *shape, dtype=dtype)
+
+    def scope(self, name: str) -> "Scope":
+        return Scope(self.table, f"{self.prefix}.{name}")
+
+    def arrays(self, *names: str) -> list[NDArray[Any]]:
+        return [self.table[f"{self.prefix}.{name}"] for name in names]
+
+
+Store = KeyTable | Scope  # where a model keeps its state
 
 
 def _whole(array: NDArray[Any]) -> NDArray[Any]:

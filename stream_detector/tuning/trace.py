@@ -55,7 +55,7 @@ class TraceRecorder:
 
     def add(self, records: Records | None, result: StepResult) -> None:
         scored = result.scored
-        self.rejected += len(result.faults)
+        self.rejected += len(result.rejections)
         levels = scored.levels(self._settings.threshold.on)
         if self._flags_all:
             levels[(scored.codes == Status.SCORED) & ~scored.flagged] = -np.inf

@@ -88,7 +88,6 @@ def test_one_model_needs_no_key(cli):
     assert out.startswith("The model: normal.")
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_log_feature_that_has_fallen_to_zero_is_alerting(cli):
     events = [event | {"a": 100 + event["a"]} for event in history(size=600)]
     events += [events[-2] | {"a": 0}]
@@ -97,7 +96,6 @@ def test_a_log_feature_that_has_fallen_to_zero_is_alerting(cli):
     assert out.startswith("h0: alerting.")
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("window", [[], ["--set", "input.window=20m"]])
 def test_a_key_that_has_raised_silence_is_silent_until_it_sends(inspect, window):
     events, options = history(size=1200), ["--set", "alerts.silence=2h", *window]

@@ -80,7 +80,7 @@ class Fleet:
         settings = load_settings(Path(os.devnull), map(parse_override, given + self.settings))
         table = make_decoder(settings).decode([record.value() for record in records])
         places = np.array([(record.partition(), record.offset()) for record in records]).T.copy()
-        result = Pipeline(settings, TopicSource(self.topic.name)).process(Records(table, *places))
+        result = Pipeline(settings, TopicSource(self.topic.name)).apply(Records(table, *places))
         return Counter(alert.json for alert in result.alerts)
 
 

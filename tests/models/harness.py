@@ -1,10 +1,10 @@
-"""A `Scorer` with a table of its own."""
+"""A model with a table of its own."""
 
 import numpy as np
 
 from stream_detector.config.model import ModelSettings
-from stream_detector.models.catalogue import Scorer
-from stream_detector.models.scores import Explain, Learning
+from stream_detector.models.catalogue import build_model
+from stream_detector.models.scores import Batch, Explain, Learning
 from stream_detector.state.table import KeyTable
 
 DAY = 86_400
@@ -16,7 +16,7 @@ NOTHING = Explain()
 class Harness:
     def __init__(self, features, **settings):
         self.table = KeyTable(10_000)
-        self.scorer = Scorer(ModelSettings(**settings), features, self.table)
+        self.model = build_model(ModelSettings(**settings), features, self.table)
         self.features = features
 
     def __call__(self, values, keys=None, times=None, learning=Learning.ALWAYS, explain=NOTHING):
@@ -25,7 +25,7 @@ class Harness:
         times = np.full(len(values), np.nan) if times is None else np.array(times, float)
         names = list(map(str, keys))
         rows = self.table.find(names) if learning == Learning.NEVER else self.table.admit(names)
-        return self.scorer.update(rows, times, values, learning, explain, times)
+        return self.model.update(Batch(rows, times, times, values, learning, explain))
 
     def state(self):
         arrays = self.table.export().items()

@@ -74,7 +74,7 @@ def columns(scores):
 
 
 def reasons(scores):
-    return np.hstack([getattr(scores.explanations, part) for part in PARTS])
+    return np.hstack([scores.explanations[part] for part in PARTS])
 
 
 def test_every_kind_of_the_settings_is_registered():
@@ -124,12 +124,12 @@ def test_exactly_the_events_asked_for_are_explained_and_nothing_else_changes(set
     why = scores.explanations
     assert_array_equal(columns(scores), columns(silent))
     assert_array_equal(why.positions, np.flatnonzero(scores.score > bar))
-    assert_allclose(why.share.sum(axis=1), 1)
-    assert (why.share >= 0).all() and (why.alone >= 0).all()  # noqa: PT018
+    assert_allclose(why["share"].sum(axis=1), 1)
+    assert (why["share"] >= 0).all() and (why["alone"] >= 0).all()  # noqa: PT018
     missing = np.isnan(eventful()[0][why.positions])
-    assert np.isnan(why.expected[missing]).all()
-    assert not why.share[missing].any()
-    assert not ((why.low > why.expected) | (why.expected > why.high)).any()
+    assert np.isnan(why["expected"][missing]).all()
+    assert not why["share"][missing].any()
+    assert not ((why["low"] > why["expected"]) | (why["expected"] > why["high"])).any()
 
 
 def test_scoring_alone_changes_no_state_and_agrees_with_updating(settings):
@@ -165,7 +165,7 @@ def test_numbers_are_finite_exactly_where_scored(settings):
         assert_array_equal(np.isfinite(scores.score), scored)
         assert_array_equal(np.isfinite(scores.log_density), scored)
         assert not np.isinf(reasons(scores)).any()
-        assert_allclose(scores.explanations.share.sum(axis=1), 1)
+        assert_allclose(scores.explanations["share"].sum(axis=1), 1)
 
 
 def test_a_spike_is_flagged_and_explained_in_the_users_units(usual):
@@ -176,9 +176,9 @@ def test_a_spike_is_flagged_and_explained_in_the_users_units(usual):
     why = scores.explanations
     assert why.positions[-1] == EVENTS - 1
     assert len(why.positions) < 15
-    assert why.share[-1, 0] > 0.5
-    assert why.alone[-1].argmax() == 0
-    assert 50 < why.low[-1, 0] < 90 < why.expected[-1, 0] < 110 < why.high[-1, 0] < 150
+    assert why["share"][-1, 0] > 0.5
+    assert why["alone"][-1].argmax() == 0
+    assert 50 < why["low"][-1, 0] < 90 < why["expected"][-1, 0] < 110 < why["high"][-1, 0] < 150
 
 
 def test_the_score_keeps_growing(usual):

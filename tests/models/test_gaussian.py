@@ -136,10 +136,10 @@ def test_an_explanation_is_the_distribution_given_the_others():
     why, law = model(event, explain=EVERYTHING).explanations, fitted(values)
     precision = np.linalg.inv(law.cov)
     expected = event - precision @ (event - law.mean) / np.diag(precision)
-    assert_allclose(why.expected[0], expected)
-    assert_allclose(why.high[0] - expected, 3 / np.sqrt(np.diag(precision)), rtol=5e-3)
+    assert_allclose(why["expected"][0], expected)
+    assert_allclose(why["high"][0] - expected, 3 / np.sqrt(np.diag(precision)), rtol=5e-3)
     alone = 2 * stats.norm.sf(abs(event - law.mean) / np.sqrt(np.diag(law.cov)))
-    assert_allclose(why.alone[0], -np.log10(alone), rtol=5e-3)
+    assert_allclose(why["alone"][0], -np.log10(alone), rtol=5e-3)
 
 
 def test_events_can_be_explained_by_their_density():

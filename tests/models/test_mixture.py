@@ -25,7 +25,7 @@ def test_a_value_between_two_peaks_is_flagged_and_shown_the_larger():
     values = noise(2000) + 40 * (np.random.default_rng(1).random(2000) < 0.7)
     why = Harness(1, kind="mixture")([*values, 20], explain=FLAGGED).explanations
     assert why.positions[-1] == 2000
-    assert 25 < why.low[-1, 0] < 39 < why.expected[-1, 0] < 41 < why.high[-1, 0] < 55
+    assert 25 < why["low"][-1, 0] < 39 < why["expected"][-1, 0] < 41 < why["high"][-1, 0] < 55
 
 
 def test_a_drift_within_the_usual_range_is_flagged_and_shown_the_old_level():
@@ -33,7 +33,7 @@ def test_a_drift_within_the_usual_range_is_flagged_and_shown_the_old_level():
     values[3000:] = 0.5 * values[3000:] - 1
     why = Harness(1, kind="mixture")(values, explain=FLAGGED).explanations
     assert 3000 < why.positions[0] < 3100
-    assert -1 < why.average[0, 0] < why.low[0, 0] < 0 < why.high[0, 0] < 0.5
+    assert -1 < why["average"][0, 0] < why["low"][0, 0] < 0 < why["high"][0, 0] < 0.5
 
 
 def test_a_spike_that_comes_often_is_learned():
@@ -55,4 +55,4 @@ def test_a_broken_relation_is_explained_by_the_other_feature():
     values = noise(1000, 1) * [1, 2] + 0.05 * noise(1000, 2, seed=1)
     why = Harness(2, kind="mixture")([*values, [1, -2]], explain=FLAGGED).explanations
     assert why.positions[-1] == 1000
-    assert why.expected[-1] == pytest.approx([-1, 2], abs=0.1)
+    assert why["expected"][-1] == pytest.approx([-1, 2], abs=0.1)

@@ -30,7 +30,7 @@ def test_the_empty_middle_is_flagged_where_a_gaussian_sees_nothing(shape, seed):
 
 def test_the_explanation_points_to_the_ring():
     why = Harness(2, kind="one-class")([*ring(2000), [1, 0]], explain=Explain(4)).explanations
-    assert 2.5 < why.low[-1, 0] < 5 < why.high[-1, 0] < 7.5
+    assert 2.5 < why["low"][-1, 0] < 5 < why["high"][-1, 0] < 7.5
 
 
 def test_the_score_follows_the_variance_of_an_exact_gaussian_process():

@@ -87,7 +87,7 @@ def test_a_value_usual_by_day_is_flagged_at_night(kind):
     values[-1] = 150
     why = Harness(1, kind=kind, season="1d")(values, None, times, explain=Explain(5)).explanations
     assert why.positions.tolist() == [len(times) - 1]
-    assert 90 < why.low[0, 0] < 100 < why.high[0, 0] < 110
+    assert 90 < why["low"][0, 0] < 100 < why["high"][0, 0] < 110
     assert Harness(1, kind="mixture")(values, None, times).score[-1] < 5
 
 

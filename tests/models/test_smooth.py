@@ -21,8 +21,8 @@ def test_a_small_shift_is_flagged_and_shown_the_old_level():
     why = scores.explanations
     assert 2000 < why.positions[0] < 2040
     assert why.positions[-1] == 2089
-    assert why.share[-1, 1] > 0.9
-    assert 49 < why.low[-1, 1] < 50 < why.high[-1, 1] < 51 < why.average[-1, 1] < 52
+    assert why["share"][-1, 1] > 0.9
+    assert 49 < why["low"][-1, 1] < 50 < why["high"][-1, 1] < 51 < why["average"][-1, 1] < 52
 
 
 def test_a_small_shift_becomes_normal_after_hold():

@@ -7,7 +7,8 @@ from prometheus_client import generate_latest
 from stream_detector.config import load_settings
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Records
-from stream_detector.monitor import Activity, Monitor, ShardView, Tally, View
+from stream_detector.live.view import shard_view
+from stream_detector.monitor import Activity, Monitor, Tally, View
 from stream_detector.monitor.catalogue import PREFIX
 from stream_detector.monitor.exposition import registry_of
 from stream_detector.pipeline import Pipeline, TopicSource
@@ -36,7 +37,7 @@ class Rig:
         offsets = self._offset + np.arange(len(values))
         self._offset += len(values)
         times = np.full(len(values), self.now - self.behind)
-        return self.pipeline.process(
+        return self.pipeline.apply(
             Records(self._decoder.decode(values), 0 * offsets, offsets, times)
         )
 
@@ -55,7 +56,7 @@ class Rig:
         self.now += seconds
         self.monitor.beat()
         engine = self.pipeline.engine
-        shards = [ShardView("all", engine, True, 0, 0)] if owning else []
+        shards = [shard_view("all", engine, self.monitor)] if owning else []
         activity = Activity.RUNNING if owning else Activity.STANDBY
         self.monitor.show(View(activity, engine.threshold, shards, {0: 0} if owning else {}))
 

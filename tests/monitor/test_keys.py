@@ -139,7 +139,7 @@ def test_watching_a_key_changes_no_state(settings):
     assert rig.value("key_expected_low", key="", feature="b") < rig.value(
         "key_expected", feature="b"
     )
-    ours, theirs = (r.pipeline.engine.table.export() for r in (rig, unwatched))
+    ours, theirs = (r.pipeline.engine.export() for r in (rig, unwatched))
     assert [name for name in ours if ours[name].tobytes() != theirs[name].tobytes()] == []
 
 
@@ -184,7 +184,6 @@ def test_a_listed_key_that_cannot_exist_is_refused(settings, message):
         Rig(settings)
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("first", [True, False])
 def test_a_record_with_no_timestamp_does_not_stop_a_season(first):
     rig = Rig({"model.season": "1d", "metrics.keys": "h"})

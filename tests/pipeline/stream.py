@@ -7,7 +7,7 @@ from stream_detector.config import build_settings
 from stream_detector.config.load import assign
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Records
-from stream_detector.pipeline import Pipeline, TopicSource
+from stream_detector.pipeline import End, Pipeline, Tick, TopicSource
 
 T0 = 1_700_000_040  # the start of a minute
 
@@ -32,19 +32,19 @@ class Stream:
         offsets = np.arange(self._offset, self._offset + len(values))
         self._offset += len(values)
         return self._keep(
-            self.pipeline.process(Records(self._decoder.decode(values), 0 * offsets, offsets))
+            self.pipeline.apply(Records(self._decoder.decode(values), 0 * offsets, offsets))
         )
 
     def tick(self, seconds):
-        return self._keep(self.pipeline.tick(seconds))
+        return self._keep(self.pipeline.apply(Tick(seconds)))
 
     def finish(self):
-        return self._keep(self.pipeline.finish())
+        return self._keep(self.pipeline.apply(End.INPUT))
 
     def restart(self):
-        state = self.pipeline.engine.table.export()
+        state = self.pipeline.engine.export()
         self.pipeline = Pipeline(self.settings, TopicSource("t"))
-        self.pipeline.engine.table.restore(state)
+        self.pipeline.engine.restore(state)
 
     def kinds(self):
         return [alert["kind"] for alert in self.alerts]

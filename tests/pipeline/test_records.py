@@ -13,7 +13,7 @@ from tests.pipeline.stream import Stream, normal
 
 
 def reasons(result):
-    return {position: fault.reason for position, fault in result.faults.items()}
+    return {position: fault.reason for position, fault in result.rejections.items()}
 
 
 def test_nested_dotted_textual_and_boolean_values_are_read():
@@ -75,7 +75,7 @@ def test_a_member_that_nobody_asks_for_may_be_out_of_range():
         b'{"x": 1, "z": "\\ud800"}',
     ]
     result = Stream(input__features="x,unseen").send(records)
-    assert result.used + len(result.faults) == 3
+    assert result.used + len(result.rejections) == 3
 
 
 def test_a_feature_that_comes_late_warms_up_by_itself():
@@ -94,7 +94,7 @@ def test_spellings_of_one_key_share_a_model():
     stream.send(
         [{"k": key, "x": 0} for key in (7, 7.0, "7", "7.0", "07", 7.5, True, 1, "1.10", "1.1")]
     )
-    assert sorted(stream.pipeline.engine.table.index) == [
+    assert sorted(stream.pipeline.engine.keys) == [
         "07",
         "1",
         "1.1",
@@ -108,14 +108,14 @@ def test_spellings_of_one_key_share_a_model():
 def test_an_accent_is_one_key_however_it_is_composed():
     stream = Stream(input__key="k")
     stream.send([{"k": "caf\u00e9", "x": 0}, {"k": "cafe\u0301", "x": 0}])
-    assert len(stream.pipeline.engine.table) == 1
+    assert len(stream.pipeline.engine.keys) == 1
 
 
 def test_parts_of_a_key_cannot_run_together():
     stream = Stream(input__key="a,b")
     pairs = [("x|y", "z"), ("x", "y|z"), ("x\x1fy", "z"), ("x", "y\x1fz")]
     stream.send([{"a": a, "b": b, "x": 0} for a, b in pairs])
-    assert len(stream.pipeline.engine.table) == 4
+    assert len(stream.pipeline.engine.keys) == 4
 
 
 def test_an_event_too_large_to_include_is_left_out_of_its_alert():
@@ -138,9 +138,9 @@ def test_a_new_key_in_every_event_evicts_the_idlest():
     stream = Stream(input__key="k", model__max_keys=100)
     churn = [{"k": "steady" if i % 10 == 0 else i, "x": i % 7} for i in range(5000)]
     result = stream.send(churn)
-    table = stream.pipeline.engine.table
-    assert len(table.keys) == 100
-    assert len(result.evicted) == 4501 - len(table)
+    stats = stream.pipeline.engine.stats()
+    assert stats.state_bytes == 100 * stats.bytes_per_key
+    assert len(result.evicted) == 4501 - stats.keys
     assert result.scored.status[-10:].tolist() == ["scored", *["warming"] * 9]
 
 
@@ -165,7 +165,7 @@ def test_where_skips_other_records(where, passing):
     values = [200, 404, 500.0, "500", "up", True, None]
     result = Stream(input__where=where).send({"v": v, "x": i} for i, v in enumerate(values))
     assert np.flatnonzero(result.scored.status != "skipped").tolist() == passing
-    assert not result.faults
+    assert not result.rejections
 
 
 def test_limits_hold_exactly():
@@ -238,8 +238,8 @@ def test_any_record_is_used_skipped_or_rejected(records, windowed):
     stream.send([event | {"k": i % 4} for i, event in enumerate(normal(400, start=-1_700_000_440))])
     result = stream.send(records)
     scored = result.scored
-    assert result.used + len(result.faults) <= result.records == len(records)
+    assert result.used + len(result.rejections) <= result.records == len(records)
     if not windowed:
-        assert np.flatnonzero(scored.status == "rejected").tolist() == list(result.faults)
+        assert np.flatnonzero(scored.status == "rejected").tolist() == list(result.rejections)
     assert np.isfinite(scored.score[scored.status == "scored"]).all()
     assert stream.send([{"k": "new", "t": 1, "x": 1}]).used == 1

@@ -10,7 +10,7 @@ def test_events_out_of_order_are_scored_and_counted():
     result = stream.send({"t": t, "x": 0} for t in (100, 101, 101, 99))
     assert result.scored.status.tolist() == ["scored"] * 4
     assert result.late == 1
-    assert stream.pipeline.engine.table["clock"][0, 0] == 101
+    assert result.scored.clocks[-1] == 101
 
 
 @pytest.mark.parametrize("wrong", [0, T0 + 86_400, 9e10, 1e300])
@@ -30,7 +30,7 @@ def test_one_wrong_timestamp_changes_nothing_that_follows(wrong, more):
 def test_a_sender_whose_clock_is_years_ahead_does_not_stop_the_windows():
     stream = Stream(input__time="t", input__window="2s", feature__x__aggregate="count")
     stream.send([*normal(500), *normal(20, start=10**8), *normal(500, start=520)])
-    assert stream.pipeline.engine.clock.now == T0 + 1018
+    assert stream.pipeline.engine.export()["shard_clock"][0] == T0 + 1018
     assert not stream.alerts
 
 

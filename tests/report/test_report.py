@@ -139,7 +139,8 @@ def test_an_outline_keeps_every_extreme_whatever_the_batches():
     size = 5000
     values = np.random.default_rng(0).normal(size=(size, 1))
     numbers, column = np.arange(size), values[:, 0]
-    rows = Rows(numbers, numbers * 1.0, column, column > 3, values, values, values - 1, values + 1)
+    times, flagged, band = numbers * 1.0, column > 3, (values - 1, values + 1)
+    rows = Rows(numbers, times, column, flagged, values, values, *band, flagged[:, None])
     outline = Outline(1)
     for start in range(0, size, 777):
         outline.add(rows.take(slice(start, start + 777)))

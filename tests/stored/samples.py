@@ -66,8 +66,8 @@ def load_broker(broker, dumped):
 
 def facts(engine):
     """What must come back: the keys, the ε in force, and what each model believes."""
-    keys = sorted(engine.table.index)
-    scores = engine.peek(keys, np.full(len(keys), np.nan), np.ones((len(keys), 2))).score
+    keys = sorted(engine.keys)
+    scores = engine.ask(keys, np.full(len(keys), np.nan), np.ones((len(keys), 2))).score
     return {
         "keys": keys,
         "threshold": list(engine.threshold),

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from stream_detector.config.alerts import AlertSettings
-from stream_detector.engine import incidents
-from stream_detector.models.scores import Scores
+from stream_detector.engine import ScoredEvents, Status, incidents
 from stream_detector.state.table import KeyTable
 from stream_detector.tuning.levels import EventsByKey, alert_levels
 
@@ -22,11 +21,13 @@ def test_one_pass_gives_what_the_engine_does_at_each_epsilon(persist, quiet, tim
     table = KeyTable(3)
     engine, rows = incidents.Incidents(settings, table), table.admit(keys)
     found = alert_levels(EventsByKey.sort(rows.astype(np.int32), 3), levels, clocks, settings)
-    scores = Scores(np.zeros(size, np.int8), levels, levels, np.zeros(size, bool), None)
+    scored = ScoredEvents.unscored(keys, clocks, 1, Status.SCORED)
+    scored.clocks, scored.score = clocks, levels
     alarms = found.incidents(np.ones(size, bool))
     for cutoff in np.unique(levels[np.isfinite(levels)]):
         engine.clear()
-        did = engine.follow(rows, clocks, clocks, rows, rows, scores, levels > cutoff).did
+        scored.flagged = levels > cutoff
+        did, _ = engine.follow(rows, rows, rows, scored)
         alerts, opens = did & incidents.ALERTS > 0, did & incidents.OPENS > 0
         assert np.array_equal(found.alerts > cutoff, alerts)
         assert np.array_equal(alerts & (found.joins <= cutoff), opens)

@@ -10,7 +10,7 @@ _CLOCK, _PREVIOUS, _BASE, _IDLE, _LEAPT_FROM, _DISSENT = range(6)
 _LATE_TO_RETURN = 20
 # When this many more events are on the far side of a leap than on this one, they are right.
 _DISSENT_TO_LEAP = 100
-_WARY = -np.inf  # in place of where it leapt from: the last leap was a mistake
+_LEAP_UNDONE = -np.inf  # in place of where it leapt from: the last leap was a mistake
 
 
 class KeyClocks:
@@ -27,6 +27,9 @@ class KeyClocks:
         """The key's clock at each event (NaN until it has one), and how many events were late."""
         clocks = np.empty(len(rows))
         return clocks, _advance_keys(self._table["clock"], rows, times, clocks)
+
+    def count_started(self) -> int:
+        return int(np.count_nonzero(self._table["clock"][:, 2]))
 
     def read(self, rows: Ints) -> Floats:
         state = self._table["clock"][rows]
@@ -63,7 +66,7 @@ class ShardClock:
 
     def __init__(self, table: KeyTable, leap: float) -> None:
         self.leap = leap
-        self._state = table.shared["shard_clock"] = np.full(6, -np.inf)
+        self._state = table.declare_shared("shard_clock", np.full(6, -np.inf))
         self._state[[_IDLE, _DISSENT]] = 0
         self._state[_LEAPT_FROM] = np.inf
 
@@ -95,17 +98,17 @@ def _advance_shard(state: Floats, times: Floats, leap: float, clocks: Floats) ->
     clock, previous, base, _, leapt_from, dissent = state
     for i in range(len(times)):
         agreed = min(times[i], previous)
-        if leapt_from == _WARY:
+        if leapt_from == _LEAP_UNDONE:
             across = times[i] > clock + leap
         else:
             across = leapt_from - leap <= times[i] < clock - leap
         dissent = dissent + 1 if across else max(0, dissent - 1)
         if dissent >= _DISSENT_TO_LEAP:
-            leapt_from = clock if leapt_from == _WARY else _WARY
+            leapt_from = clock if leapt_from == _LEAP_UNDONE else _LEAP_UNDONE
             clock, base, dissent = times[i], times[i], 0
         elif agreed <= clock + leap or clock == -np.inf:
             base = max(base, agreed)
-        elif leapt_from != _WARY:
+        elif leapt_from != _LEAP_UNDONE:
             leapt_from, base = clock, agreed
         clock = clocks[i] = max(clock, base)
         previous = times[i]

@@ -16,17 +16,21 @@ _LAST_ROW, _LAST_TIME, _LAST_PARTITION, _LAST_OFFSET, _DEFERRED, _CLOCK = range(
 
 
 class Silent(NamedTuple):
-    row: int
+    """A key that has just been found silent."""
+
+    key: str
     step: int  # the position of the event whose time showed it
     heard: float
     last_event: tuple[int, int]  # its partition and offset
 
 
 class Silence:
+    """Reports a warm key once, when nothing has been heard from it for `limit` seconds."""
+
     def __init__(self, limit: float, table: KeyTable, leap: float) -> None:
         self._limit, self._table, self._leap = limit, table, leap
         table.declare("silence", 6)
-        table.shared["silence.shard"] = np.array([-1, 0, 0, 0, 0, -math.inf])
+        self._shard = table.declare_shared("silence.shard", np.array([-1, 0, 0, 0, 0, -math.inf]))
 
     def mark_warm(self, rows: Ints, clocks: Floats) -> None:
         """These rows were scored, at these readings of the shard's clock."""
@@ -38,22 +42,29 @@ class Silence:
         self, rows: Ints, times: Floats, clocks: Floats, partitions: Ints, offsets: Ints
     ) -> Iterator[Silent]:
         """Take events (a negative row only moves the clock) and yield the keys that fall silent."""
-        state, shard = self._table["silence"], self._table.shared["silence.shard"]
+        state, shard = self._table["silence"], self._shard
         checks = np.floor(np.append(shard[_CLOCK], clocks) * (_CHECKS_PER_LIMIT / self._limit))
         due = checks[1:] > checks[:-1]
         done, events = 0, (rows, times, clocks, partitions, offsets)
         while done < len(rows):
             done = _hear(state, shard, self._limit, self._leap, *events, due, done)
             if done < len(rows):
-                for row in _overdue(state, clocks[done] - self._limit).tolist():
+                overdue = _overdue(state, clocks[done] - self._limit)
+                for row, key in zip(overdue.tolist(), self._table.keys_at(overdue), strict=True):
                     state[row, _WATCHED] = 0
                     source = int(state[row, _PARTITION]), int(state[row, _OFFSET])
-                    yield Silent(row, done, float(state[row, _HEARD]), source)
+                    yield Silent(key, done, float(state[row, _HEARD]), source)
+
+    def since(self, rows: Ints) -> Floats:
+        """When each key was last heard, if it has been reported and not heard again; or NaN."""
+        state = self._table.read("silence", rows)
+        just_heard = rows == self._shard[_LAST_ROW]  # its event may be waiting its turn
+        silent = (state[:, _WARM] > 0) & (state[:, _WATCHED] == 0) & ~just_heard
+        return np.where(silent, state[:, _HEARD], np.nan)
 
     def forget(self, rows: Ints) -> None:
-        shard = self._table.shared["silence.shard"]
-        if shard[_LAST_ROW] in rows:
-            shard[_LAST_ROW] = -1
+        if self._shard[_LAST_ROW] in rows:
+            self._shard[_LAST_ROW] = -1
 
 
 @kernel

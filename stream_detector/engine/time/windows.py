@@ -20,9 +20,8 @@ NO_EVENT = -1  # in place of a row: only the clock moves
 
 _MEAN, _SUM, _MIN, _MAX, _PERCENTILE = range(5)
 _KINDS = {"mean": _MEAN, "count": _SUM, "sum": _SUM, "min": _MIN, "max": _MAX}
-_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED, _LANDED, _RETURNED, _BARREN, _BARREN_ROWS = range(
-    9
-)
+_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED = range(5)
+_LANDED, _RETURNED, _BARREN, _BARREN_ROWS = range(5, 9)
 _ROWS_AT_ONCE = 16_384
 
 
@@ -36,6 +35,8 @@ class Closed(NamedTuple):
 
 
 class _Layout(NamedTuple):
+    """The settings of the windows, for kernels."""
+
     length: float
     grace: float
     leap: float  # in windows
@@ -45,6 +46,8 @@ class _Layout(NamedTuple):
 
 
 class _Ring(NamedTuple):
+    """The open windows of all keys."""
+
     totals: Floats  # key, slot, measure: how many values, and their sum, minimum or maximum
     digests: Floats  # key, slot, digest
     active: Floats  # key: its first and last windows with an event, and whether it has had one
@@ -54,6 +57,8 @@ class _Ring(NamedTuple):
 
 
 class Windows:
+    """Sums events up for each key and window, and closes a window when its grace is over."""
+
     def __init__(self, settings: Settings, table: KeyTable, leap: float) -> None:
         assert settings.input.window
         length, grace = settings.input.window, settings.input.grace_seconds
@@ -67,25 +72,23 @@ class Windows:
         ranked = list(dict.fromkeys(s for s, q in zip(sources, quantiles, strict=True) if q))
         digest_of = np.array([ranked.index(s) if s in ranked else -1 for s in sources])
         self._layout = _Layout(length, grace, leap / length, kinds, quantiles, digest_of)
-        self._table, self.grace = table, grace
+        self._state = table.scope("windows")
         slots = math.ceil(grace / length) + 2  # those in their grace, this one and the next
-        table.declare("windows.totals", slots, len(kinds), 2)
-        table.declare("windows.digests", slots, len(ranked), digest.WIDTH)
-        table.declare("windows.active", 3)
-        table.shared["windows.shard"] = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf, 0, 0])
-        table.shared["windows.slot_used"] = np.zeros(slots, np.bool_)
-        table.shared["windows.held"] = np.zeros(len(kinds))
+        self._state.declare("totals", slots, len(kinds), 2)
+        self._state.declare("digests", slots, len(ranked), digest.WIDTH)
+        self._state.declare("active", 3)
+        shard = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf, 0, 0])
+        self._shard = table.declare_shared("windows.shard", shard)
+        self._slot_used = table.declare_shared("windows.slot_used", np.zeros(slots, np.bool_))
+        self._held = table.declare_shared("windows.held", np.zeros(len(kinds)))
 
     def add(self, rows: Ints, times: Floats, clocks: Floats, values: Floats) -> Iterator[Closed]:
         """Add events, with the shard's clock after each, and yield windows as they close."""
-        table, shared = self._table, self._table.shared
-        ring = _Ring(
-            *(table[f"windows.{name}"] for name in ("totals", "digests", "active")),
-            *(shared[f"windows.{name}"] for name in ("shard", "slot_used", "held")),
-        )
+        totals, digests, active = self._state.arrays("totals", "digests", "active")
+        ring = _Ring(totals, digests, active, self._shard, self._slot_used, self._held)
         done = 0
         while done < len(rows):
-            room = len(table.keys) + _ROWS_AT_ONCE
+            room = len(active) + _ROWS_AT_ONCE
             out = Closed(
                 np.empty(room, np.int64),
                 np.empty(room),
@@ -99,14 +102,12 @@ class Windows:
 
     def take_late(self) -> int:
         """How many events came after their window had closed, since this was last asked."""
-        shard = self._table.shared["windows.shard"]
-        late, shard[_LATE] = int(shard[_LATE]), 0
+        late, self._shard[_LATE] = int(self._shard[_LATE]), 0
         return late
 
     def forget(self, rows: Ints) -> None:
-        shard = self._table.shared["windows.shard"]
-        if shard[_HELD_ROW] in rows:
-            shard[_HELD_ROW] = NO_EVENT
+        if self._shard[_HELD_ROW] in rows:
+            self._shard[_HELD_ROW] = NO_EVENT
 
 
 @kernel

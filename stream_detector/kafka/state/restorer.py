@@ -5,15 +5,15 @@ from collections import deque
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.state.journal import JournalStep
 from stream_detector.kafka.state.recovery import RecoveryPlan
-from stream_detector.pipeline import Mode, Pipeline
+from stream_detector.pipeline import End, Mode, Pipeline
 
 
 class Restorer:
     def __init__(self, plan: RecoveryPlan, pipeline: Pipeline, whole_topic: bool) -> None:
         """Loads the snapshot into `pipeline`. The caller fills `buffer` and applies the steps."""
         if plan.snapshot:
-            pipeline.engine.table.restore(plan.snapshot.state)
-            pipeline.engine.threshold = plan.snapshot.threshold
+            pipeline.engine.restore(plan.snapshot.state)
+            pipeline.apply(plan.snapshot.threshold)
         self.buffer = MergeBuffer(plan.starts)
         self.mode = Mode.QUIET if plan.snapshot else Mode.TRAIN
         self._pipeline, self._whole_topic = pipeline, whole_topic
@@ -45,4 +45,4 @@ class Restorer:
 
     def finish(self) -> None:
         if self.mode is Mode.TRAIN:
-            self._pipeline.end_training()
+            self._pipeline.apply(End.TRAINING)

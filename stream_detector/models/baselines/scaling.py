@@ -10,9 +10,9 @@ from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
 from stream_detector.models.base import FINITE, NEVER, bounded
-from stream_detector.models.baselines.base import Adjusted
-from stream_detector.models.scores import Learning
-from stream_detector.state.table import KeyTable
+from stream_detector.models.combine import Adjusted
+from stream_detector.models.scores import Batch
+from stream_detector.state.table import Store
 
 _SAMPLE = 64
 _KNEE = 3 * 1.4826  # three standard deviations, in median absolute deviations
@@ -27,24 +27,21 @@ def sample_size(warmup: int) -> int:
 class RobustScaling:
     """y = median + knee · asinh((x − median)/knee), fitted to a feature's first values."""
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
-        self._table = table
-        table.declare("scaling.scales", features, dtype=_SCALE)
-        table.declare("scaling.samples", features, sample_size(settings.warmup_events(features)))
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
+        self._state = state = store.scope("scaling")
+        state.declare("scales", features, dtype=_SCALE)
+        state.declare("samples", features, sample_size(settings.warmup_events(features)))
 
-    def adjust(
-        self, rows: Ints, clocks: Floats, times: Floats, values: Floats, learning: Learning
-    ) -> Adjusted:
-        scales, adjusted = self._table["scaling.scales"], np.empty_like(values)
-        _adjust(scales, self._table["scaling.samples"], rows, values, int(learning), adjusted)
+    def adjust(self, batch: Batch) -> Adjusted:
+        scales, samples = self._state.arrays("scales", "samples")
+        rows, adjusted = batch.rows, np.empty_like(batch.values)
+        _adjust(scales, samples, rows, batch.values, int(batch.learning), adjusted)
 
         def undo(positions: Ints, numbers: Floats) -> Floats:
             median, knee = scales["median"][rows[positions]], scales["knee"][rows[positions]]
             with np.errstate(all="ignore"):
-                expanded = (median + knee * np.sinh((numbers - median) / knee)).clip(
-                    -FINITE, FINITE
-                )
-            return np.where(knee > 0, expanded, numbers)
+                expanded = median + knee * np.sinh((numbers - median) / knee)
+            return np.where(knee > 0, expanded.clip(-FINITE, FINITE), numbers)
 
         return Adjusted(adjusted, undo)
 

@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.config.values import parse_duration
-from stream_detector.errors import UserError
 from stream_detector.jit import Record, hot_step, loop, step
 from stream_detector.models.base import ALWAYS, FINITE, NEVER, as_record, bounded
-from stream_detector.models.baselines.base import Adjusted
 from stream_detector.models.baselines.local_time import local_seconds
 from stream_detector.models.baselines.slot import FADE, SLOT, fade, noise, observe, predict
+from stream_detector.models.combine import Adjusted
 from stream_detector.models.pace import CALM, PACE_FIELDS, end_episode, follow_episode, pace_rules
-from stream_detector.models.scores import Learning
-from stream_detector.state.table import KeyTable
+from stream_detector.models.scores import Batch
+from stream_detector.state.table import Store
 
 _SLOTS = {"1d": 48, "1w": 168}
 _UNLEARNED = 5  # a feature's first values only show the size of its steps
@@ -49,28 +48,21 @@ class Season:
     not become the season; but what comes back on three visits in a row does.
     """
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
         assert settings.season
-        self._table, self._zone = table, settings.timezone
+        self._state, self._zone = store.scope("season"), settings.timezone
         period, pace = parse_duration(settings.season), pace_rules(settings, features, 1)
         self._rules = as_record(period=period, robust=settings.robust, **pace)
-        table.declare("season.features", features, dtype=_FEATURE)
-        table.declare("season.slots", _SLOTS[settings.season], features, dtype=SLOT)
+        self._state.declare("features", features, dtype=_FEATURE)
+        self._state.declare("slots", _SLOTS[settings.season], features, dtype=SLOT)
 
-    def adjust(
-        self, rows: Ints, clocks: Floats, times: Floats, values: Floats, learning: Learning
-    ) -> Adjusted:
-        features, slots = self._table["season.features"], self._table["season.slots"]
-        # One event without a time must not stop a stream that has them.
-        untimed = len(times) and np.isnan(times).all()
-        if untimed and (learning == Learning.NEVER or not features["count"].any()):
-            raise UserError(
-                "model.season needs the time of each event. Name its field in input.time "
-                "(or --time); in Python, pass times."
-            )
-        out = np.empty((4, *values.shape))
-        events = rows, clocks, times, local_seconds(times, self._zone), values
-        _adjust(self._rules, features, slots, *events, int(learning), out)
+    def adjust(self, batch: Batch) -> Adjusted:
+        rows, times, clocks, values, learning, _ = batch
+        features, slots = self._state.arrays("features", "slots")
+        local, out = local_seconds(times, self._zone), np.empty((4, *values.shape))
+        _adjust(
+            self._rules, features, slots, rows, clocks, times, local, values, int(learning), out
+        )
         adjusted, centre, expected, spread = out
 
         def undo(positions: Ints, numbers: Floats) -> Floats:

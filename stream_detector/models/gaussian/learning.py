@@ -6,7 +6,7 @@ from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.base import LARGEST, bounded
 from stream_detector.models.gaussian.scoring import Test, least_variance, take_marginal
-from stream_detector.models.gaussian.state import Gaussian, Work
+from stream_detector.models.gaussian.state import Gaussian, Workspace
 from stream_detector.models.numerics.factor import (
     add_outer,
     add_variance,
@@ -35,27 +35,29 @@ def clipping(log_p: float, test: Test, stretch: float) -> float:
 
 
 @hot_step
-def learn(rules: Record, model: Gaussian, x: Floats, clip: float, kept: float, work: Work) -> None:
+def learn(
+    rules: Record, model: Gaussian, x: Floats, clip: float, kept: float, work: Workspace
+) -> None:
     """Learn `x`, after `prepare`. Judged features are pulled in by `clip`, the rest by range."""
     d, lacking, clipped = len(x), False, False
     for j in range(d):
         feature, value = model.features[j], x[j]
         if math.isnan(value):
-            work.lesson[j] = math.nan
+            work.innovation[j] = math.nan
             feature.absent = min(feature.absent + 1, _GUESSED + 1)
             lacking = True
             continue
         if work.root[j]:
-            work.lesson[j], clipped = bounded(clip * work.deviation[j]), True
+            work.innovation[j], clipped = bounded(clip * work.deviation[j]), True
         else:
-            work.lesson[j] = young_lesson(rules, feature, bounded(value))
+            work.innovation[j] = early_innovation(rules, feature, bounded(value))
         note_value(feature, value, kept)
     guesses = impute(rules, model, work) if lacking else 0
     weight = gain = spread = 0.0
     for j in range(d):
-        feature, lesson = model.features[j], work.lesson[j]
+        feature, innovation = model.features[j], work.innovation[j]
         model.factor[j] *= kept
-        if math.isnan(lesson):  # only lessons age a feature
+        if math.isnan(innovation):  # a feature ages only when it is learned
             rescale(model.factor, d, j, 1 / math.sqrt(kept))
             work.vector[j] = 0.0
             continue
@@ -66,8 +68,8 @@ def learn(rules: Record, model: Gaussian, x: Floats, clip: float, kept: float, w
         if feature.weight != weight:  # usually they are all the same
             weight, gain = feature.weight, 1 / feature.weight
             spread = math.sqrt(1 - gain)
-        feature.mean = feature.mean + gain * lesson
-        work.vector[j] = lesson * spread
+        feature.mean = feature.mean + gain * innovation
+        work.vector[j] = innovation * spread
     boost = rules.clip_boost if clipped else 1.0
     if rules.shrinkage:
         shrink(rules.shrinkage * boost, model, kept, work)
@@ -79,13 +81,13 @@ def learn(rules: Record, model: Gaussian, x: Floats, clip: float, kept: float, w
 
 
 @step
-def shrink(share: float, model: Gaussian, kept: float, work: Work) -> None:
-    """Give `share` of a lesson to the diagonal alone: owed at once, paid one feature at a time."""
-    for j in range(len(model.debts)):
-        model.debts[j] = kept * model.debts[j] + share * work.vector[j] ** 2
-    turn = model.key.turn = (model.key.turn + 1) % len(model.debts)
-    add_variance(model.factor, turn, model.debts[turn], work.spare)
-    model.debts[turn] = 0.0
+def shrink(share: float, model: Gaussian, kept: float, work: Workspace) -> None:
+    """Give `share` of an update to the diagonal alone, one feature at each event in turn."""
+    for j in range(len(model.pending)):
+        model.pending[j] = kept * model.pending[j] + share * work.vector[j] ** 2
+    turn = model.key.turn = (model.key.turn + 1) % len(model.pending)
+    add_variance(model.factor, turn, model.pending[turn], work.spare)
+    model.pending[turn] = 0.0
 
 
 @hot_step
@@ -101,7 +103,7 @@ def note_value(feature: Record, value: float, kept: float) -> None:
 
 
 @step
-def young_lesson(rules: Record, feature: Record, value: float) -> float:
+def early_innovation(rules: Record, feature: Record, value: float) -> float:
     """The deviation to learn while no covariance can tell a wild value: at most twice the reach."""
     deviation: float = value - feature.mean
     if not rules.robust:
@@ -120,10 +122,10 @@ def young_lesson(rules: Record, feature: Record, value: float) -> float:
 
 
 @step
-def impute(rules: Record, model: Gaussian, work: Work) -> int:
+def impute(rules: Record, model: Gaussian, work: Workspace) -> int:
     """A step of expectation-maximisation, for features that are missing only briefly.
 
-    Their lessons become their conditional means. Returns how many rows of `work.matrix` have
+    Their innovations become their conditional means. Returns how many rows of `work.matrix` have
     outer products that sum to their conditional covariance.
     """
     d, judged, guessed = len(work.root), 0, 0
@@ -153,13 +155,13 @@ def impute(rules: Record, model: Gaussian, work: Work) -> int:
             guessed += 1
     for j in range(d):
         present = work.root[j] and not model.features[j].absent
-        work.vector[j] = work.lesson[j] * work.root[j] if present else 0.0
+        work.vector[j] = work.innovation[j] * work.root[j] if present else 0.0
     solve(work.marginal, work.vector)
     multiply(model.factor, work.vector)
     for j in range(d):
         if work.root[j] and model.features[j].absent:
             guess = work.vector[j] / work.root[j]
-            work.lesson[j] = guess if abs(guess) < LARGEST else 0.0
+            work.innovation[j] = guess if abs(guess) < LARGEST else 0.0
     return guessed
 
 
@@ -170,7 +172,7 @@ def restart(model: Gaussian) -> None:
     model.key.weight = model.key.squared_weight = 0.0
     model.key.restarted = True
     fill(model.factor, 0.0)
-    fill(model.debts, 0.0)
+    fill(model.pending, 0.0)
     for j in range(len(model.features)):
         feature = model.features[j]
         feature.mean = feature.weight = feature.step = feature.changing = feature.reach = 0.0

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import loop, prefetch_row
 from stream_detector.models.base import (
@@ -12,19 +12,18 @@ from stream_detector.models.base import (
     NEVER,
     SCORED,
     SKIPPED,
-    Batch,
-    Results,
     leave_unscored,
     report,
     run,
+    unpack,
 )
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.scoring import (
+    event_status,
     explain_event,
     log_density_at,
     measure,
     prepare,
-    standing,
 )
 from stream_detector.models.gaussian.state import (
     FEATURE,
@@ -38,8 +37,8 @@ from stream_detector.models.gaussian.state import (
 )
 from stream_detector.models.numerics.factor import factor_size
 from stream_detector.models.pace import follow_episode, retention
-from stream_detector.models.scores import Explain, Learning, Scores
-from stream_detector.state.table import KeyTable
+from stream_detector.models.scores import Batch, Scores
+from stream_detector.state.table import Store
 
 _FETCHED_AHEAD = 3  # events; with many keys, waiting for memory would cost more than the sums
 
@@ -50,38 +49,34 @@ class GaussianModel:
     It is the false-alarm rate on Gaussian data, and too small on skewed or heavy-tailed data.
     """
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
         full = settings.kind != "independent"
-        self._table = table
         self._rules, self._scratch = gaussian_rules(settings, features), scratch(features, full)
-        table.declare("gaussian.key", dtype=KEY)
-        table.declare("gaussian.features", features, dtype=FEATURE)
-        table.declare("gaussian.factor", factor_size(features, full))
-        table.declare("gaussian.debts", features if settings.shrinkage else 0)
+        self._state = state = store.scope("gaussian")
+        state.declare("key", dtype=KEY)
+        state.declare("features", features, dtype=FEATURE)
+        state.declare("factor", factor_size(features, full))
+        state.declare("debts", features if settings.shrinkage else 0)  # see Gaussian.pending
 
-    def update(
-        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
-    ) -> Scores:
-        return run(_update, self._state(), rows, clocks, values, learning, explain)
+    def update(self, batch: Batch) -> Scores:
+        return run(_update, batch, *self._arguments())
 
-    def _state(self) -> tuple[NDArray[Any], ...]:
-        table = self._table
-        arrays = table["gaussian.key"], table["gaussian.features"], table["gaussian.factor"]
-        return self._rules, self._scratch, *arrays, table["gaussian.debts"]
+    def _arguments(self) -> list[NDArray[Any]]:
+        arrays = self._state.arrays("key", "features", "factor", "debts")
+        return [self._rules, self._scratch, *arrays]
 
 
 @loop
 def _update(
+    packed: Any,
     all_rules: NDArray[Any],
     space: Floats,
     keys: NDArray[Any],
     features: NDArray[Any],
     factors: Floats,
-    debts: Floats,
-    given: Any,
-    to_fill: Any,
+    pending: Floats,
 ) -> int:
-    batch, results = Batch(*given), Results(*to_fill)
+    batch, output = unpack(packed)
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
@@ -89,17 +84,17 @@ def _update(
         prefetch_row(keys, soon)
         prefetch_row(features, soon)
         prefetch_row(factors, soon)
-        model = Gaussian(keys[row], features[row], factors[row], debts[row])
-        status = standing(rules, model, x)
+        model = Gaussian(keys[row], features[row], factors[row], pending[row])
+        status = event_status(rules, model, x)
         warm = status == SCORED
         test = prepare(rules, model, x, warm, work)
         distance, stretch, log_p = measure(test, work.deviation, work)
         if not warm:
-            leave_unscored(results, i, status)
-        elif report(batch, results, i, log_p, log_density_at(test, model, distance, work)):
-            out = results.explained[count]
-            explain_event(test, model, work.deviation, batch.log_outside, work, out)
-            results.positions[count] = i
+            leave_unscored(output, i, status)
+        elif report(batch, output, i, log_p, log_density_at(test, model, distance, work)):
+            out = output.explained[count]
+            explain_event(test, model, work.deviation, batch.explain.tail, work, out)
+            output.positions[count] = i
             count += 1
 
         if batch.learning == NEVER or status == SKIPPED or (warm and batch.learning != ALWAYS):
@@ -107,7 +102,7 @@ def _update(
         outlier, clip = log_p < OUTLIER, 1.0
         if warm and follow_episode(rules, model.key, outlier, clock):
             restart(model)
-            results.rebaselined[i] = True
+            output.rebaselined[i] = True
             continue
         if rules.robust and log_p < rules.log_clip:
             if outlier and model.key.episode_outliers > OUTLIERS_LEARNED:

@@ -5,20 +5,8 @@ from typing import NamedTuple
 
 from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
-from stream_detector.models.base import (
-    ALONE,
-    AVERAGE,
-    EXPECTED,
-    FINITE,
-    HIGH,
-    LOW,
-    SCORED,
-    SHARE,
-    SKIPPED,
-    SMALLEST,
-    WARMING,
-)
-from stream_detector.models.gaussian.state import Gaussian, Work
+from stream_detector.models.base import FINITE, SCORED, SKIPPED, SMALLEST, WARMING
+from stream_detector.models.gaussian.state import Gaussian, Workspace
 from stream_detector.models.numerics.factor import (
     add_variance,
     copy,
@@ -29,6 +17,7 @@ from stream_detector.models.numerics.factor import (
     variance,
 )
 from stream_detector.models.numerics.tails import TO_SCORE, log_beta_tail, log_tail, stretch_at
+from stream_detector.models.scores import Explained
 
 _CONSTANT_SPREAD = 1e-3  # the standard deviation of a constant feature, relative to its value
 _LOG_2PI = math.log(2 * math.pi)
@@ -55,7 +44,7 @@ def least_variance(rules: Record, feature: Record) -> float:
 
 
 @hot_step
-def standing(rules: Record, model: Gaussian, x: Floats) -> int:
+def event_status(rules: Record, model: Gaussian, x: Floats) -> int:
     """SCORED if `x` has a feature that is warm, WARMING if it has another, and else SKIPPED."""
     status = SKIPPED
     for j in range(len(x)):
@@ -72,7 +61,7 @@ def warm_count(rules: Record, key: Record) -> int:
 
 
 @hot_step
-def prepare(rules: Record, model: Gaussian, x: Floats, warm: bool, work: Work) -> Test:
+def prepare(rules: Record, model: Gaussian, x: Floats, warm: bool, work: Workspace) -> Test:
     """Set up the test of the warm features of `x`; while there are none, of the settled ones."""
     key, k, floored = model.key, 0, False
     least_count = warm_count(rules, key) if warm else rules.settled
@@ -121,7 +110,7 @@ def degrees_of_freedom(full: bool, k: int, events: float) -> tuple[float, float]
 
 
 @hot_step
-def measure(test: Test, deviation: Floats, work: Work) -> tuple[float, float, float]:
+def measure(test: Test, deviation: Floats, work: Workspace) -> tuple[float, float, float]:
     """The squared distance under the 1/m covariance, its stretch (see `tails`), and log p."""
     if test.k == 0:
         return 0.0, 0.0, 0.0
@@ -137,7 +126,7 @@ def measure(test: Test, deviation: Floats, work: Work) -> tuple[float, float, fl
 
 
 @step
-def huge_stretch(test: Test, deviation: Floats, work: Work) -> float:
+def huge_stretch(test: Test, deviation: Floats, work: Workspace) -> float:
     unit = in_own_unit(deviation, work.root, work.vector)
     return math.log(test.scale * mahalanobis(test.factor, work.vector)) + 2 * math.log(unit)
 
@@ -154,7 +143,7 @@ def in_own_unit(deviation: Floats, root: Floats, out: Floats) -> float:
 
 
 @hot_step
-def log_density_at(test: Test, model: Gaussian, distance: float, work: Work) -> float:
+def log_density_at(test: Test, model: Gaussian, distance: float, work: Workspace) -> float:
     product, log_determinant = 1.0, 0.0
     for j in range(len(work.root)):
         if work.root[j]:
@@ -168,17 +157,18 @@ def log_density_at(test: Test, model: Gaussian, distance: float, work: Work) -> 
 
 @step
 def explain_event(
-    test: Test, model: Gaussian, deviation: Floats, log_outside: float, work: Work, out: Floats
+    test: Test, model: Gaussian, deviation: Floats, tail: float, work: Workspace, out: Explained
 ) -> None:
     """Describe each feature given the others. Its share is its term of the squared distance."""
     d, weighed, precision = len(deviation), work.vector, work.spare
     unit = in_own_unit(deviation, work.root, weighed)
     m = test.events - (test.k if len(test.factor) > d else 1)
-    width = math.sqrt(math.expm1(stretch_at(log_outside, min(test.k, 1), m)) * (test.events + 1))
+    edge = stretch_at(math.log(tail), min(test.k, 1), m)
+    width = math.sqrt(math.expm1(edge) * (test.events + 1))
     total = 0.0
     for j in range(d):
-        out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = out[AVERAGE, j] = math.nan
-        out[SHARE, j] = out[ALONE, j] = 0.0
+        out[j].expected = out[j].low = out[j].high = out[j].average = math.nan
+        out[j].share = out[j].alone = 0.0
         if not work.root[j]:
             continue
         fill(precision, 0.0)
@@ -190,11 +180,11 @@ def explain_event(
         expected = model.features[j].mean - others / precision[j] / work.root[j] * unit
         expected = min(max(expected, -FINITE), FINITE)
         margin = width / math.sqrt(precision[j]) / work.root[j]
-        out[EXPECTED, j], out[LOW, j], out[HIGH, j] = expected, expected - margin, expected + margin
-        out[SHARE, j] = max(weighed[j] * (others + precision[j] * weighed[j]), 0.0) + 1e-300
-        total += out[SHARE, j]
+        out[j].expected, out[j].low, out[j].high = expected, expected - margin, expected + margin
+        out[j].share = max(weighed[j] * (others + precision[j] * weighed[j]), 0.0) + 1e-300
+        total += out[j].share
         spread = math.sqrt(variance(test.factor, d, j) * (test.events + 1)) / work.root[j]
         stretch = 2 * (math.log(math.hypot(spread, deviation[j])) - math.log(spread))
-        out[ALONE, j] = TO_SCORE * log_tail(stretch, min(test.k, 1), test.events - 1)
+        out[j].alone = TO_SCORE * log_tail(stretch, min(test.k, 1), test.events - 1)
     for j in range(d):
-        out[SHARE, j] /= total
+        out[j].share /= total

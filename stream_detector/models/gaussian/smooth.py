@@ -6,38 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, step
 from stream_detector.models.base import (
     ALWAYS,
-    AVERAGE,
-    EXPECTED,
-    HIGH,
-    LOW,
     NEVER,
     SCORED,
     SKIPPED,
-    Batch,
-    Results,
     bounded,
     leave_unscored,
     report,
     run,
+    unpack,
 )
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.gaussian.scoring import (
+    event_status,
     explain_event,
     log_density_at,
     measure,
     prepare,
-    standing,
 )
-from stream_detector.models.gaussian.state import OUTLIER, Gaussian, Work, divide_scratch
+from stream_detector.models.gaussian.state import OUTLIER, Gaussian, Workspace, divide_scratch
 from stream_detector.models.pace import CALM, end_episode, follow_episode, retention
-from stream_detector.models.scores import Explain, Learning, Scores
-from stream_detector.state.table import KeyTable
+from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.state.table import Store
 
 # Shares of recent events that are outliers by themselves.
 _SOME = 0.15  # past this they are not learned
@@ -59,21 +54,20 @@ class SmoothModel(GaussianModel):
     multivariate EWMA chart. p is a false-alarm rate only where that autoregression is true.
     """
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
-        super().__init__(settings, features, table)
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
+        super().__init__(settings, features, store)
         self._gain, self._vectors = 1 / (settings.smooth or 1), np.zeros((2, features))
-        table.declare("smooth.watch", dtype=_WATCH)
-        table.declare("smooth.trails", features, dtype=_TRAIL)
+        self._own = store.scope("smooth")
+        self._own.declare("watch", dtype=_WATCH)
+        self._own.declare("trails", features, dtype=_TRAIL)
 
-    def update(
-        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
-    ) -> Scores:
-        own = self._table["smooth.watch"], self._table["smooth.trails"], self._vectors, self._gain
-        return run(_update, (*self._state(), *own), rows, clocks, values, learning, explain)
+    def update(self, batch: Batch) -> Scores:
+        watches, trails = self._own.arrays("watch", "trails")
+        return run(_update, batch, *self._arguments(), watches, trails, self._vectors, self._gain)
 
 
 @hot_step
-def _remove_prediction(trails: NDArray[Any], predicted: Floats, work: Work) -> None:
+def _remove_prediction(trails: NDArray[Any], predicted: Floats, work: Workspace) -> None:
     for j in range(len(trails)):
         trail, predicted[j] = trails[j], 0.0
         if work.root[j] and trail.variance > 0:
@@ -82,10 +76,12 @@ def _remove_prediction(trails: NDArray[Any], predicted: Floats, work: Work) -> N
 
 
 @hot_step
-def _learn_trails(trails: NDArray[Any], model: Gaussian, predicted: Floats, work: Work) -> None:
-    """After `learn`, whose lessons lack the predicted part."""
+def _learn_trails(
+    trails: NDArray[Any], model: Gaussian, predicted: Floats, work: Workspace
+) -> None:
+    """After `learn`, whose innovations lack the predicted part."""
     for j in range(len(trails)):
-        trail, feature, deviation = trails[j], model.features[j], predicted[j] + work.lesson[j]
+        trail, feature, deviation = trails[j], model.features[j], predicted[j] + work.innovation[j]
         if feature.absent or feature.weight <= 1:
             continue
         gain = 1 / feature.weight
@@ -113,15 +109,16 @@ def _has_lasted(
 
 @step
 def _restate(
-    model: Gaussian, predicted: Floats, shift: Floats, boost: float, lasting: bool, out: Floats
+    model: Gaussian, predicted: Floats, shift: Floats, boost: float, lasting: bool, out: Explained
 ) -> None:
     """Put the prediction back. For a lasting shift, the range is that of the average."""
     for j in range(len(predicted)):
-        mean = model.features[j].mean
-        for part in (EXPECTED, LOW, HIGH):
-            out[part, j] = mean + predicted[j] + (out[part, j] - mean) / (boost if lasting else 1)
-        if lasting and not math.isnan(out[EXPECTED, j]):
-            out[AVERAGE, j] = mean + predicted[j] + shift[j] / boost
+        mean, narrowing = model.features[j].mean, boost if lasting else 1
+        out[j].expected = mean + predicted[j] + (out[j].expected - mean) / narrowing
+        out[j].low = mean + predicted[j] + (out[j].low - mean) / narrowing
+        out[j].high = mean + predicted[j] + (out[j].high - mean) / narrowing
+        if lasting and not math.isnan(out[j].expected):
+            out[j].average = mean + predicted[j] + shift[j] / boost
 
 
 @step
@@ -133,26 +130,25 @@ def _forget(watch: Record, trails: NDArray[Any]) -> None:
 
 @loop
 def _update(
+    packed: Any,
     all_rules: NDArray[Any],
     space: Floats,
     keys: NDArray[Any],
     features: NDArray[Any],
     factors: Floats,
-    debts: Floats,
+    pending: Floats,
     watches: NDArray[Any],
     all_trails: NDArray[Any],
     vectors: Floats,
     gain: float,
-    given: Any,
-    to_fill: Any,
 ) -> int:
-    batch, results = Batch(*given), Results(*to_fill)
+    batch, output = unpack(packed)
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
     predicted, shift = vectors[0], vectors[1]
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
-        model = Gaussian(keys[row], features[row], factors[row], debts[row])
-        watch, trails, status = watches[row], all_trails[row], standing(rules, model, x)
+        model = Gaussian(keys[row], features[row], factors[row], pending[row])
+        watch, trails, status = watches[row], all_trails[row], event_status(rules, model, x)
         warm = status == SCORED
         test = prepare(rules, model, x, warm, work)
         _remove_prediction(trails, predicted, work)
@@ -167,29 +163,23 @@ def _update(
                 step_to = bounded(clip * work.deviation[j]) - trails[j].average
                 shift[j] = boost * (trails[j].average + gain * step_to)
         shift_log_p = measure(test, shift, work)[2]
+        either = min(log_p, shift_log_p) + math.log(2)
         if not warm:
-            leave_unscored(results, i, status)
-        elif report(
-            batch,
-            results,
-            i,
-            min(log_p, shift_log_p) + math.log(2),
-            log_density_at(test, model, distance, work),
-        ):
-            out, lasting = results.explained[count], shift_log_p < min(log_p, OUTLIER)
-            explain_event(
-                test, model, shift if lasting else work.deviation, batch.log_outside, work, out
-            )
+            leave_unscored(output, i, status)
+        elif report(batch, output, i, either, log_density_at(test, model, distance, work)):
+            out, lasting = output.explained[count], shift_log_p < min(log_p, OUTLIER)
+            deviation = shift if lasting else work.deviation
+            explain_event(test, model, deviation, batch.explain.tail, work, out)
             _restate(model, predicted, shift, boost, lasting, out)
-            results.positions[count] = i
+            output.positions[count] = i
             count += 1
 
         if batch.learning == NEVER or status == SKIPPED:
             continue
         outlier, shifted, teaches = log_p < OUTLIER, shift_log_p < OUTLIER, not warm
         if warm and batch.learning == ALWAYS:
-            results.rebaselined[i] = _has_lasted(rules, model, watch, outlier, shifted, clock)
-            if results.rebaselined[i] and watch.outlying > _MOST:
+            output.rebaselined[i] = _has_lasted(rules, model, watch, outlier, shifted, clock)
+            if output.rebaselined[i] and watch.outlying > _MOST:
                 restart(model)
                 _forget(watch, trails)
                 continue

@@ -38,16 +38,16 @@ class Gaussian(NamedTuple):
     key: Record
     features: NDArray[Any]
     factor: Floats
-    debts: Floats  # to the diagonal; empty without shrinkage
+    pending: Floats  # shrinkage not yet added to the diagonal; empty without shrinkage
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch space. The vectors have an entry for each feature."""
 
     root: Floats  # √weight where the feature is judged, and 0 where it is not
     floor: Floats  # the least pivot
     deviation: Floats  # from the mean; 0 where the feature is not judged
-    lesson: Floats  # the deviation to learn; NaN for none
+    innovation: Floats  # the deviation to learn; NaN for none
     vector: Floats
     spare: Floats
     marginal: Floats  # a factor of the judged features alone, with floors
@@ -59,10 +59,12 @@ def scratch(features: int, full: bool) -> Floats:
 
 
 @hot_step
-def divide_scratch(space: Floats, factor_size: int) -> Work:
+def divide_scratch(space: Floats, factor_size: int) -> Workspace:
     half = 3 + len(space) // 2
     marginal = space[6:half].reshape(-1)[:factor_size]
-    return Work(space[0], space[1], space[2], space[3], space[4], space[5], marginal, space[half:])
+    return Workspace(
+        space[0], space[1], space[2], space[3], space[4], space[5], marginal, space[half:]
+    )
 
 
 def gaussian_rules(settings: ModelSettings, features: int) -> NDArray[Any]:

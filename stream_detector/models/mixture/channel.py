@@ -24,7 +24,7 @@ CHANNEL = np.dtype(
     [
         ("total", np.float64),
         ("unit", np.float64),  # the weight of the latest value
-        ("youth", np.float64),  # 1/n, for the values learned since the start or a lasting change
+        ("gain", np.float64),  # 1/n, for the values learned since the start or a lasting change
         ("mean", np.float64),
         ("low", np.float64),
         ("high", np.float64),
@@ -138,8 +138,8 @@ def add(
         channel.centres[j] += miss * weight / channel.weights[j]
     else:
         _insert(channel, closest + (miss > 0), offset, weight)
-    channel.youth /= 1 - lost + channel.youth
-    channel.step += channel.youth * (abs(value - channel.previous) - channel.step)
+    channel.gain /= 1 - lost + channel.gain
+    channel.step += channel.gain * (abs(value - channel.previous) - channel.step)
     channel.mean += weight / channel.total * (value - channel.mean)
     channel.high += lost * (channel.mean - channel.high)
     channel.low += lost * (channel.mean - channel.low)
@@ -228,7 +228,7 @@ def collect(channel: Record, value: float, sample: int) -> None:
     channel.low, channel.high = held[first], held[last]
     channel.origin = channel.mean = channel.previous = held[sample // 2]
     channel.per_scale = _RESOLUTION / bandwidth(channel, 0.0)
-    channel.total, channel.unit, channel.youth = last - first + 1, 1.0, 1 / sample
+    channel.total, channel.unit, channel.gain = last - first + 1, 1.0, 1 / sample
     for j in range(_PLACES):
         channel.centres[j] = _NOWHERE
     for j in range(first, last + 1):

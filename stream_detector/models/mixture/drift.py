@@ -14,14 +14,13 @@ from stream_detector.models.mixture.channel import (
     usual_range,
     weigh,
 )
-from stream_detector.models.mixture.surprises import SURPRISE, is_glimpse
+from stream_detector.models.mixture.surprises import SURPRISE, is_new_surprise
 
 _RECENT, _LONG = 64, 512  # events
 _STRIDE = 4  # it moves slowly, so it is judged once in this many events
 _SAMPLE = 8
-_WARY = (
-    2.0  # in log p. A drift creeps, so it is held back sooner, or it would be learned as it came
-)
+# In log p. A drift creeps, so it is held back sooner, or it would be learned as it came.
+_EARLIER = 2.0
 
 DRIFT = np.dtype(
     [(name, np.float64) for name in ("recent", "long", "width", "log_p")] + [("count", np.int64)]
@@ -61,9 +60,11 @@ def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: f
     noise = values.step * 0.025  # a quarter of the drift that noise alone would make
     drift.width = bandwidth(channel, larger(channel.step / 2, larger(jump, noise)))
     share, exponent, closest = weigh(channel, shift, drift.width)
-    notable = warm and (exponent or share < math.exp(SURPRISE + _WARY))
+    notable = warm and (exponent or share < math.exp(SURPRISE + _EARLIER))
     drift.log_p = math.log(share) + exponent if notable else 0.0
-    if (learns or not warm) and not is_glimpse(channel, shift, drift.log_p - _WARY, _STRIDE):
+    if (learns or not warm) and not is_new_surprise(
+        channel, shift, drift.log_p - _EARLIER, _STRIDE
+    ):
         add(channel, shift, closest, drift.width, 1 - _STRIDE * (1 - kept), 1.0)
 
 

@@ -10,30 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.arrays import Flags, Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, prefetch, step
 from stream_detector.models.base import (
-    ALONE,
     ALWAYS,
-    AVERAGE,
-    EXPECTED,
-    HIGH,
-    LOW,
     NEVER,
-    SHARE,
     SKIPPED,
     WARMING,
-    Batch,
-    Results,
     as_record,
     bounded,
     larger,
     leave_unscored,
-    overlay,
     report,
     run,
+    unpack,
 )
+from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.mixture.channel import (
     CHANNEL,
@@ -52,7 +45,13 @@ from stream_detector.models.mixture.drift import (
     follow_drift,
     reset_drift,
 )
-from stream_detector.models.mixture.surprises import SURPRISE, accept, is_glimpse, set_aside, settle
+from stream_detector.models.mixture.surprises import (
+    SURPRISE,
+    accept,
+    is_new_surprise,
+    set_aside,
+    settle,
+)
 from stream_detector.models.numerics.tails import TO_SCORE
 from stream_detector.models.pace import (
     PACE_FIELDS,
@@ -61,10 +60,10 @@ from stream_detector.models.pace import (
     pace_rules,
     retention,
 )
-from stream_detector.models.scores import Explain, Learning, Scores
-from stream_detector.state.table import KeyTable
+from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.state.table import Store
 
-_YOUTH = 200  # a channel that has learned this many values has twice the bandwidth
+_SETTLING = 200  # a channel that has learned this many values has twice the bandwidth
 
 # What a channel makes of the event in hand.
 _READING = np.dtype(
@@ -86,10 +85,9 @@ class MixtureModel:
     It is not a false-alarm rate.
     """
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
         warmup, related = settings.warmup_events(features), features > 1
-        self._table = table
-        self._gaussian = GaussianModel(settings, features, table) if related else None
+        self._gaussian = GaussianModel(settings, features, store) if related else None
         self._rules = as_record(
             robust=settings.robust,
             warmup=warmup,
@@ -97,23 +95,21 @@ class MixtureModel:
             **pace_rules(settings, features, least_memory=10),
         )
         self._readings = np.zeros(features + related, _READING)
-        table.declare("mixture.key", dtype=np.dtype(PACE_FIELDS))
-        table.declare("mixture.channels", features + related, dtype=CHANNEL)
-        table.declare("mixture.drifts", features, dtype=DRIFT)
-        table.declare("mixture.drift_channels", features, dtype=CHANNEL)
+        self._state = state = store.scope("mixture")
+        state.declare("key", dtype=np.dtype(PACE_FIELDS))
+        state.declare("channels", features + related, dtype=CHANNEL)
+        state.declare("drifts", features, dtype=DRIFT)
+        state.declare("drift_channels", features, dtype=CHANNEL)
 
-    def update(
-        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
-    ) -> Scores:
-        table, event = self._table, (rows, clocks, values, learning, explain)
-        state = self._rules, self._readings, table["mixture.key"], table["mixture.channels"]
-        drifts = table["mixture.drifts"], table["mixture.drift_channels"]
+    def update(self, batch: Batch) -> Scores:
+        arrays = self._state.arrays("key", "channels", "drifts", "drift_channels")
+        state = self._rules, self._readings, *arrays
         if self._gaussian is None:
-            return run(_update, (*state, *drifts, np.empty(0), np.empty(0, np.bool_)), *event)
-        joint = self._gaussian.update(*event)
-        scores = run(_update, (*state, *drifts, joint.score, joint.rebaselined), *event)
+            return run(_update, batch, *state, np.empty(0), np.empty(0, np.bool_))
+        joint = self._gaussian.update(batch)
+        scores = run(_update, batch, *state, joint.score, joint.rebaselined)
         if len(joint.explanations.positions):
-            wanted = scores.score > explain.score_above
+            wanted = scores.score > batch.explain.score_above
             scores.explanations = overlay(joint.explanations, scores.explanations, wanted)
         return scores
 
@@ -125,7 +121,7 @@ def _read(channel: Record, value: float, sample: int, warmup: int, reading: Reco
     reading.warm = channel.count >= warmup and not math.isnan(value)
     if channel.count >= sample and not math.isnan(value):
         noise, leap = channel.step * 0.25, (channel.high - channel.low) * 0.05  # between peaks
-        width = bandwidth(channel, noise if noise < leap else leap) * (1 + _YOUTH * channel.youth)
+        width = bandwidth(channel, noise if noise < leap else leap) * (1 + _SETTLING * channel.gain)
         share, exponent, reading.closest = weigh(channel, value, width)
         if exponent or share < math.exp(SURPRISE):
             share, reading.log_p = 1.0, math.log(share) + exponent
@@ -144,7 +140,7 @@ def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: 
     if rules.robust and reading.warm:
         if set_aside(channel, value, reading.log_p, 1):
             return math.nan
-    elif rules.robust and is_glimpse(channel, value, reading.log_p, 1):
+    elif rules.robust and is_new_surprise(channel, value, reading.log_p, 1):
         return math.nan
     value = add(channel, value, reading.closest, reading.width, kept, 1.0)
     settle(channel)
@@ -167,28 +163,29 @@ def _explain(
     drift_channels: NDArray[Any],
     readings: NDArray[Any],
     outside: float,
-    out: Floats,
+    out: Explained,
 ) -> None:
     total = 0.0
     for j in range(len(drifts)):
         reading, usual, log_p = readings[j], (math.nan, math.nan, math.nan), 0.0
-        out[AVERAGE, j] = math.nan
+        out[j].average = math.nan
         if reading.warm:
             log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
             if drifts[j].log_p < min(reading.log_p, SURPRISE):
                 usual = drift_range(drifts[j], drift_channels[j], outside)
-                out[AVERAGE, j] = drifts[j].recent
+                out[j].average = drifts[j].recent
             else:
                 usual = usual_range(channels[j], reading.value, reading.width, outside)
-        out[EXPECTED, j], out[LOW, j], out[HIGH, j] = usual
-        out[ALONE, j] = TO_SCORE * log_p if log_p else 0.0
-        total += out[ALONE, j]
+        out[j].expected, out[j].low, out[j].high = usual
+        out[j].alone = TO_SCORE * log_p if log_p else 0.0
+        total += out[j].alone
     for j in range(len(drifts)):
-        out[SHARE, j] = out[ALONE, j] / total
+        out[j].share = out[j].alone / total
 
 
 @loop
 def _update(
+    packed: Any,
     all_rules: NDArray[Any],
     readings: NDArray[Any],
     keys: NDArray[Any],
@@ -197,10 +194,8 @@ def _update(
     all_drift_channels: NDArray[Any],
     joint_scores: Floats,
     joint_rebaselined: Flags,
-    given: Any,
-    to_fill: Any,
 ) -> int:
-    batch, results = Batch(*given), Results(*to_fill)
+    batch, output = unpack(packed)
     rules, d, count = all_rules[0], batch.values.shape[1], 0
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
@@ -213,13 +208,8 @@ def _update(
             reading = readings[j]
             expect(all_channels[following, j])
             value = x[j] if j < d else math.log(1 + joint_scores[i])
-            _read(
-                channels[j],
-                value,
-                rules.sample,
-                rules.warmup if j < d else 2 * rules.sample,
-                reading,
-            )
+            warmup = rules.warmup if j < d else 2 * rules.sample
+            _read(channels[j], value, rules.sample, warmup, reading)
             present += not math.isnan(value)
             if j == d:  # it takes both the Gaussian and its channel to find a relation broken
                 reading.log_p = max(reading.log_p, joint_scores[i] / TO_SCORE)
@@ -237,16 +227,15 @@ def _update(
         own_log_p = min(own_log_p, math.log(least_share))
         log_p = min(own_log_p, joint_log_p)
         if warm:
-            wanted = report(
-                batch, results, i, log_p + math.log(warm), log_density + math.log(density)
-            )
+            log_density += math.log(density)
+            wanted = report(batch, output, i, log_p + math.log(warm), log_density)
             if wanted and joint_log_p >= min(own_log_p, SURPRISE):  # or else the Gaussian explains
-                outside, out = math.exp(batch.log_outside), results.explained[count]
+                outside, out = batch.explain.tail, output.explained[count]
                 _explain(channels, drifts, drift_channels, readings, outside, out)
-                results.positions[count] = i
+                output.positions[count] = i
                 count += 1
         else:
-            leave_unscored(results, i, WARMING if present else SKIPPED)
+            leave_unscored(output, i, WARMING if present else SKIPPED)
 
         if batch.learning == NEVER or not present:
             continue
@@ -259,6 +248,6 @@ def _update(
         if warm and learns:
             held = follow_episode(rules, key, log_p < SURPRISE, clock)
             if held or (d > 1 and joint_rebaselined[i] and joint_log_p < SURPRISE):
-                results.rebaselined[i] = True
+                output.rebaselined[i] = True
                 _rebaseline(key, channels, drifts)
     return count

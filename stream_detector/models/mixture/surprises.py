@@ -12,7 +12,7 @@ from stream_detector.models.pace import CALM
 
 SURPRISE = math.log(1e-4)
 _LATELY = 750  # events
-_GLIMPSE = 3  # values
+_FIRST_OF_A_RUN = 3  # values
 _ALIKE = 4.0  # in log p, which is twice as far out
 
 
@@ -41,12 +41,12 @@ def _hold(channel: Record, value: float, log_p: float) -> None:
 
 
 @hot_step
-def is_glimpse(channel: Record, value: float, log_p: float, events: int) -> bool:
+def is_new_surprise(channel: Record, value: float, log_p: float, events: int) -> bool:
     """For a channel that learns at once: is this the start of a surprise unlike any lately?"""
     surprises = set_aside(channel, value, log_p, events)
     if channel.since_surprise >= CALM:
         channel.waiting = 0
-    return bool(surprises and channel.waiting <= _GLIMPSE and not channel.repeats)
+    return bool(surprises and channel.waiting <= _FIRST_OF_A_RUN and not channel.repeats)
 
 
 @hot_step
@@ -66,10 +66,10 @@ def accept(channel: Record) -> bool:
         a, b, c = channel.held[0], channel.held[1], channel.held[2]
         middle = max(min(a, b), min(max(a, b), c))
         channel.low, channel.high = min(channel.low, middle), max(channel.high, middle)
-        channel.previous, channel.youth = middle, 2 / SAMPLE
+        channel.previous, channel.gain = middle, 2 / SAMPLE
         rebase(channel)
         _learn_held(channel)
-        channel.youth, channel.greatest = 2 / SAMPLE, 0.0
+        channel.gain, channel.greatest = 2 / SAMPLE, 0.0
     channel.waiting = 0
     return changed
 

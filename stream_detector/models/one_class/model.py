@@ -6,27 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats, Ints
+from stream_detector.arrays import Codes, Flags, Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
 from stream_detector.models.base import (
-    ALONE,
     ALWAYS,
-    AVERAGE,
-    EXPECTED,
-    HIGH,
-    LOW,
     NEVER,
     SCORED,
-    SHARE,
     SKIPPED,
-    Batch,
-    Results,
     as_record,
     bounded,
-    overlay,
     run,
+    unpack,
 )
+from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.gaussian.state import OUTLIER
 from stream_detector.models.numerics.factor import factor_size
@@ -47,8 +40,8 @@ from stream_detector.models.pace import (
     pace_rules,
     retention,
 )
-from stream_detector.models.scores import Explain, Learning, Scores
-from stream_detector.state.table import KeyTable
+from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.state.table import Store
 
 _REFIT = 32  # events between fits of the process to its points
 _WARM = POINTS + 100  # events that the process and the fit of its tail need
@@ -67,7 +60,6 @@ _KEY = np.dtype(
         *PACE_FIELDS,
     ]
 )
-_ARRAYS = ("key", "scales", "points", "weights", "factor")
 
 
 class OneClassModel:
@@ -76,26 +68,26 @@ class OneClassModel:
     It is only roughly a false-alarm rate. An event that lacks a feature has the Gaussian's alone.
     """
 
-    def __init__(self, settings: ModelSettings, features: int, table: KeyTable) -> None:
-        self._table, self._gaussian = table, GaussianModel(settings, features, table)
+    def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
+        self._gaussian = GaussianModel(settings, features, store)
         self._rules = as_record(robust=settings.robust, **pace_rules(settings, features, POINTS))
         self._space = np.zeros(POINTS + features)
-        table.declare("one_class.key", dtype=_KEY)
-        table.declare("one_class.scales", 2, features)
-        table.declare("one_class.points", 2, POINTS, features)
-        table.declare("one_class.weights", POINTS)
-        table.declare("one_class.factor", factor_size(POINTS, full=True))
+        self._state = state = store.scope("one_class")
+        state.declare("key", dtype=_KEY)
+        state.declare("scales", 2, features)
+        state.declare("points", 2, POINTS, features)
+        state.declare("weights", POINTS)
+        state.declare("factor", factor_size(POINTS, full=True))
 
-    def update(
-        self, rows: Ints, clocks: Floats, values: Floats, learning: Learning, explain: Explain
-    ) -> Scores:
+    def update(self, batch: Batch) -> Scores:
         # The process explains only its own outliers; the rest may need the Gaussian's account.
-        low_bar = explain.score_above < TO_SCORE * OUTLIER
-        asked = explain._replace(score_above=-math.inf) if low_bar else explain
-        joint = self._gaussian.update(rows, clocks, values, learning, asked)
-        own = self._rules, self._space, *(self._table[f"one_class.{name}"] for name in _ARRAYS)
-        state = *own, joint.status, joint.score, joint.rebaselined
-        scores = run(_update, state, rows, clocks, values, learning, explain)
+        explain = asked = batch.explain
+        if explain.score_above < TO_SCORE * OUTLIER:
+            asked = explain._replace(score_above=-math.inf)
+        joint = self._gaussian.update(batch._replace(explain=asked))
+        arrays = self._state.arrays("key", "scales", "points", "weights", "factor")
+        state = self._rules, self._space, *arrays
+        scores = run(_update, batch, *state, joint.status, joint.score, joint.rebaselined)
         why = overlay(joint.explanations, scores.explanations, scores.score > explain.score_above)
         return Scores(joint.status, scores.score, joint.log_density, scores.rebaselined, why)
 
@@ -154,26 +146,27 @@ def _nearest_usual(process: Process, j: int) -> tuple[float, float, float]:
 
 
 @step
-def _explain(process: Process, x: Floats, value: float, out: Floats) -> None:
+def _explain(process: Process, x: Floats, value: float, out: Explained) -> None:
     """A feature's share is how far moving it alone can bring the novelty down."""
     total = 0.0
     for j in range(len(x)):
-        out[EXPECTED, j] = out[LOW, j] = out[HIGH, j] = x[j]
-        out[SHARE, j], out[AVERAGE, j] = 0.0, math.nan
+        out[j].expected = out[j].low = out[j].high = x[j]
+        out[j].share, out[j].average = 0.0, math.nan
         if process.inverse_length[j]:
             low, high, least = _nearest_usual(process, j)
-            out[LOW, j] = process.centre[j] + low / process.inverse_length[j]
-            out[HIGH, j] = process.centre[j] + high / process.inverse_length[j]
-            out[EXPECTED, j] = (out[LOW, j] + out[HIGH, j]) / 2
-            out[SHARE, j] = max(value - least, 1e-9)
-            total += out[SHARE, j]
+            out[j].low = process.centre[j] + low / process.inverse_length[j]
+            out[j].high = process.centre[j] + high / process.inverse_length[j]
+            out[j].expected = (out[j].low + out[j].high) / 2
+            out[j].share = max(value - least, 1e-9)
+            total += out[j].share
     for j in range(len(x)):
-        out[SHARE, j] /= total
-        out[ALONE, j] = out[SHARE, j] * TO_SCORE * _log_tail(process.key, value)
+        out[j].share /= total
+        out[j].alone = out[j].share * TO_SCORE * _log_tail(process.key, value)
 
 
 @loop
 def _update(
+    packed: Any,
     all_rules: NDArray[Any],
     space: Floats,
     keys: NDArray[Any],
@@ -184,37 +177,28 @@ def _update(
     status: Codes,
     joint_score: Floats,
     joint_rebaselined: Flags,
-    given: Any,
-    to_fill: Any,
 ) -> int:
-    batch, results = Batch(*given), Results(*to_fill)
+    batch, output = unpack(packed)
     rules, place, vector, count = all_rules[0], space[POINTS:], space[:POINTS], 0
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
         key, live, fitted, value, log_p = keys[row], points[row, 0], points[row, 1], math.nan, 0.0
+        centre, per_length, factor = scales[row, 0], scales[row, 1], factors[row]
         process = Process(
-            key,
-            scales[row, 0],
-            scales[row, 1],
-            live,
-            weights[row],
-            fitted,
-            factors[row],
-            place,
-            vector,
+            key, centre, per_length, live, weights[row], fitted, factor, place, vector
         )
         if key.count >= POINTS and _covers(process, x):
             locate(process, x)
             value = novelty(process)
         warm = key.count >= _WARM and status[i] == SCORED
-        results.score[i] = joint_score[i]
+        output.score[i] = joint_score[i]
         if warm and not math.isnan(value):
             log_p = _log_tail(key, value)
             own = log_p < OUTLIER and joint_score[i] < TO_SCORE * log_p
-            results.score[i] = max(max(joint_score[i], TO_SCORE * log_p) - math.log10(2), 0.0)
-            if own and results.score[i] > batch.score_above:
-                _explain(process, x, value, results.explained[count])
-                results.positions[count] = i
+            output.score[i] = max(max(joint_score[i], TO_SCORE * log_p) - math.log10(2), 0.0)
+            if own and output.score[i] > batch.explain.score_above:
+                _explain(process, x, value, output.explained[count])
+                output.positions[count] = i
                 count += 1
 
         if batch.learning == NEVER or status[i] == SKIPPED or (warm and batch.learning != ALWAYS):
@@ -222,7 +206,7 @@ def _update(
         outlier = log_p < OUTLIER
         if joint_rebaselined[i] or (warm and follow_episode(rules, key, outlier, clock)):
             end_episode(key)
-            key.count, results.rebaselined[i] = 0, True
+            key.count, output.rebaselined[i] = 0, True
             continue
         if key.count < POINTS:
             for j in range(len(x)):

@@ -17,7 +17,7 @@ from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.thresholds import ThresholdRecord
 from stream_detector.live.loop import Loop
 from stream_detector.live.shard import Shard
-from stream_detector.pipeline import Mode, Pipeline, TopicSource
+from stream_detector.pipeline import Mode, Pipeline, Tick, TopicSource
 from tests.live.simulation.fake_kafka import Broker, Clients, FakeCluster, refusal
 
 PARTITIONS, EVENTS = 2, 240
@@ -257,7 +257,7 @@ class World:
             shards = PARTITIONS if self.by_partition else 1
             pipeline = Pipeline(self.settings, TopicSource("in"), partition=name, shards=shards)
             for batch, tick, threshold in steps:
-                pipeline.engine.threshold = threshold
-                alerts += pipeline.process(batch.decode(decoder)).alerts if batch else []
-                alerts += pipeline.tick(tick).alerts if tick is not None else []
+                pipeline.apply(threshold)
+                alerts += pipeline.apply(batch.decode(decoder)).alerts if batch else []
+                alerts += pipeline.apply(Tick(tick)).alerts if tick is not None else []
         return sorted(alert.json for alert in alerts)
