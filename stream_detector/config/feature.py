@@ -5,8 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import PlainValidator
 
-from stream_detector.config.conditions import Where
-from stream_detector.config.values import Section
+from stream_detector.config.values import Section, Where
 
 Aggregate = Literal["mean", "count", "sum", "min", "max", "p50", "p95", "p99"]
 

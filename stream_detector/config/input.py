@@ -4,9 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from stream_detector.config.conditions import Where
-from stream_detector.config.registry import RegistrySettings
-from stream_detector.config.values import Duration, Names, Section, TopicName
+from stream_detector.config.client import RegistrySettings
+from stream_detector.config.values import Duration, Names, Section, TopicName, Where
 
 RECORD_KEY = "@key"
 MAX_FEATURES = 256

@@ -1,6 +1,6 @@
 """The cluster, and where in the topic to begin."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, PlainValidator
@@ -17,9 +17,7 @@ def _parse_start(value: object) -> Start:
     if value == "earliest":
         return "earliest"
     try:
-        moment = datetime.fromisoformat(
-            value.isoformat() if isinstance(value, date) else str(value)
-        )
+        moment = datetime.fromisoformat(str(value))
     except ValueError:
         raise ValueError('write "now", "earliest" or a time like "2026-11-03T09:00Z"') from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

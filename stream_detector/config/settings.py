@@ -7,13 +7,12 @@ import orjson
 from pydantic import Field, model_validator
 
 from stream_detector.config.alerts import AlertSettings, ThresholdSettings
-from stream_detector.config.conditions import Condition
 from stream_detector.config.feature import Aggregate, FeatureSettings
 from stream_detector.config.input import InputSettings
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.config.metrics import MetricsSettings
 from stream_detector.config.model import ModelSettings
-from stream_detector.config.values import Section
+from stream_detector.config.values import Condition, Section
 from stream_detector.errors import UserError, did_you_mean
 
 

@@ -10,8 +10,8 @@ import tomlkit
 from tomlkit.items import Array, Item, Table
 
 from stream_detector.config import Settings, build_settings
+from stream_detector.config.client import flatten_with_url
 from stream_detector.config.load import Tree, apply_overrides
-from stream_detector.config.registry import flatten_with_url
 from stream_detector.text import printable
 
 Place = tuple[str, ...]  # the names of the tables, then the setting's
@@ -55,9 +55,6 @@ class Draft:
 
     def overridden(self, overrides: Iterable[tuple[str, object]]) -> "Draft":
         return Draft(apply_overrides(deepcopy(self._tree), overrides))
-
-    def copy(self) -> "Draft":
-        return deepcopy(self)
 
     def settings(self, **source: object) -> Settings:
         """With `source` in place of those settings of [input]."""

@@ -87,9 +87,7 @@ def _merits(
         return {}
     if len(sizes) > len(keys) / 3:
         return {}
-    gains = [
-        1 - _variance_within(finer, values) / _variance_within(keys, values) for values in ranked
-    ]
+    gains = [1 - _variance_within(finer, v) / _variance_within(keys, v) for v in ranked]
     return {
         "the name suggests a source": 0.2 if source else 0.0,
         "each reports once at a time": apart if regular else 0.0,

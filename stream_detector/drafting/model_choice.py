@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_detector.config import Settings, build_settings
+from stream_detector.config.load import Tree, read_tree
 from stream_detector.drafting import trial
-from stream_detector.drafting.candidates import CANDIDATES, Candidate
 from stream_detector.drafting.draft import Draft
 from stream_detector.drafting.series import Series, is_log_normal, season, straightening_transform
 from stream_detector.engine.results import ScoredEvents
@@ -21,6 +23,40 @@ _CLEARLY_BETTER = 1.15
 _MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
 _SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
 _HEADER = ["Model", "Scored", "Flagged", "Incidents", "Planted faults caught"]
+
+
+class Candidate(NamedTuple):
+    """Settings to try, and the kind of data that they suit."""
+
+    suits: str
+    tables: Tree
+    needs_bell_curves: bool = False
+    ordered: bool | None = None  # tried only on events whose order means something, or only not
+
+
+def _preset(name: str) -> Tree:
+    """A wheel has the presets beside this file. In a checkout, they are in config/."""
+    here = Path(__file__).parent
+    packaged = here / "presets" / f"{name}.toml"
+    return read_tree(packaged if packaged.exists() else here.parents[1] / "config" / packaged.name)
+
+
+# Simplest first. All but the first are the presets.
+CANDIDATES = (
+    Candidate(
+        "features that scatter about steady values",
+        {"model": {"kind": "multivariate"}},
+        needs_bell_curves=True,
+    ),
+    Candidate("skewed and many-peaked metrics", _preset("metrics"), ordered=True),
+    Candidate(
+        "sensors whose faults are small but last",
+        _preset("sensors"),
+        needs_bell_curves=True,
+        ordered=True,
+    ),
+    Candidate("records with heavy tails and no order in time", _preset("records"), ordered=False),
+)
 
 
 class _Entry(NamedTuple):
@@ -97,7 +133,7 @@ def _entries(series: Series, draft: Draft) -> Iterator[_Entry]:
     for candidate in candidates or [Candidate("what was asked for", {})]:
         scales = [transforms, {}] if try_both and not candidate.needs_bell_curves else [transforms]
         for period, scale in product(periods, scales):
-            filled = _fill(draft.copy(), candidate, scale, period)
+            filled = _fill(deepcopy(draft), candidate, scale, period)
             with suppress(UserError):  # it does not go with a setting that the user gave
                 yield _Entry(candidate, filled, _for_series(filled))
 

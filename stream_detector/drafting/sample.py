@@ -62,9 +62,7 @@ def sample_records(
     limit = _limit(fields)
     table = JsonDecoder(fields).decode(values[-limit:])
     if not (kept := table.decoded_positions()):
-        why = next(
-            (rejection.detail for rejection in table.rejections.values()), "the record is empty"
-        )
+        why = next((each.detail for each in table.rejections.values()), "the record is empty")
         raise UserError(f'No record of "{topic}" can be read. In the first, {why}.')
     columns: dict[str, Column] = {field: pick(table.columns[field], kept) for field in fields}
     columns[RECORD_KEY] = pick(keys[-limit:], kept)

@@ -65,16 +65,14 @@ def plant(series: Series, scored: Flags) -> Iterator[Planted]:
             varying = np.fmax.reduce(usual) > np.fmin.reduce(usual)
             if len(usable := np.flatnonzero(varying & ~np.isnan(series.values[at[0]]))):
                 feature = random.choice(usable)
-                fault = _plant_fault(
-                    planted.values[:, feature], usual[:, feature], at, done % kinds
-                )
+                fault = _add_fault(planted.values[:, feature], usual[:, feature], at, done % kinds)
                 planted.faults.append(fault)
                 done += 1
         if planted.faults:
             yield planted
 
 
-def _plant_fault(values: Floats, usual: Floats, at: Ints, kind: int) -> Ints:
+def _add_fault(values: Floats, usual: Floats, at: Ints, kind: int) -> Ints:
     lowest, low, middle, high, highest = np.nanquantile(usual, [0.001, 0.05, 0.5, 0.95, 0.999])
     if kind == 0:  # a spike, past all that the key has shown
         values[at[0]] = highest + (highest - lowest) / 2

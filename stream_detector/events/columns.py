@@ -7,8 +7,8 @@ from functools import reduce
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats
-from stream_detector.config.conditions import Condition, Scalar
 from stream_detector.config.input import RECORD_KEY
+from stream_detector.config.values import Condition, Scalar
 from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import Column, Records
 from stream_detector.events.texts import to_text, to_texts
@@ -57,7 +57,7 @@ class Columns:
         bounds = [(test, float(operand)) for test, operand in comparisons if test in _ORDERINGS]
         passing = self._among(field, wanted) if wanted else np.full(self.size, not bounds)
         if bounds:
-            passing |= _within(self.numbers(field)[0], bounds)
+            passing |= _in_bounds(self.numbers(field)[0], bounds)
         return passing & ~self._among(field, barred) if barred else passing
 
     def _among(self, field: str, values: Sequence[Scalar]) -> Flags:
@@ -67,8 +67,8 @@ class Columns:
         return np.frombuffer(bytearray(map(texts.__contains__, self.texts(field))), np.bool_)
 
 
-def _within(numbers: Floats, bounds: Sequence[tuple[str, float]]) -> Flags:
-    """[">= 400", "< 500"] is what lies between; ["< 200", ">= 500"] is what lies outside."""
+def _in_bounds(numbers: Floats, bounds: Sequence[tuple[str, float]]) -> Flags:
+    # [">= 400", "< 500"] is what lies between; ["< 200", ">= 500"] is what lies outside.
     lower = max((limit for test, limit in bounds if ">" in test), default=-np.inf)
     upper = min((limit for test, limit in bounds if "<" in test), default=np.inf)
     # Bounds that meet are a range too, except "< 500" with "> 500", which is all but 500.

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from stream_detector.config import Settings
-from stream_detector.config.input import RECORD_KEY
-from stream_detector.config.registry import RegistrySettings
+from stream_detector.config.client import RegistrySettings
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.plan import plan_fields
 from stream_detector.events.registry.extras import require
@@ -40,4 +39,4 @@ def _registry_decoder(
     require(format)
     from stream_detector.events.registry.decoder import RegistryDecoder
 
-    return RegistryDecoder(registry, format, fields, reads_keys=RECORD_KEY in fields)
+    return RegistryDecoder(registry, format, fields)

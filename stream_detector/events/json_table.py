@@ -36,6 +36,7 @@ _FRAMED = Rejection(
     Reason.UNKNOWN_SCHEMA,
     "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
 )
+_NOT_AN_OBJECT = Rejection(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
 _TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
 
 
@@ -102,14 +103,21 @@ class JsonDecoder:
         standardised: dict[int, bytes] = {}
 
         def recover(start: int, index: int, error: Exception) -> Any:
-            result = self._decode_leniently(values[start + index], error)
-            if isinstance(result, bytes):
-                standardised[start + index] = result
-                return self._decode(result)
-            if result is None:
-                empty.append(start + index)
+            position, value = start + index, values[start + index]
+            if not value.strip():
+                empty.append(position)
+            elif _too_deep(value):
+                rejections[position] = _TOO_DEEP
             else:
-                rejections[start + index] = result
+                try:
+                    # Many writers emit NaN and Infinity, which JSON lacks. They become null.
+                    standardised[position] = msgspec.json.encode(json.loads(value))
+                    return self._decode(standardised[position])
+                except msgspec.ValidationError:
+                    rejections[position] = _NOT_AN_OBJECT
+                except (ValueError, msgspec.DecodeError):
+                    malformed = Rejection(Reason.MALFORMED, f"the record is not JSON ({error})")
+                    rejections[position] = _FRAMED if value[0] == 0 else malformed
             return self._shape.blank
 
         parts: dict[str, list[Column]] = {name: [] for name in self._shape.leaves}
@@ -129,33 +137,12 @@ class JsonDecoder:
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         return keys
 
-    def _decode_leniently(self, value: bytes, error: Exception) -> bytes | Rejection | None:
-        """JSON that can be decoded after all, a rejection, or None for an empty record."""
-        if not value.strip():
-            return None
-        if _too_deep(value):
-            return _TOO_DEEP
-        try:
-            self._decode(standard := _standardise(value))
-            return standard
-        except msgspec.ValidationError:
-            return Rejection(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
-        except (ValueError, msgspec.DecodeError):
-            if value[0] == 0:
-                return _FRAMED
-            return Rejection(Reason.MALFORMED, f"the record is not JSON ({error})")
-
 
 def _event(values: Sequence[bytes], standardised: dict[int, bytes], position: int) -> bytes:
     text = standardised.get(position) or values[position]
     line = text.replace(b"\n", b" ").replace(b"\r", b" ")  # in JSON, never within a string
     # Members that were skipped have not been checked for UTF-8.
     return line if line.isascii() else line.decode(errors="replace").encode()
-
-
-def _standardise(value: bytes) -> bytes:
-    """Many writers emit NaN and Infinity, which JSON lacks. They become null."""
-    return msgspec.json.encode(json.loads(value))
 
 
 def _past_limits(values: Sequence[bytes]) -> dict[int, Rejection]:

@@ -19,16 +19,16 @@ class Ambiguity(NamedTuple):
 def hold_while_ambiguous(
     batches: Iterable[Batch],
     learn: Callable[[Batch], Ambiguity | None],
-    known: Callable[[], object],
+    answer: Callable[[], str | None],
 ) -> Iterator[Batch]:
-    """Holds batches from the first ambiguity until the answer is `known`, or refuses the file."""
+    """Holds batches from the first ambiguity until there is an `answer`, or refuses the file."""
     held: list[Batch] = []
     first = None
     for batch in batches:
         held.append(batch)
         ambiguity = learn(batch)
         first = first or ambiguity
-        if known() or not first:
+        if answer() or not first:
             yield from held
             held, first = [], None
         elif len(held) > _BATCHES_HELD:

@@ -83,9 +83,8 @@ def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _HeaderGues
     # Only the header's own line may end in a separator.
     while len(best.names) > usual and not best.names[-1]:
         best.names.pop()
-    return _HeaderGuess(
-        matches, fitting and named > 0, alike, best, fitting and len(best.names) == usual
-    )
+    sound = fitting and len(best.names) == usual
+    return _HeaderGuess(matches, fitting and named > 0, alike, best, sound)
 
 
 def find_columns(names: Sequence[str], plan: FieldPlan) -> dict[str, int]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +21,7 @@ _NEWLINE, _SPACE, _QUOTE, _BACKSLASH, _COMMA = b'\n "\\,'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _RECORDS_FOR_FIELDS = 2000
 
-
-class _Values(NamedTuple):
-    """Records that have not been decoded, and the line on which each begins."""
-
-    values: list[bytes]
-    lines: Sequence[int]
+_Values = tuple[list[bytes], Sequence[int]]  # undecoded records, and the line on which each begins
 
 
 def is_json(start: bytes) -> bool:
@@ -67,7 +61,7 @@ def _split_lines(blocks: Iterable[bytes]) -> Iterator[_Values]:
         if 0 < len(values) < len(lines):
             numbers = [number for number, line in enumerate(lines, first) if line.strip()]
         if values:
-            yield _Values(values, numbers)
+            yield values, numbers
         first += len(lines)
 
 
@@ -81,7 +75,7 @@ def _split_values(blocks: Iterable[bytes]) -> Iterator[_Values]:
         )
         if count:
             starts, ends, lines = found[:count].T.tolist()
-            yield _Values([text[a:b] for a, b in zip(starts, ends, strict=True)], lines)
+            yield [text[a:b] for a, b in zip(starts, ends, strict=True)], lines
         text = text[at:]
         if len(text) > MAX_RUN_ON_BYTES:
             raise endless(f"the record at line {line}")

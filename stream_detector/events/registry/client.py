@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
-from stream_detector.config.registry import RegistrySettings
+from stream_detector.config.client import RegistrySettings
 from stream_detector.errors import TryAgainError, UserError
 
 # The caller does the retrying, so that it can go on polling Kafka meanwhile.

@@ -7,19 +7,13 @@ from typing import Any
 
 import msgspec
 
-from stream_detector.config.registry import RegistrySettings
+from stream_detector.config.client import RegistrySettings
+from stream_detector.config.input import RECORD_KEY
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.client import Registry
 from stream_detector.events.registry.groups import decode_in_groups
-from stream_detector.events.registry.schemas import LoadedSchema, Schemas
-from stream_detector.events.table import (
-    MAX_EVENT_BYTES,
-    TOO_LARGE,
-    Column,
-    Reason,
-    Rejection,
-    Table,
-)
+from stream_detector.events.registry.schemas import Schemas
+from stream_detector.events.table import MAX_EVENT_BYTES, TOO_LARGE, Reason, Rejection, Table
 from stream_detector.events.texts import MAX_KEY_CHARACTERS
 
 _HEADER = 5
@@ -34,33 +28,21 @@ _UNFRAMED = Rejection(
 class RegistryDecoder:
     """Reads each record with the schema that wrote it, so that schemas are free to change."""
 
-    def __init__(
-        self, settings: RegistrySettings, format: str, fields: Sequence[str], reads_keys: bool
-    ) -> None:
+    def __init__(self, settings: RegistrySettings, format: str, fields: Sequence[str]) -> None:
         registry = Registry(settings)
-        self._format, self._fields = format, fields
+        self._format = format
         self._json = JsonDecoder(fields)
         self._schemas = Schemas(registry, fields)
-        self._key_schemas = Schemas(registry, [], for_keys=True) if reads_keys else None
+        self._key_schemas = Schemas(registry, [], for_keys=True)
         self._keys: dict[bytes | None, Any] = {}
         self._key_bytes = 0
 
     def decode(self, values: Sequence[bytes]) -> Table:
-        headers = _headers(values)
-        schemas = self._schemas.find(_uses(headers))
+        return self._decode(self._schemas, values)
 
-        def decode_group(header: bytes, group: Sequence[bytes]) -> Table | Rejection:
-            if header == _OVERSIZED:
-                return TOO_LARGE
-            if (schema_id := _schema_id(header)) is not None:
-                return _decode_framed(schemas, schema_id, group)
-            return self._json.decode(group) if self._format == "json" or not header else _UNFRAMED
-
-        return decode_in_groups(values, headers, self._fields, decode_group)
-
-    def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
+    def decode_keys(self, keys: Sequence[bytes | None]) -> Sequence[Any]:
         """A key that no schema can read stays as it is: plain keys may begin with a zero too."""
-        if self._key_schemas is None:
+        if RECORD_KEY not in self._schemas.fields:
             return keys
         if self._key_bytes > _REMEMBERED_KEY_BYTES:
             self._keys, self._key_bytes = {}, 0
@@ -70,16 +52,33 @@ class RegistryDecoder:
             if key and len(key) <= 4 * MAX_KEY_CHARACTERS and _schema_id(key[:_HEADER]) is not None
         ]
         if new:
-            self._keys |= _read_keys(self._key_schemas, new)
+            self._keys |= _read_keys(self._decode(self._key_schemas, new), new)
             self._key_bytes += sum(_BYTES_PER_ENTRY + 2 * len(key) for key in new)
         return list(map(self._keys.get, keys, keys)) if self._keys else keys
 
     def commonest_format(self, values: Sequence[bytes]) -> str:
         uses = _uses(_headers(values))
         formats = Counter({"json": sum(map(bool, values)) - uses.total()})
-        for schema_id, known in self._schemas.find(uses).items():
-            formats[known.format] += uses[schema_id]
+        for schema_id, schema in self._schemas.find(uses).items():
+            formats[schema.format] += uses[schema_id]
         return formats.most_common(1)[0][0]
+
+    def _decode(self, schemas: Schemas, values: Sequence[bytes]) -> Table:
+        headers = _headers(values)
+        found = schemas.find(_uses(headers))
+
+        def decode_group(header: bytes, group: Sequence[bytes]) -> Table | Rejection:
+            if header == _OVERSIZED:
+                return TOO_LARGE
+            if (schema_id := _schema_id(header)) is None:
+                plain_json = self._format == "json" or not header
+                return self._json.decode(group) if plain_json else _UNFRAMED
+            if schema_id not in found:
+                detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
+                return Rejection(Reason.UNKNOWN_SCHEMA, detail)
+            return found[schema_id].decode([value[_HEADER:] for value in group])
+
+        return decode_in_groups(values, headers, schemas.fields, decode_group)
 
 
 def _headers(values: Sequence[bytes]) -> list[bytes]:
@@ -99,33 +98,11 @@ def _uses(headers: Sequence[bytes]) -> Counter[int]:
     return Counter({schema_id: records for schema_id, records in ids if schema_id is not None})
 
 
-def _decode_framed(
-    schemas: dict[int, LoadedSchema], schema_id: int, values: Sequence[bytes]
-) -> Table | Rejection:
-    if schema_id not in schemas:
-        detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
-        return Rejection(Reason.UNKNOWN_SCHEMA, detail)
-    decode = schemas[schema_id].decode
-    return (
-        decode if isinstance(decode, Rejection) else decode([value[_HEADER:] for value in values])
-    )
-
-
-def _read_keys(key_schemas: Schemas, keys: list[bytes]) -> dict[bytes | None, Any]:
-    headers = _headers(keys)
-    schemas = key_schemas.find(_uses(headers))
-    table = decode_in_groups(
-        keys,
-        headers,
-        [],
-        lambda header, group: _decode_framed(schemas, int.from_bytes(header), group),
-    )
+def _read_keys(table: Table, keys: list[bytes]) -> dict[bytes | None, Any]:
     read: dict[bytes | None, Any] = {key: key for key in keys}
     for position, key in enumerate(keys):
         rejection = table.rejections.get(position)
-        if (
-            rejection is None or rejection.reason is Reason.NOT_AN_OBJECT
-        ):  # JSON, such as "web-7" or 7
+        if not rejection or rejection.reason is Reason.NOT_AN_OBJECT:  # JSON, such as "web-7" or 7
             with suppress(ValueError, msgspec.DecodeError):
                 read[key] = _key_value(key[_HEADER:] if rejection else table.event(position))
     return read

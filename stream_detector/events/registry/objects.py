@@ -32,12 +32,12 @@ class Codec(Protocol):
 
 
 def decode_objects(codec: Codec, fields: Sequence[str], values: Sequence[bytes]) -> Table:
-    columns: dict[str, list[Any]] = {field: [] for field in fields}
+    columns: dict[str, Any] = {field: [] for field in fields}
     rejections: dict[int, Rejection] = {}
 
     def reject(start: int, index: int, error: Exception) -> None:
-        known = isinstance(error, RejectedError)
-        rejections[start + index] = error.args[0] if known else codec.rejection(error)
+        explained = isinstance(error, RejectedError)
+        rejections[start + index] = error.args[0] if explained else codec.rejection(error)
 
     for chunk in _chunks(values):
         recover = partial(reject, chunk.start)
@@ -49,9 +49,7 @@ def decode_objects(codec: Codec, fields: Sequence[str], values: Sequence[bytes])
     if rejections:
         read = [position not in rejections for position in range(len(values))]
         columns = {field: spread(column, read) for field, column in columns.items()}
-    return Table(
-        dict(columns), len(values), lambda i: codec.json(codec.parse(values[i])), rejections
-    )
+    return Table(columns, len(values), lambda i: codec.json(codec.parse(values[i])), rejections)
 
 
 def _chunks(values: Sequence[bytes]) -> Iterator[slice]:

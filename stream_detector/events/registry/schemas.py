@@ -21,14 +21,14 @@ ABSENCE_SECONDS = 1.0
 # A call that has spent this long on requests hands control back, and keeps what it has learned.
 PATIENCE_SECONDS = 2.0
 
-Decode = Callable[[Sequence[bytes]], Table]
+Decode = Callable[[Sequence[bytes]], Table | Rejection]
 
 
 class LoadedSchema(NamedTuple):
-    """A schema's format, and its decoder or the reason why its records are rejected."""
+    """A schema's format, and what decodes its records or rejects them all."""
 
     format: str
-    decode: Decode | Rejection
+    decode: Decode
 
 
 class Schemas:
@@ -42,7 +42,7 @@ class Schemas:
         for_keys: bool = False,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._registry, self._fields, self._for_keys = registry, fields, for_keys
+        self._registry, self.fields, self._for_keys = registry, fields, for_keys
         self._clock = clock
         self._known: dict[int, LoadedSchema] = {}  # the least recently used first
         self._absent: set[int] = set()
@@ -85,7 +85,8 @@ class Schemas:
         try:
             return LoadedSchema(definition.format, self._build(definition))
         except MissingExtraError as error:  # the topic's own format was checked at the start
-            return LoadedSchema(definition.format, Rejection(Reason.MALFORMED, str(error)))
+            rejection = Rejection(Reason.MALFORMED, str(error))
+            return LoadedSchema(definition.format, lambda values: rejection)
         except Exception as error:
             raise UserError(
                 f"Cannot use schema {schema_id} of {self._registry.name}: {error!s:.300}"
@@ -96,9 +97,9 @@ class Schemas:
         if definition.format == "avro":
             from stream_detector.events.registry.avro import AvroCodec
 
-            return partial(decode_objects, AvroCodec(definition, self._for_keys), self._fields)
+            return partial(decode_objects, AvroCodec(definition, self._for_keys), self.fields)
         if definition.format == "protobuf":
             from stream_detector.events.registry.protobuf import ProtobufDecoder
 
-            return ProtobufDecoder(definition, self._fields).decode
-        return JsonDecoder(self._fields).decode
+            return ProtobufDecoder(definition, self.fields).decode
+        return JsonDecoder(self.fields).decode

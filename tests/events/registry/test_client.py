@@ -8,8 +8,8 @@ from traceback import format_exception
 import pytest
 
 from scripts.benchmarks.encodings import loopback_registry
+from stream_detector.config.client import RegistrySettings
 from stream_detector.config.load import build_settings, load_settings, parse_override
-from stream_detector.config.registry import RegistrySettings
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.events.registry import schemas
 from stream_detector.events.registry.client import Registry

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scripts.benchmarks.encodings import serializer
+from stream_detector.config.client import RegistrySettings
 from stream_detector.config.load import build_settings
-from stream_detector.config.registry import RegistrySettings
 from stream_detector.errors import UserError
 from stream_detector.events.decoders import detect_format, make_decoder, sample_as_json
 from tests.events.registry.test_protobuf import Event, find
