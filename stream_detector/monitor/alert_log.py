@@ -38,11 +38,9 @@ class AlertLog:
         for reason, detail in tally.details.items():
             if now >= self._rejects_due.get(reason, now):
                 self._rejects_due[reason] = now + _REJECTS_REPEAT_SECONDS
-                log.warning(
-                    'Rejected a record as %s: %s. All rejects are in "%s".',
-                    *(reason, detail.rstrip("."), self._settings.dead_letters_topic),
-                    extra={"details": {"reason": reason}},
-                )
+                message = 'Rejected a record as %s: %s. All rejects are in "%s".'
+                topic, extra = self._settings.dead_letters_topic, {"details": {"reason": reason}}
+                log.warning(message, reason, detail.rstrip("."), topic, extra=extra)
 
     def review(self, now: float) -> None:
         if now < self._minute_ends:
