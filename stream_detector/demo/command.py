@@ -42,7 +42,6 @@ def show_fleet(
 
 
 def _watch(run: EmbeddedRun, events: Iterator[TimedEvent]) -> list[dict[str, Any]]:
-
     print("The first start compiles the models, which takes a few seconds.\n", file=sys.stderr)
     alerts = []
     with on_termination(run.loop):
@@ -55,7 +54,6 @@ def _watch(run: EmbeddedRun, events: Iterator[TimedEvent]) -> list[dict[str, Any
 
 
 def _file_events(file: Path, run: EmbeddedRun, seconds: float | None) -> Iterator[TimedEvent]:
-
     deadline = math.inf if seconds is None else time.monotonic() + seconds
     fields = plan_fields(run.settings).fields
     for records in read_files([file], run.settings):

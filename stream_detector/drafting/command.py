@@ -55,7 +55,6 @@ def write_settings(
 
 
 def _sample_topic(settings: Settings, draft: Draft) -> Sample:
-
     values, keys, _, timestamps = sample_topic(settings.kafka, settings.topic, MAX_EVENTS)
     draft.propose(("input", "topic"), settings.topic)
     if values and (registry := settings.input.registry):

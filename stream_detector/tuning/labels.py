@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from stream_detector.engine.results import Kind
 from stream_detector.events.numbers import to_number
+from stream_detector.pipeline.ids import parse_id
 
 UNLABELLED, NORMAL, FAULT = -1, 0, 1
 _WORDS = dict.fromkeys(("t", "y", "anomaly", "anomalous", "outlier", "fault", "right"), FAULT)
@@ -22,7 +20,7 @@ def parse_label(value: object) -> int | None:
     number = to_number(value)
     if number is None:
         return _WORDS.get(str(value).strip().lower())
-    return UNLABELLED if math.isnan(number) else int(number) if number in (0, 1) else None
+    return UNLABELLED if math.isnan(number) else {0.0: NORMAL, 1.0: FAULT}.get(number)
 
 
 class AlertLabel(NamedTuple):
@@ -56,19 +54,16 @@ class Labels:
         self, alert_id: str, label: int, key: str | None = None, time: float = math.nan
     ) -> None:
         """UNLABELLED takes a label back."""
-        if alert_id.endswith(f":{Kind.RESOLVED}"):
+        subject, kind, window = parse_id(alert_id)
+        if kind is Kind.SILENCE:
+            subject, key, time = alert_id, None, math.nan  # ε has no say, so it matches no event
+        elif window:
+            key, time = window
+        elif kind is Kind.RESOLVED:
             key, time = None, math.nan  # the id is the opening event's, but the time is not
-        for kind in (Kind.RESOLVED, Kind.REBASELINE):
-            alert_id = alert_id.removesuffix(f":{kind}")
-        if alert_id.startswith("window:"):
-            name, _, start = alert_id.removeprefix("window:").partition(":")
-            with suppress(ValueError):
-                key, time = unquote(name), datetime.fromisoformat(start).timestamp()
-        if alert_id.endswith(f":{Kind.SILENCE}"):
-            key, time = None, math.nan  # ε has no say in a silence
-        self.alerts.pop(alert_id, None)
+        self.alerts.pop(subject, None)
         if label != UNLABELLED:
-            self.alerts[alert_id] = AlertLabel(label == FAULT, key, time)
+            self.alerts[subject] = AlertLabel(label == FAULT, key, time)
 
     def add_records(self, records: Iterable[tuple[str, object, str | None, float]]) -> None:
         """Take ids with labels as they were written, and the alerts' keys and times."""

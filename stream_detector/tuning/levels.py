@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Flags, Floats
 from stream_detector.config.alerts import AlertSettings
+from stream_detector.engine.incidents import is_quiet, quiet_rules
 from stream_detector.jit import kernel
 from stream_detector.tuning.selection import AlarmCurve
 
@@ -28,9 +29,11 @@ class EventsByKey(NamedTuple):
     def sort(cls, rows: Indexes, keys: int) -> "EventsByKey":
         """`rows` has the number of each event's key."""
         starts = np.append(0, np.bincount(rows, minlength=keys).cumsum())
-        # NumPy sorts types of up to 16 bits in linear time.
-        order = rows.astype(np.min_scalar_type(keys), copy=False).argsort(kind="stable")
-        return cls(order.astype(np.int32), starts.astype(np.int32))
+        # Row above, position below: sorting these is several times as fast as a stable argsort.
+        pairs = rows.astype(np.int64) << 32
+        pairs |= np.arange(len(rows), dtype=np.int32)
+        pairs.sort()
+        return cls(pairs.astype(np.int32), starts.astype(np.int32))
 
     def of(self, row: int) -> Indexes:
         return self.order[self.starts[row] : self.starts[row + 1]]
@@ -52,25 +55,18 @@ def alert_levels(
     by_key: EventsByKey, levels: Floats, clocks: Floats, settings: AlertSettings
 ) -> Levels:
     """`levels` is -inf for an event that is never flagged."""
-    quiet = settings.quiet
-    untimed = AlertSettings().quiet.events if quiet.events is None else quiet.events
-    rules = np.array([settings.persist, quiet.events or 0, quiet.seconds or 0, untimed], float)
     result = Levels(np.empty(len(levels)), np.empty(len(levels)))
-    _follow(*by_key, rules, levels, clocks, *result)
+    _follow(by_key, quiet_rules(settings), levels, clocks, result)
     return result
 
 
 @kernel
 def _follow(
-    order: Indexes,
-    starts: Indexes,
-    rules: Floats,
-    levels: Floats,
-    clocks: Floats,
-    alerts: Floats,
-    joins: Floats,
+    by_key: EventsByKey, rules: Floats, levels: Floats, clocks: Floats, result: Levels
 ) -> None:
-    persist, quiet_events, quiet_seconds, quiet_untimed = rules
+    order, starts = by_key
+    alerts, joins = result
+    persist = rules[0]
     # The events that could still hold an incident open, with falling levels.
     holding = np.empty(len(order), np.int32)
     for row in range(len(starts) - 1):
@@ -88,8 +84,7 @@ def _follow(
                 end -= 1
             while first < end:
                 calm, elapsed = k - holding[first], clocks[i] - clocks[order[holding[first]]]
-                timed = calm >= quiet_events and elapsed >= quiet_seconds
-                if not (calm >= quiet_untimed if np.isnan(elapsed) else timed):
+                if not is_quiet(rules, calm, elapsed):
                     break
                 first += 1
             holding[end] = k

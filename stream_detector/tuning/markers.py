@@ -4,20 +4,20 @@ A marker gives each entry of `result.scored` a mark: UNLABELLED, NORMAL or FAULT
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 import numpy as np
 
-from stream_detector.arrays import Codes
+from stream_detector.arrays import Codes, Floats, pick
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.events.columns import Columns
-from stream_detector.events.extract import Extractor
 from stream_detector.events.plan import plan_fields
 from stream_detector.events.table import Records
 from stream_detector.files import FileRecords
 from stream_detector.pipeline import StepResult
-from stream_detector.pipeline.ids import Source
+from stream_detector.pipeline.ids import Source, split_event_id
 from stream_detector.tuning.labels import FAULT, NORMAL, SPELLINGS, UNLABELLED, Labels, parse_label
 
 
@@ -29,7 +29,6 @@ class FieldMarker:
             setting = plan_fields(settings).fields[field]
             raise UserError(f'"{field}" is the label, so the model must not see it: see {setting}.')
         self._field, self._input = field, settings.input
-        self._extractor = Extractor(settings)
         self._open_windows: dict[tuple[str, int], int] = {}
         self.labelled = self.unreadable = 0
 
@@ -38,18 +37,20 @@ class FieldMarker:
         if not (window := self._input.window):
             self.labelled += int(np.count_nonzero(marks != UNLABELLED))
             return marks
-        if records and (marks != UNLABELLED).any():
-            events = self._extractor.extract(records)
+        if events := result.events:
             for mark in (NORMAL, FAULT):
                 at = np.flatnonzero(events.used & (marks == mark))
-                numbers = np.floor(events.times[at] / window).astype(np.int64).tolist()
-                for name in set(zip((events.keys[i] for i in at.tolist()), numbers, strict=True)):
+                numbers = np.floor(events.times[at] / window)
+                for name in set(self._windows(pick(events.keys, at.tolist()), numbers)):
                     self.labelled += name not in self._open_windows
                     self._open_windows[name] = max(mark, self._open_windows.get(name, mark))
-        scored = result.scored
-        keys = scored.keys if self._input.key else repeat("")
-        closed = zip(keys, np.rint(scored.times / window).astype(np.int64).tolist(), strict=False)
+        closed = self._windows(result.scored.keys, np.rint(result.scored.times / window))
         return np.fromiter(map(self._open_windows.pop, closed, repeat(UNLABELLED)), np.int8)
+
+    def _windows(self, keys: Sequence[str], numbers: Floats) -> Iterable[tuple[str, int]]:
+        """With no input.key, the keys may be partitions' numbers, which are left out."""
+        named = keys if self._input.key else repeat("")
+        return zip(named, numbers.astype(np.int64).tolist(), strict=False)
 
     def _read(self, records: Records) -> Codes:
         columns = Columns(records)
@@ -77,10 +78,9 @@ class IdMarker:
         self._source, self._labels = source, labels.alerts
         self.matched: set[str] = set()
         offsets = defaultdict(list)
-        for alert_id in () if settings.input.window else labels.alerts:
-            place, _, offset = alert_id.rpartition(":")
-            if offset.isdecimal() and len(offset) < 19 and offset == str(int(offset)):
-                offsets[place].append(int(offset))
+        if not settings.input.window:
+            for place, offset in filter(None, map(split_event_id, labels.alerts)):
+                offsets[place].append(offset)
         self._offsets = {place: np.sort(listed) for place, listed in offsets.items()}
 
     def marks(self, records: Records | None, result: StepResult) -> Codes:
@@ -88,15 +88,15 @@ class IdMarker:
         if records is None or not self._offsets:
             return marks
         for partition in np.unique(records.partitions).tolist():
-            place = self._source.id(partition, 0).rpartition(":")[0]
-            if (wanted := self._offsets.get(place)) is None:
+            first = split_event_id(self._source.id(partition, 0))
+            if not first or (wanted := self._offsets.get(first[0])) is None:
                 continue
             at = np.flatnonzero(records.partitions == partition)
             offsets = records.offsets[at]
             hit = wanted.take(wanted.searchsorted(offsets), mode="clip") == offsets
             hit &= ~np.isnan(result.scored.score[at])
             for position, offset in zip(at[hit].tolist(), offsets[hit].tolist(), strict=True):
-                self.matched.add(alert_id := f"{place}:{offset}")
+                self.matched.add(alert_id := self._source.id(partition, offset))
                 marks[position] = self._labels[alert_id].fault
         return marks
 

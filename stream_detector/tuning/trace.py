@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats
+from stream_detector.arrays import Codes, Flags, Floats, pick
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine.time.clocks import KeyClocks
 from stream_detector.events.table import Records
 from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
@@ -48,8 +47,7 @@ class TraceRecorder:
         self._settings, self._marker = settings, marker
         self.rejected = 0
         self._flags_all = scoring_threshold(settings).log10_epsilon > 0
-        self._table = KeyTable(2**31)
-        self._clocks = KeyClocks(self._table)
+        self._table = KeyTable(2**31)  # only to number the keys
         # These grow in place, where joining NumPy arrays would need twice the memory.
         self._columns: list[array[Any]] = [array(code) for code in "idddb"]
 
@@ -62,12 +60,11 @@ class TraceRecorder:
         marks = np.full(len(scored), UNLABELLED, np.int8)
         if self._marker:
             marks = self._marker.marks(records, result)
-        keys, times = scored.keys, scored.times
+        keys, times, clocks = scored.keys, scored.times, scored.clocks
         if not (taken := scored.codes <= Status.WARMING).all():
-            keys = list(map(keys.__getitem__, np.flatnonzero(taken).tolist()))
-            times, levels, marks = times[taken], levels[taken], marks[taken]
+            keys = pick(keys, np.flatnonzero(taken).tolist())
+            times, clocks, levels, marks = times[taken], clocks[taken], levels[taken], marks[taken]
         rows = self._table.admit(keys)
-        clocks = times if self._settings.input.window else self._clocks.advance(rows, times)[0]
         parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks]
         for column, part in zip(self._columns, parts, strict=True):
             column.frombytes(part.tobytes())
