@@ -176,6 +176,11 @@ def test_a_rate_gives_that_many_incidents(tune, cli, rate, a_day):
     assert opened == result["fit"]["incidents"] == int(a_day * 7799 * 300 / 86_400)
 
 
+def test_a_rate_has_a_table_of_its_own(cli):
+    _, out, _ = cli("tune", save("e.csv", history(FAULTS)), *BY_HOST, "--alert-rate", "1/d")
+    assert "Part ε Scored Over Incidents A day" in " ".join(out.split())
+
+
 @pytest.mark.parametrize("settings", [[], ["--set", "input.window=20m"]])
 def test_init_replay_and_tune_agree_on_incidents_a_day(tune, cli, settings):
     events = history(FAULTS | BLIPS)
