@@ -11,7 +11,7 @@ import numpy as np
 from stream_detector.config import build_settings
 from stream_detector.config.alerts import AlertSettings
 from stream_detector.config.load import Tree, load_tree
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents
 from stream_detector.errors import UserError, did_you_mean
 from stream_detector.events.diagnosis import absent_field_message
 from stream_detector.events.plan import plan_fields

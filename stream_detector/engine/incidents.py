@@ -15,7 +15,6 @@ OPENS, ALERTS, REBASELINES, RESOLVES = 1, 2, 4, 8
 
 _PARTITION, _OFFSET, _OPENED, _EVENTS, _PEAK, _RUN, _CALM, _LAST_FLAGGED = range(8)
 _DESCRIBED = 5
-_SKIPPED = int(Status.SKIPPED)
 
 
 def to_incidents(described: Floats) -> list[Incident]:
@@ -103,7 +102,7 @@ def _follow(
     persist = rules[0]
     for i in range(len(rows)):
         row = rows[i]
-        if status[i] == _SKIPPED:
+        if status[i] == Status.SKIPPED:
             continue
         state[row, _RUN] = state[row, _RUN] + 1 if flagged[i] else 0
         if not state[row, _EVENTS]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings, show_epsilon
-from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import Engine, ScoredEvents, Status
 from stream_detector.errors import did_you_mean
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records
@@ -20,7 +19,7 @@ from stream_detector.events.times.iso import format_time
 from stream_detector.history.shards import Shards
 from stream_detector.history.summary import place_of, unit_of
 from stream_detector.inspection.belief import Belief, belief_of
-from stream_detector.models.scores import Explained, Status
+from stream_detector.models.scores import Explained
 from stream_detector.pipeline import Mode, Pipeline, Step
 from stream_detector.text import columns, count, printable, show_number, show_score
 

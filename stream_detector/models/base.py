@@ -20,14 +20,6 @@ from stream_detector.models.scores import (
     Status,
 )
 
-# Plain numbers, for kernels.
-SCORED, WARMING, SKIPPED = int(Status.SCORED), int(Status.WARMING), int(Status.SKIPPED)
-NEVER, ALWAYS = int(Learning.NEVER), int(Learning.ALWAYS)
-
-LARGEST = 1e140  # values are learned as at most this, so that sums of squares stay finite
-SMALLEST = 1e-100  # the least standard deviation
-FINITE = 1e308
-
 
 class Model(Protocol):
     """Built from (settings, features, store). All its state is in arrays that it declares there."""
@@ -45,17 +37,6 @@ class Output(NamedTuple):
     rebaselined: Flags
     positions: Ints
     explained: Explained
-
-
-@hot_step
-def bounded(value: float) -> float:
-    return value if abs(value) < LARGEST else math.copysign(LARGEST, value)
-
-
-@hot_step
-def larger(a: float, b: float) -> float:
-    """`max` in one instruction, for numbers that are not NaN."""
-    return a if a > b else b
 
 
 def as_record(**fields: float) -> NDArray[Any]:
@@ -87,7 +68,7 @@ def unpack(packed: Any) -> tuple[Batch, Output]:
 
 
 @hot_step
-def leave_unscored(output: Output, i: int, status: int) -> None:
+def leave_unscored(output: Output, i: int, status: Status) -> None:
     output.status[i], output.score[i], output.log_density[i] = status, math.nan, math.nan
 
 
@@ -95,5 +76,12 @@ def leave_unscored(output: Output, i: int, status: int) -> None:
 def report(batch: Batch, output: Output, i: int, log_p: float, log_density: float) -> bool:
     """Record a scored event. True if it is to be explained."""
     score = TO_SCORE * log_p if log_p < 0 else 0.0
-    output.status[i], output.score[i], output.log_density[i] = SCORED, score, log_density
+    output.status[i], output.score[i], output.log_density[i] = Status.SCORED, score, log_density
     return score > batch.explain.score_above or log_density < batch.explain.log_density_below
+
+
+@hot_step
+def is_learned(batch: Batch, status: Status) -> bool:
+    if status == Status.SCORED:
+        return batch.learning == Learning.ALWAYS
+    return status == Status.WARMING and batch.learning != Learning.NEVER

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents, Status
 from stream_detector.events.table import Reason
-from stream_detector.models.scores import Status
 from stream_detector.monitor.catalogue import SCORE_BUCKETS
 from stream_detector.monitor.histogram import Histogram
 from stream_detector.pipeline import Alert, StepResult

@@ -10,7 +10,7 @@ import orjson
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine.results import Kind, Notice
+from stream_detector.engine import Kind, Notice
 from stream_detector.events.texts import show_key, split_key
 from stream_detector.events.times.iso import format_time, format_times
 from stream_detector.models.scores import EXPLANATION_FIELDS, Explained

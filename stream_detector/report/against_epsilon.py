@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_detector.config import Threshold, show_epsilon
 from stream_detector.config.alerts import Reading
+from stream_detector.engine import Status
 from stream_detector.events.table import Records
-from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 from stream_detector.report import axes
 from stream_detector.report.axes import extent

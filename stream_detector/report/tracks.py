@@ -8,11 +8,11 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents, Status
 from stream_detector.events.extract import Events
 from stream_detector.events.table import Records
 from stream_detector.history.incident_log import LoggedIncident
-from stream_detector.models.scores import Explained, Status
+from stream_detector.models.scores import Explained
 from stream_detector.pipeline import StepResult
 
 BUCKETS = 600

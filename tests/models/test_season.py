@@ -8,7 +8,7 @@ from stream_detector import Detector
 from stream_detector.config.model import ModelSettings
 from stream_detector.errors import UserError
 from stream_detector.models.baselines.season import Season
-from stream_detector.models.scores import Explain, Learning
+from stream_detector.models.scores import Batch, Explain, Learning
 from stream_detector.state.table import KeyTable
 from tests.models.harness import DAY, MONDAY, Harness, noise
 
@@ -46,7 +46,9 @@ def test_the_filter_is_an_exact_batch_gaussian_process():
     values, table = wave(times) + noise(1500), KeyTable(1)
     season = Season(ModelSettings(season="1d", robust=False), 1, table)
     rows = table.admit(["key"] * 1500)
-    undo = season.adjust(rows, times, times, values[:, None], Learning.ALWAYS).undo
+    undo = season.adjust(
+        Batch(rows, times, times, values[:, None], Learning.ALWAYS, Explain())
+    ).undo
     centre = table["season.features"]["origin"][0, 0]
     day, slot, place = times // DAY, times % DAY // 1800, times % 1800 / 1800 - 0.5
     kernel = (slot[:, None] == slot) * (1e8 + 100 * np.outer(place, place))

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
-from stream_detector.models.base import FINITE, NEVER, bounded
 from stream_detector.models.combine import Adjusted
-from stream_detector.models.scores import Batch
+from stream_detector.models.numerics.basics import FINITE, bounded, insert_sorted
+from stream_detector.models.scores import Batch, Learning
 from stream_detector.state.table import Store
 
 _SAMPLE = 64
@@ -74,12 +74,9 @@ def _adjust(
                 out[i, j] = value
                 continue
             out[i, j] = math.nan
-            if learning != NEVER and not math.isnan(value):
-                sample, place = samples[rows[i], j], scale.count
-                while place and sample[place - 1] > value:
-                    sample[place] = sample[place - 1]
-                    place -= 1
-                sample[place] = bounded(value)
+            if learning != Learning.NEVER and not math.isnan(value):
+                sample = samples[rows[i], j]
+                insert_sorted(sample, scale.count, bounded(value))
                 scale.count += 1
                 if scale.count == len(sample):
                     _fit(scale, sample)

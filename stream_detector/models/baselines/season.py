@@ -10,12 +10,13 @@ from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.config.values import parse_duration
 from stream_detector.jit import Record, hot_step, loop, step
-from stream_detector.models.base import ALWAYS, FINITE, NEVER, as_record, bounded
+from stream_detector.models.base import as_record
 from stream_detector.models.baselines.local_time import local_seconds
 from stream_detector.models.baselines.slot import FADE, SLOT, fade, noise, observe, predict
 from stream_detector.models.combine import Adjusted
+from stream_detector.models.numerics.basics import FINITE, bounded
 from stream_detector.models.pace import CALM, PACE_FIELDS, end_episode, follow_episode, pace_rules
-from stream_detector.models.scores import Batch
+from stream_detector.models.scores import Batch, Learning
 from stream_detector.state.table import Store
 
 _SLOTS = {"1d": 48, "1w": 168}
@@ -161,7 +162,7 @@ def _adjust(
         position = local_times[i] / (rules.period / length)
         whole = math.floor(position)
         place, index, cycle = position - whole - 0.5, whole % length, whole // length % 2**15
-        teaches = learning != NEVER and not abs(times[i] - clocks[i]) > 3 * rules.period
+        teaches = learning != Learning.NEVER and not abs(times[i] - clocks[i]) > 3 * rules.period
         for j in range(values.shape[1]):
             feature, slot, value = features[rows[i], j], slots[rows[i], index, j], values[i, j]
             new_visit = slot.visits == 0 or slot.cycle != cycle
@@ -175,7 +176,7 @@ def _adjust(
             centre = feature.origin + feature.level
             out[0, i, j], out[1, i, j] = centre + residual, centre
             out[2, i, j], out[3, i, j] = expected, spread
-            if not teaches or math.isnan(value) or (known and learning != ALWAYS):
+            if not teaches or math.isnan(value) or (known and learning != Learning.ALWAYS):
                 continue
             if new_visit:
                 _start_visit(feature, slot, cycle, length)

@@ -4,14 +4,13 @@ import math
 
 from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
-from stream_detector.models.base import LARGEST, bounded
 from stream_detector.models.gaussian.scoring import Test, least_variance, take_marginal
 from stream_detector.models.gaussian.state import Gaussian, Workspace
+from stream_detector.models.numerics.basics import LARGEST, bounded, fill
 from stream_detector.models.numerics.factor import (
     add_outer,
     add_variance,
     drop,
-    fill,
     multiply,
     rank_one_update,
     rescale,

@@ -7,16 +7,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import loop, prefetch_row
-from stream_detector.models.base import (
-    ALWAYS,
-    NEVER,
-    SCORED,
-    SKIPPED,
-    leave_unscored,
-    report,
-    run,
-    unpack,
-)
+from stream_detector.models.base import is_learned, leave_unscored, report, run, unpack
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.scoring import (
     event_status,
@@ -37,7 +28,7 @@ from stream_detector.models.gaussian.state import (
 )
 from stream_detector.models.numerics.factor import factor_size
 from stream_detector.models.pace import follow_episode, retention
-from stream_detector.models.scores import Batch, Scores
+from stream_detector.models.scores import Batch, Scores, Status
 from stream_detector.state.table import Store
 
 _FETCHED_AHEAD = 3  # events; with many keys, waiting for memory would cost more than the sums
@@ -86,7 +77,7 @@ def _update(
         prefetch_row(factors, soon)
         model = Gaussian(keys[row], features[row], factors[row], pending[row])
         status = event_status(rules, model, x)
-        warm = status == SCORED
+        warm = status == Status.SCORED
         test = prepare(rules, model, x, warm, work)
         distance, stretch, log_p = measure(test, work.deviation, work)
         if not warm:
@@ -97,7 +88,7 @@ def _update(
             output.positions[count] = i
             count += 1
 
-        if batch.learning == NEVER or status == SKIPPED or (warm and batch.learning != ALWAYS):
+        if not is_learned(batch, status):
             continue
         outlier, clip = log_p < OUTLIER, 1.0
         if warm and follow_episode(rules, model.key, outlier, clock):

@@ -5,19 +5,11 @@ from typing import NamedTuple
 
 from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
-from stream_detector.models.base import FINITE, SCORED, SKIPPED, SMALLEST, WARMING
 from stream_detector.models.gaussian.state import Gaussian, Workspace
-from stream_detector.models.numerics.factor import (
-    add_variance,
-    copy,
-    drop,
-    fill,
-    mahalanobis,
-    solve,
-    variance,
-)
+from stream_detector.models.numerics.basics import FINITE, SMALLEST, copy, fill
+from stream_detector.models.numerics.factor import add_variance, drop, mahalanobis, solve, variance
 from stream_detector.models.numerics.tails import TO_SCORE, log_beta_tail, log_tail, stretch_at
-from stream_detector.models.scores import Explained
+from stream_detector.models.scores import Explained, Status
 
 _CONSTANT_SPREAD = 1e-3  # the standard deviation of a constant feature, relative to its value
 _LOG_2PI = math.log(2 * math.pi)
@@ -44,14 +36,14 @@ def least_variance(rules: Record, feature: Record) -> float:
 
 
 @hot_step
-def event_status(rules: Record, model: Gaussian, x: Floats) -> int:
+def event_status(rules: Record, model: Gaussian, x: Floats) -> Status:
     """SCORED if `x` has a feature that is warm, WARMING if it has another, and else SKIPPED."""
-    status = SKIPPED
+    status = Status.SKIPPED
     for j in range(len(x)):
         if not math.isnan(x[j]):
             if model.features[j].count >= warm_count(rules, model.key):
-                return SCORED
-            status = WARMING
+                return Status.SCORED
+            status = Status.WARMING
     return status
 
 

@@ -9,17 +9,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, step
-from stream_detector.models.base import (
-    ALWAYS,
-    NEVER,
-    SCORED,
-    SKIPPED,
-    bounded,
-    leave_unscored,
-    report,
-    run,
-    unpack,
-)
+from stream_detector.models.base import leave_unscored, report, run, unpack
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.gaussian.scoring import (
@@ -30,8 +20,9 @@ from stream_detector.models.gaussian.scoring import (
     prepare,
 )
 from stream_detector.models.gaussian.state import OUTLIER, Gaussian, Workspace, divide_scratch
+from stream_detector.models.numerics.basics import bounded
 from stream_detector.models.pace import CALM, end_episode, follow_episode, retention
-from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.models.scores import Batch, Explained, Learning, Scores, Status
 from stream_detector.state.table import Store
 
 # Shares of recent events that are outliers by themselves.
@@ -149,7 +140,7 @@ def _update(
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
         model = Gaussian(keys[row], features[row], factors[row], pending[row])
         watch, trails, status = watches[row], all_trails[row], event_status(rules, model, x)
-        warm = status == SCORED
+        warm = status == Status.SCORED
         test = prepare(rules, model, x, warm, work)
         _remove_prediction(trails, predicted, work)
         distance, stretch, log_p = measure(test, work.deviation, work)
@@ -174,10 +165,10 @@ def _update(
             output.positions[count] = i
             count += 1
 
-        if batch.learning == NEVER or status == SKIPPED:
+        if batch.learning == Learning.NEVER or status == Status.SKIPPED:
             continue
         outlier, shifted, teaches = log_p < OUTLIER, shift_log_p < OUTLIER, not warm
-        if warm and batch.learning == ALWAYS:
+        if warm and batch.learning == Learning.ALWAYS:
             output.rebaselined[i] = _has_lasted(rules, model, watch, outlier, shifted, clock)
             if output.rebaselined[i] and watch.outlying > _MOST:
                 restart(model)

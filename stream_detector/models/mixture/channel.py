@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from stream_detector.jit import Record, hot_step, prefetch, step, vector_step
-from stream_detector.models.base import SMALLEST
+from stream_detector.models.numerics.basics import SMALLEST, insert_sorted
 
 SAMPLE = 32  # values that a channel can hold back
 _PLACES = 64  # for centres; the last is only used in passing
@@ -52,7 +52,7 @@ _USUALLY_READ = (0, 64, 128, 192, _WEIGHTS_AT, _WEIGHTS_AT + 64, _WEIGHTS_AT + 1
 
 
 @hot_step
-def expect(channel: Record) -> None:
+def prefetch_channel(channel: Record) -> None:
     """Start to fetch a channel with up to 32 centres. With many keys it is not in the cache."""
     for offset in _USUALLY_READ:
         prefetch(channel, offset)
@@ -105,11 +105,8 @@ def weigh(channel: Record, value: float, width: float) -> tuple[float, float, in
     closest = int(left) + ((to_right < to_left) & (below < channel.size))
     if (to_left if to_left < to_right else to_right) * per_width < _NEAR:
         return near / channel.total, 0.0, closest
-    return (
-        channel.weights[closest] / channel.total,
-        _falloff(channel, value, closest, width),
-        closest,
-    )
+    share = channel.weights[closest] / channel.total
+    return share, _falloff(channel, value, closest, width), closest
 
 
 @step
@@ -213,10 +210,8 @@ def _merge(channel: Record, pair: int) -> None:
 @step
 def collect(channel: Record, value: float, sample: int) -> None:
     """Keep one of the first values. After the last, start from them, less any wild ones."""
-    held, place = channel.held, channel.count
-    while place and held[place - 1] > value:
-        held[place], place = held[place - 1], place - 1
-    held[place] = value
+    held = channel.held
+    insert_sorted(held, channel.count, value)
     channel.count += 1
     if channel.count < sample:
         return
@@ -232,11 +227,9 @@ def collect(channel: Record, value: float, sample: int) -> None:
     for j in range(_PLACES):
         channel.centres[j] = _NOWHERE
     for j in range(first, last + 1):
-        _insert(channel, channel.size, _offset(channel, held[j]), 1.0)
-        if (
-            j > first
-            and _offset(channel, held[j]) - channel.centres[channel.size - 2] <= _RESOLUTION
-        ):
+        offset = _offset(channel, held[j])
+        _insert(channel, channel.size, offset, 1.0)
+        if j > first and offset - channel.centres[channel.size - 2] <= _RESOLUTION:
             _merge(channel, channel.size - 2)
 
 

@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from stream_detector.jit import Record, hot_step, step
-from stream_detector.models.base import larger
 from stream_detector.models.mixture.channel import (
     add,
     bandwidth,
     collect,
-    expect,
+    prefetch_channel,
     usual_range,
     weigh,
 )
 from stream_detector.models.mixture.surprises import SURPRISE, is_new_surprise
+from stream_detector.models.numerics.basics import larger
 
 _RECENT, _LONG = 64, 512  # events
 _STRIDE = 4  # it moves slowly, so it is judged once in this many events
@@ -28,9 +28,9 @@ DRIFT = np.dtype(
 
 
 @hot_step
-def expect_drift(drift: Record, channel: Record) -> None:
+def prefetch_drift(drift: Record, channel: Record) -> None:
     if (drift.count + 1) % _STRIDE == 0:
-        expect(channel)
+        prefetch_channel(channel)
 
 
 @hot_step

@@ -13,19 +13,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Flags, Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, prefetch, step
-from stream_detector.models.base import (
-    ALWAYS,
-    NEVER,
-    SKIPPED,
-    WARMING,
-    as_record,
-    bounded,
-    larger,
-    leave_unscored,
-    report,
-    run,
-    unpack,
-)
+from stream_detector.models.base import as_record, leave_unscored, report, run, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.mixture.channel import (
@@ -34,15 +22,15 @@ from stream_detector.models.mixture.channel import (
     add,
     bandwidth,
     collect,
-    expect,
+    prefetch_channel,
     usual_range,
     weigh,
 )
 from stream_detector.models.mixture.drift import (
     DRIFT,
     drift_range,
-    expect_drift,
     follow_drift,
+    prefetch_drift,
     reset_drift,
 )
 from stream_detector.models.mixture.surprises import (
@@ -52,6 +40,7 @@ from stream_detector.models.mixture.surprises import (
     set_aside,
     settle,
 )
+from stream_detector.models.numerics.basics import bounded, larger
 from stream_detector.models.numerics.tails import TO_SCORE
 from stream_detector.models.pace import (
     PACE_FIELDS,
@@ -60,7 +49,7 @@ from stream_detector.models.pace import (
     pace_rules,
     retention,
 )
-from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.models.scores import Batch, Explained, Learning, Scores, Status
 from stream_detector.state.table import Store
 
 _SETTLING = 200  # a channel that has learned this many values has twice the bandwidth
@@ -206,7 +195,7 @@ def _update(
         least_share, density, log_density = 1.0, 1.0, 0.0
         for j in range(len(readings)):
             reading = readings[j]
-            expect(all_channels[following, j])
+            prefetch_channel(all_channels[following, j])
             value = x[j] if j < d else math.log(1 + joint_scores[i])
             warmup = rules.warmup if j < d else 2 * rules.sample
             _read(channels[j], value, rules.sample, warmup, reading)
@@ -217,7 +206,7 @@ def _update(
             elif reading.warm:
                 warm += 1
                 prefetch(all_drifts[following, j], 0)
-                expect_drift(drifts[j], drift_channels[j])
+                prefetch_drift(drifts[j], drift_channels[j])
                 least_share = reading.share if reading.share < least_share else least_share
                 own_log_p = -larger(-own_log_p, larger(-reading.log_p, -drifts[j].log_p))
                 density *= reading.share / (reading.width * math.sqrt(2 * math.pi))
@@ -235,11 +224,11 @@ def _update(
                 output.positions[count] = i
                 count += 1
         else:
-            leave_unscored(output, i, WARMING if present else SKIPPED)
+            leave_unscored(output, i, Status.WARMING if present else Status.SKIPPED)
 
-        if batch.learning == NEVER or not present:
+        if batch.learning == Learning.NEVER or not present:
             continue
-        learns, kept = batch.learning == ALWAYS, retention(rules, key, clock)
+        learns, kept = batch.learning == Learning.ALWAYS, retention(rules, key, clock)
         for j in range(len(readings)):
             if not math.isnan(readings[j].value):
                 value = _learn(rules, channels[j], readings[j], learns, kept)

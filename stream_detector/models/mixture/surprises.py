@@ -79,11 +79,5 @@ def _learn_held(channel: Record) -> None:
     kept = min(channel.waiting, SAMPLE)
     for value in channel.held[:kept]:
         width = bandwidth(channel, 0.0)
-        add(
-            channel,
-            value,
-            closest_centre(channel, value, width),
-            width,
-            1.0,
-            channel.waiting / kept,
-        )
+        closest = closest_centre(channel, value, width)
+        add(channel, value, closest, width, 1.0, channel.waiting / kept)

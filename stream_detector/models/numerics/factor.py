@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_detector.arrays import Floats
 from stream_detector.jit import hot_step, step
+from stream_detector.models.numerics.basics import fill
 
 
 def factor_size(features: int, full: bool) -> int:
@@ -24,18 +25,6 @@ def at(index: int) -> np.uint64:
 def column(factor: Floats, d: int, j: int) -> tuple[int, int]:
     """Column j of L is factor[offset + i], for i from j + 1 up to the end that is returned."""
     return (j + 1) * (d - 1) - j * (j + 1) // 2, d if len(factor) > d else 0
-
-
-@hot_step
-def copy(source: Floats, target: Floats) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@hot_step
-def fill(target: Floats, value: float) -> None:
-    for i in range(len(target)):
-        target[i] = value
 
 
 @hot_step

@@ -9,19 +9,11 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Codes, Flags, Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
-from stream_detector.models.base import (
-    ALWAYS,
-    NEVER,
-    SCORED,
-    SKIPPED,
-    as_record,
-    bounded,
-    run,
-    unpack,
-)
+from stream_detector.models.base import as_record, is_learned, run, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.gaussian.state import OUTLIER
+from stream_detector.models.numerics.basics import bounded
 from stream_detector.models.numerics.factor import factor_size
 from stream_detector.models.numerics.tails import TO_SCORE
 from stream_detector.models.one_class.process import (
@@ -40,7 +32,7 @@ from stream_detector.models.pace import (
     pace_rules,
     retention,
 )
-from stream_detector.models.scores import Batch, Explained, Scores
+from stream_detector.models.scores import Batch, Explained, Scores, Status
 from stream_detector.state.table import Store
 
 _REFIT = 32  # events between fits of the process to its points
@@ -190,7 +182,7 @@ def _update(
         if key.count >= POINTS and _covers(process, x):
             locate(process, x)
             value = novelty(process)
-        warm = key.count >= _WARM and status[i] == SCORED
+        warm = key.count >= _WARM and status[i] == Status.SCORED
         output.score[i] = joint_score[i]
         if warm and not math.isnan(value):
             log_p = _log_tail(key, value)
@@ -201,7 +193,8 @@ def _update(
                 output.positions[count] = i
                 count += 1
 
-        if batch.learning == NEVER or status[i] == SKIPPED or (warm and batch.learning != ALWAYS):
+        own_status = Status.SCORED if warm else Status.WARMING
+        if status[i] == Status.SKIPPED or not is_learned(batch, own_status):
             continue
         outlier = log_p < OUTLIER
         if joint_rebaselined[i] or (warm and follow_episode(rules, key, outlier, clock)):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
-from stream_detector.models.base import bounded
-from stream_detector.models.numerics.factor import at, column, copy, mahalanobis
+from stream_detector.models.numerics.basics import bounded, copy, insert_sorted
+from stream_detector.models.numerics.factor import at, column, mahalanobis
 
 POINTS = 64
 _NOISE = 3.0  # at a point of average weight, beside a prior variance of 1
@@ -50,10 +50,8 @@ def set_lengths(process: Process) -> None:
         ordered, seen = process.vector, 0
         for value in process.points[:, j]:
             if not math.isnan(value):
-                k, seen = seen, seen + 1
-                while k and ordered[k - 1] > value:
-                    ordered[k], k = ordered[k - 1], k - 1
-                ordered[k] = value
+                insert_sorted(ordered, seen, value)
+                seen += 1
         process.centre[j] = process.inverse_length[j] = 0.0
         if 2 * seen > POINTS:
             low, high = ordered[seen // 10], ordered[seen - 1 - seen // 10]
@@ -89,9 +87,8 @@ def fit(process: Process) -> None:
         factor[j] = 1 + _NOISE * total / (POINTS * process.weights[j] + 1e-9 * total)
         offset = column(factor, POINTS, j)[0]
         for i in range(j + 1, POINTS):
-            factor[offset + i] = math.exp(
-                -squared_distance(process.points[i], process.points[j]) / 2
-            )
+            apart = squared_distance(process.points[i], process.points[j])
+            factor[offset + i] = math.exp(-apart / 2)
     for j in range(POINTS):  # LDLᵀ, in place
         offset = column(factor, POINTS, j)[0]
         for k in range(j + 1, POINTS):
