@@ -23,7 +23,7 @@ class Relevance:
         features = settings.features.values()
         self._signs = np.array([_SIGNS[feature.direction] for feature in features])
         self._absolute, self._relative = np.array([feature.min_change for feature in features]).T
-        self.applies = bool(self._signs.any() or self._absolute.any() or self._relative.any())
+        self.applies = settings.excuses_deviations
 
     def revise(self, scores: Scores, among: Flags) -> Ints:
         """Lower scores and move blame, by explanations in users' units. Returns where."""
