@@ -36,10 +36,8 @@ def traffic(*, brokers: str, topic: str, hosts: int = 12, interval: float = 1.0)
         due = began + round_ * interval
         time.sleep(max(0.0, due - time.time()))
         events = fleet.report(round_, due, faults)
-        send(
-            producer,
-            [ProducerRecord(topic, str(event[KEY]), orjson.dumps(event)) for event in events],
-        )()
+        records = [ProducerRecord(topic, str(event[KEY]), orjson.dumps(event)) for event in events]
+        send(producer, records)()
 
 
 if __name__ == "__main__":

@@ -20,11 +20,15 @@ _NO_TIMESTAMP = -1
 
 
 class TimedEvent(NamedTuple):
+    """An event, and when to send it."""
+
     at: float  # seconds from the start
     event: bytes
 
 
 class EmbeddedRun:
+    """`run`, with its broker and a producer, all in this process."""
+
     def __init__(self, tree: Tree, source: str) -> None:
         """Of the settings in `tree`, those about where events come from and go are replaced."""
         self._broker = EmbeddedBroker()
@@ -43,11 +47,9 @@ class EmbeddedRun:
         producer, loop = self._cluster.clients.producer(), self.loop
         with closing(loop), closing(self._cluster.clients.reader()) as reader:
             loop.start()
-            topic, info = (
-                self.settings.alerts_topic,
-                self._cluster.require(self.settings.alerts_topic),
-            )
-            reader.assign([TopicPartition(topic, p, 0) for p in range(info.partitions)])
+            topic = self.settings.alerts_topic
+            partitions = range(self._cluster.require(topic).partitions)
+            reader.assign([TopicPartition(topic, p, 0) for p in partitions])
             began, in_flight = time.monotonic(), 0
             for at, event in events:
                 while not loop.stopping and (
@@ -67,7 +69,7 @@ class EmbeddedRun:
                 loop.step()
                 yield from _alerts(reader)
             loop.stop()
-            ends = self._cluster.end_offsets(topic, range(info.partitions))
+            ends = self._cluster.end_offsets(topic, partitions)
             while any(
                 max(0, tp.offset) < ends[tp.partition]
                 for tp in reader.position(reader.assignment())

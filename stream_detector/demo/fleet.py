@@ -11,18 +11,24 @@ FEATURES = ("requests", "cpu", "latency_ms", "memory")
 
 
 class FaultKind(StrEnum):
+    """What goes wrong on a host."""
+
     SPIKE = "latency spike"
     SHIFT = "level shift in memory"
     DECOUPLED = "broken correlation of cpu and requests"
 
 
 class Fault(NamedTuple):
+    """A fault to plant."""
+
     kind: FaultKind
     host: str
     rounds: range  # in each round, every host reports once
 
 
 class Fleet:
+    """Makes the events of a number of hosts, the same for the same seed."""
+
     def __init__(self, hosts: int = 12, seed: int = 0) -> None:
         self.hosts = [f"web-{number}" for number in range(1, hosts + 1)]
         self._random = np.random.default_rng(seed)

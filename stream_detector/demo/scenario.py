@@ -25,6 +25,8 @@ SETTINGS = {
 
 
 class Scenario:
+    """The fleet's events with `FAULTS` planted, and a check of the alerts against them."""
+
     def __init__(self) -> None:
         self.fleet = Fleet()
         self._began = round(time.time()) - ROUNDS * _ROUND_SECONDS

@@ -13,13 +13,7 @@ from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, page_keys
 from stream_detector.kafka.state.journal import JournalEntry, JournalStep
 from stream_detector.kafka.state.recovery import RecoveryPlan
-from stream_detector.kafka.state.snapshots import (
-    JOURNAL,
-    PAGE_BYTES,
-    SNAPSHOT,
-    Snapshot,
-    StateTopic,
-)
+from stream_detector.kafka.state.snapshots import JOURNAL, PAGE_BYTES, SNAPSHOT, Snapshot
 from stream_detector.live.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -43,7 +37,9 @@ class PreparedCheckpoint(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Saving:
+class _PendingSnapshot:
+    """A snapshot from when its copy is made until a commit points to it."""
+
     location: Future[SnapshotLocation]
     covers: int  # this many of the journal's entries
     page_keys: list[str]  # all that it might write
@@ -51,28 +47,22 @@ class _Saving:
 
 
 class Checkpointer:
+    """Gathers a shard's journal steps, writes its snapshots, and adds both to its commits."""
+
     def __init__(
-        self,
-        runtime: Runtime,
-        store: StateTopic,
-        plan: RecoveryPlan,
-        fingerprint: str,
-        generation: int,
+        self, runtime: Runtime, plan: RecoveryPlan, fingerprint: str, generation: int
     ) -> None:
-        self._runtime, self._store = runtime, store
+        self._runtime, self._store = runtime, plan.store
         self._fingerprint, self._generation = fingerprint, generation
-        self.checkpoint = plan.checkpoint
-        self._previous, self._garbage, self._entries = (
-            plan.previous,
-            plan.garbage,
-            plan.journal_keys,
-        )
+        self.checkpoint, self._previous = plan.checkpoint, plan.previous
+        self._garbage, self._journal_keys = plan.garbage, plan.journal_keys
         self._steps: list[JournalStep] = []
         self._numbers = 0
-        self._saving: _Saving | None = None
+        self._pending: _PendingSnapshot | None = None
         self._retry_at = 0.0
         self._changed_at: float | None = None
         self._records = 0
+        self.copied_bytes = 0  # by the latest snapshot
 
     @property
     def journal_full(self) -> bool:
@@ -80,12 +70,19 @@ class Checkpointer:
 
     @property
     def saving(self) -> bool:
-        return self._saving is not None
+        return self._pending is not None
 
     @property
     def writing(self) -> bool:
         """Whether a copy of the state is held."""
-        return self._saving is not None and not self._saving.location.done()
+        return self._pending is not None and not self._pending.location.done()
+
+    @property
+    def saved(self) -> SnapshotLocation | None:
+        """The snapshot that the broker has acknowledged, and no commit yet points to."""
+        if self._pending is None or self.writing or self._pending.location.exception():
+            return None
+        return self._pending.location.result()
 
     @property
     def changed(self) -> bool:
@@ -103,7 +100,7 @@ class Checkpointer:
 
     def snapshot_due(self, keys: int, share: float) -> bool:
         now = self._runtime.now()
-        if self._saving or now < self._retry_at or not self.changed:
+        if self._pending or now < self._retry_at or not self.changed:
             return False
         many = self._records >= max(
             SNAPSHOT_RECORDS * max(share, _LEAST_SHARE), SNAPSHOT_RECORDS_PER_KEY * keys
@@ -116,41 +113,40 @@ class Checkpointer:
         assert not self._steps
         after = self._store.end()
         head = self.checkpoint.journal if self.checkpoint else None
-        snapshot = Snapshot(positions, engine.threshold, head, engine.export())
+        snapshot = Snapshot(positions, engine.threshold, head, engine.export(), engine.key_limit)
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
-        pages = 2 + sum(array.nbytes for array in snapshot.state.values()) // PAGE_BYTES
-        keys = page_keys(name, pages)
-        self._saving = _Saving(self._runtime.spawn("snapshots", save), len(self._entries), keys)
+        self.copied_bytes = sum(array.nbytes for array in snapshot.state.values())
+        keys = page_keys(name, 2 + self.copied_bytes // PAGE_BYTES)
+        self._pending = _PendingSnapshot(
+            self._runtime.spawn("snapshots", save), len(self._journal_keys), keys
+        )
         self._changed_at, self._records = None, 0
 
-    def saved(self) -> SnapshotLocation | None:
-        """The snapshot that the broker has acknowledged, and no commit yet points to."""
-        if not (self._saving and self._saving.location.done()):
-            return None
+    def discard_failed_snapshot(self) -> None:
+        """If the snapshot could not be written, try again soon. Raises what will not pass."""
+        if not (self._pending and self._pending.location.done()):
+            return
         try:
-            return self._saving.location.result()
+            self._pending.location.result()
         except TryAgainError as error:
             log.warning("Shard %s: no snapshot was made. %s", self._store.shard, error)
-            self._garbage.update(self._saving.page_keys)
-            self._saving, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
+            self._garbage.update(self._pending.page_keys)
+            self._pending, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
             self.note(None, SNAPSHOT_RECORDS)
-            return None
 
     def prepare(self, positions: Offsets) -> PreparedCheckpoint:
-        """Changes nothing: the commit may fail."""
-        store, last, new = self._store, self.checkpoint, self.saved()
+        """Forgets nothing until `committed`, as the commit may fail."""
+        store, last, new = self._store, self.checkpoint, self.saved
         head, journal, garbage = last.journal if last else None, [], self._garbage
         if self._steps:
-            entry, head = (
-                JournalEntry(head, self._steps),
-                store.key(JOURNAL, self._runtime.unique()),
-            )
+            entry = JournalEntry(head, self._steps)
+            head = store.key(JOURNAL, self._runtime.unique())
             journal.append(store.record(head, entry.encode()))
-        if new and self._saving:
-            self._saving.offered = True
+        if new and self._pending:
+            self._pending.offered = True
             replaced = last.snapshot.page_keys() if last else []
-            garbage = garbage | {*replaced, *self._entries[: self._saving.covers]}
+            garbage = garbage | {*replaced, *self._journal_keys[: self._pending.covers]}
         location = new or (last.snapshot if last else None)
         assert location
         checkpoint = Checkpoint(self._generation, location, head, self._previous)
@@ -160,21 +156,19 @@ class Checkpointer:
 
     def refused(self) -> None:
         """The last prepared surely was not committed."""
-        if self._saving:
-            self._saving.offered = False
+        if self._pending:
+            self._pending.offered = False
 
     def committed(self, prepared: PreparedCheckpoint) -> None:
-        checkpoint = prepared.checkpoint
-        if self._saving and not (
-            self.checkpoint and self.checkpoint.snapshot == checkpoint.snapshot
-        ):
-            del self._entries[: self._saving.covers]
-            self._saving = None
-        self._entries += [str(entry.key) for entry in prepared.journal]
+        checkpoint, last = prepared.checkpoint, self.checkpoint
+        if self._pending and not (last and last.snapshot == checkpoint.snapshot):
+            del self._journal_keys[: self._pending.covers]
+            self._pending = None
+        self._journal_keys += [str(entry.key) for entry in prepared.journal]
         self.checkpoint, self._steps, self._numbers, self._garbage = checkpoint, [], 0, set()
 
     def abandon(self) -> None:
         """Remove a snapshot that nothing will ever point to."""
-        saving, self._saving = self._saving, None
+        saving, self._pending = self._pending, None
         if saving and not saving.offered and not saving.location.cancel():
             self._runtime.spawn("snapshots", lambda: self._store.erase(saving.location.result()))

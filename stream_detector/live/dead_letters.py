@@ -9,13 +9,13 @@ MAX_BYTES = 900_000  # with the headers, under a broker's default limit
 
 
 def dead_letter(
-    topic: str, source: TopicSource, batch: RawRecords, position: int, fault: Rejection
+    topic: str, source: TopicSource, batch: RawRecords, position: int, rejection: Rejection
 ) -> ProducerRecord:
     partition, offset = int(batch.partitions[position]), int(batch.offsets[position])
     value = batch.values[position]
     headers = [
-        ("reason", fault.reason.encode()),
-        ("detail", fault.detail.encode(errors="replace")),
+        ("reason", rejection.reason.encode()),
+        ("detail", rejection.detail.encode(errors="replace")),
         ("topic", source.topic.encode()),
         ("partition", b"%d" % partition),
         ("offset", b"%d" % offset),

@@ -11,9 +11,11 @@ from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
 from stream_detector.kafka.client.topics import Topics, prepare_topics
 from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
+from stream_detector.live.commit_policy import Action, Facts, decide, must_hold
 from stream_detector.live.membership import has_other_models
 from stream_detector.live.runtime import Runtime
 from stream_detector.live.session import Session
+from stream_detector.live.settings_warnings import SettingsWarnings
 from stream_detector.live.shard import Phase, ShardContext
 from stream_detector.live.startup_check import StartupCheck
 from stream_detector.live.topic_watcher import TopicWatcher
@@ -30,6 +32,8 @@ _CHECKS_TO_JOIN = 20
 
 
 class Loop:
+    """One copy of `run`. Each `step` does what the commit policy says, or waits out a failure."""
+
     def __init__(
         self,
         settings: Settings,
@@ -43,17 +47,18 @@ class Loop:
         self._topics = Topics.of(settings)
         self._decoder = make_decoder(settings)
         self._diagnosis = Diagnosis(settings)
-        self._startup_check = StartupCheck(self._diagnosis)
+        self._warnings = SettingsWarnings(settings)
         self._control = ControlTopic(cluster, self._topics.control)
         self._name = self._runtime.unique()
         self._until_end, self._goal = until_end, Offsets()
         self.session: Session | None = None
         self.stopping = False  # a signal handler or another thread may set this
         self._threshold: Threshold | None = None
-        self._decisions = self._checks_outside = 0
+        self._control_records = self._checks_outside = 0
         self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
         self._reminded_at = -math.inf
-        self._busy = self._flowing = self._must_commit = False
+        self._busy = self._flowing = False  # whether the last turn scored, and fetched, anything
+        self._had_models = self._retrying_commit = False
         self._failures, self._resume_at = 0, 0.0
 
     def run(self) -> None:
@@ -115,7 +120,7 @@ class Loop:
 
     def stop(self) -> None:
         """Commit what has been scored, and leave a snapshot for the next owner."""
-        if (session := self.session) and session.may_commit:
+        if session := self.session:
             try:
                 session.hand_over(list(session.shards))
             except (TryAgainError, NotCommittedError) as error:
@@ -129,13 +134,18 @@ class Loop:
     def _open(self, topic: TopicInfo) -> None:
         self._control.catch_up()
         start = self._control.start_of(self._settings, topic)
-        state = self._cluster.describe(self._topics.state)
         context = ShardContext(
-            *(self._settings, self._cluster, self._runtime, self._topics, start),
-            *(self._decoder, self._diagnosis, topic.partitions, state.partitions if state else 1),
-            self._monitor.followed,
+            settings=self._settings,
+            cluster=self._cluster,
+            runtime=self._runtime,
+            topics=self._topics,
+            start=start,
+            decoder=self._decoder,
+            diagnosis=self._diagnosis,
+            partitions=topic.partitions,
+            followed=self._monitor.followed,
         )
-        self.session = Session(context, self._monitor, self._name)
+        self.session = Session(context, self._monitor, self._warnings, self._name, self._may_commit)
 
     def _end_session(self) -> None:
         session, self.session = self.session, None
@@ -148,55 +158,70 @@ class Loop:
             self._runtime.sleep(0.02)
             return
         session.take_ownership()
-        if not self._must_commit:  # otherwise nothing more is read until the output is written
-            self._fetch(session)
+        self._had_models |= any(shard.engine.keys for shard in session.shards.values())
+        check, facts = self._observe(session)
+        action = decide(facts)
+        if action is Action.FAIL:
+            raise check.refusal()
+        self._warnings.review_start(check, facts.restoring)
+        if action is Action.COMMIT:
+            self._retrying_commit = True  # so nothing more is read until the output is written
+            session.commit()
+            self._retrying_commit = False
+        elif facts.at_goal and self._has_reached_goal(session, {}):
+            self.stopping = True
+        else:
+            if action is Action.HOLD and facts.snapshot_ready:
+                # A new shard starts only once its snapshot is committed, and may end the doubt.
+                session.commit(snapshots_only=True)
+            self._fetch(session, commit_soon=action is Action.FETCH and facts.output_age > 0)
             self._busy = session.work(self._threshold_in_force())
-        finishing = self._until_end and all(
-            s.buffer.reached(self._goal) for s in session.shards.values()
-        )
-        if any(len(shard.engine.keys) for shard in session.shards.values()):
-            self._startup_check.trust()
-        caught_up = all(shard.buffer.drained for shard in session.shards.values())
-        in_doubt = self._startup_check.holds(
-            caught_up or finishing, self._until_end, session.restoring
-        )
-        session.may_commit = not (in_doubt and any(s.uncommitted for s in session.shards.values()))
-        sound = caught_up and not session.pending
-        if session.may_commit:
-            if self._must_commit or finishing or session.commit_due(self._behind(session)):
-                self._must_commit = True
-                session.commit()
-                self._must_commit, sound = False, True
-            session.start_snapshots()
-        if self._failures and sound:
+        session.start_snapshots()
+        if self._failures and (
+            action is Action.COMMIT or (session.caught_up and not session.pending)
+        ):
             log.info("Working again.")
             self._failures = 0
-        if finishing and self._has_reached_goal(session, {}):
-            self.stopping = True
 
-    def _fetch(self, session: Session) -> None:
+    def _observe(self, session: Session) -> tuple[StartupCheck, Facts]:
+        shards, now, ends = session.shards.values(), self._runtime.now(), self._watcher.ends
+        at_goal = self._until_end and all(shard.buffer.reached(self._goal) for shard in shards)
+        caught_up = at_goal or session.caught_up
+        check = StartupCheck(self._diagnosis, self._had_models, caught_up, self._until_end)
+        positions = (each for shard in session.running for each in shard.buffer.positions.items())
+        return check, Facts(
+            verdict=check.verdict,
+            retrying=self._retrying_commit,
+            restoring=session.restoring,
+            uncommitted=any(shard.uncommitted for shard in shards),
+            output_full=session.output_full,
+            journal_full=session.journal_full,
+            snapshot_ready=session.snapshot_ready,
+            renewal_due=session.renewal_due,
+            at_goal=at_goal,
+            far_behind=sum(ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND,
+            output_age=now - min([now, *(shard.first_output_at for shard in shards)]),
+            commit_age=now - session.committed_at,
+        )
+
+    def _may_commit(self, session: Session) -> bool:
+        return not must_hold(self._observe(session)[1])
+
+    def _fetch(self, session: Session, commit_soon: bool) -> None:
         if self._busy or self._flowing:
             # A short wait gathers a batch; none is needed while the buffers still have work.
             count = session.fetch(0 if self._busy else 0.005)
         else:
-            settling = session.pending or any(
-                s.checkpointer.saving for s in session.shards.values()
-            )
-            soon = settling or session.output_waiting or not session.membership.joined
+            saving = any(shard.checkpointer.saving for shard in session.shards.values())
+            soon = commit_soon or saving or session.pending or not session.membership.joined
             count = session.fetch(0.005 if soon else 0.1, idle=True)
         self._flowing = count > 0
-
-    def _behind(self, session: Session) -> bool:
-        positions = (each for shard in session.running for each in shard.buffer.positions.items())
-        return (
-            sum(self._watcher.ends.get(p, 0) - position for p, position in positions) > _FAR_BEHIND
-        )
 
     def _threshold_in_force(self) -> Threshold:
         self._control.poll()
         history = self._control.thresholds
-        if self._threshold is None or self._decisions != len(history.records):
-            self._decisions = len(history.records)
+        if self._threshold is None or self._control_records != len(history.records):
+            self._control_records = len(history.records)
             threshold = history.in_force(self._settings.threshold.initial)
             # A decision made for newer settings is not for this copy, which is on its way out.
             if history.settings and not history.settings.matches(self._settings):
@@ -234,7 +259,7 @@ class Loop:
             return
         self._rejoin_if_stuck()
         self._follow_topic(status.topic)
-        if (session := self.session) and not self._must_commit:
+        if (session := self.session) and not self._retrying_commit:
             watcher.tick_idle(session.running)
             self.stopping |= self._until_end and self._has_reached_goal(session, status.committed)
 
@@ -254,9 +279,10 @@ class Loop:
             log.error('The topic "%s" has been deleted. Waiting for it.', self._topics.input)
             self._end_session()
         elif session and topic and topic.partitions > session.context.partitions:
-            moved = " Keys that move to them start afresh." * self._settings.input.by_partition
+            by_partition = self._settings.input.by_partition
+            moved = " Keys that move to them start afresh." if by_partition else ""
             log.warning("The input now has %d partitions.%s", topic.partitions, moved)
-            if not self._settings.input.by_partition:
+            if not by_partition:
                 self.stop()
                 session.drop_all()
             session.context.partitions = topic.partitions
@@ -264,7 +290,7 @@ class Loop:
             self._open(topic)
 
     def _has_reached_goal(self, session: Session, others: Offsets) -> bool:
-        if session.pending or len(session.running) < len(session.shards):
+        if not session.all_running:
             return False
         own = {p: offset for shard in session.running for p, offset in shard.committed.items()}
         committed = (others if session.membership.joined else {}) | own
@@ -275,12 +301,13 @@ class Loop:
         shards = list(session.shards.values()) if session else []
         if self._failures > 1 or self._watcher.unreachable or session is None:
             activity = Activity.BLOCKED
-        elif session.pending or len(session.running) < len(shards):
+        elif not session.all_running:
             activity = Activity.RESTORING
         elif shards:
             activity = Activity.RUNNING
         else:
             activity = Activity.STANDBY if session.membership.joined else Activity.STARTING
+        restorers = [shard.restorer for shard in shards if shard.phase is Phase.RESTORING]
         lags = {
             partition: max(0, self._watcher.ends.get(partition, 0) - offset)
             for shard in shards
@@ -288,9 +315,15 @@ class Loop:
                 shard.buffer.positions if shard.uncommitted else shard.committed
             ).items()
         }
-        views = [
-            shard_view(s.name, s.engine, self._monitor) for s in shards if s.phase is Phase.RUNNING
-        ]
-        left, total = (sum(s.unrestored[i] for s in shards) for i in (0, 1))
-        threshold = self._threshold or self._settings.threshold.initial
-        return View(activity, threshold, views, lags, left, total)
+        return View(
+            activity,
+            self._threshold or self._settings.threshold.initial,
+            [
+                shard_view(s.name, s.engine, self._monitor)
+                for s in shards
+                if s.phase is Phase.RUNNING
+            ],
+            lags,
+            unrestored=sum(restorer.remaining for restorer in restorers),
+            to_restore=sum(restorer.total for restorer in restorers),
+        )

@@ -13,10 +13,10 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.kafka.client.failures import attempt, failure
+from stream_detector.kafka.client.failures import Request
 from stream_detector.kafka.client.topics import Topics
+from stream_detector.kafka.state.snapshots import ShardId
 
-ShardId = int | None  # a partition, or None for the whole topic
 _PREFIX = "stream-detector-"
 _SETTLED_MS = 2000
 _MISMATCHES = (KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_SESSION_TIMEOUT)
@@ -41,6 +41,8 @@ def has_other_models(cluster: Cluster, settings: Settings) -> bool:
 
 
 class Membership:
+    """This copy's place in the group. `poll` keeps `owned` up to date."""
+
     def __init__(
         self, cluster: Cluster, settings: Settings, release: Callable[[set[ShardId], bool], None]
     ) -> None:
@@ -48,7 +50,7 @@ class Membership:
         self.owned: set[ShardId] = set()
         self.joined = False
         self._by_partition, self._release = settings.input.by_partition, release
-        self._group = settings.group
+        self._request = Request(f'take part in the group "{settings.group}"', "Read")
         self._failure: BaseException | None = None
         self.consumer = cluster.clients.member(member_name(settings), self._read_statistics)
         topics = Topics.of(settings)
@@ -60,17 +62,16 @@ class Membership:
         )
 
     def poll(self) -> None:
-        doing = f'take part in the group "{self._group}"'
-        with attempt(doing):
+        with self._request:
             message = self.consumer.poll(0)
         if raised := self._failure:
             self._failure = None
             raise raised
         if message is not None and (error := message.error()):
             if error.code() in _MISMATCHES:
-                raise UserError(f"Could not {doing}: {error.str()}.")
-            if error.fatal() or isinstance(failure(doing, error), UserError):
-                raise failure(doing, error)
+                raise UserError(f"Could not {self._request.doing}: {error.str()}.")
+            if isinstance(failure := self._request.failure(error), UserError) or error.fatal():
+                raise failure
 
     def close(self) -> None:
         self.consumer.close()

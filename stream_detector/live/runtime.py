@@ -11,14 +11,16 @@ from typing import TypeVar
 from stream_detector.errors import TryAgainError
 
 T = TypeVar("T")
-_Errands = SimpleQueue[Callable[[], None] | None]
+_Calls = SimpleQueue[Callable[[], None] | None]
 _THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shard
 
 
 class Runtime:
+    """The real clock, and named pools of threads: recovery, scoring, snapshots and status."""
+
     def __init__(self) -> None:
-        self._lanes: dict[str, ThreadPoolExecutor] = {}
-        self._errands: _Errands | None = None
+        self._pools: dict[str, ThreadPoolExecutor] = {}
+        self._calls: _Calls | None = None
 
     def now(self) -> float:
         return time.monotonic()
@@ -29,11 +31,11 @@ class Runtime:
     def unique(self) -> str:
         return secrets.token_hex(8)
 
-    def spawn(self, lane: str, job: Callable[[], T]) -> Future[T]:
-        """Run a job in the background. The jobs of one lane start in order."""
-        if lane not in self._lanes:
-            self._lanes[lane] = ThreadPoolExecutor(_THREADS.get(lane, 1), lane)
-        return self._lanes[lane].submit(job)
+    def spawn(self, pool: str, job: Callable[[], T]) -> Future[T]:
+        """Run a job in the background. The jobs of one pool start in order."""
+        if pool not in self._pools:
+            self._pools[pool] = ThreadPoolExecutor(_THREADS.get(pool, 1), pool)
+        return self._pools[pool].submit(job)
 
     def within(self, seconds: float, job: Callable[[], T]) -> T:
         """Run a job and wait, but not for ever: after an outage, some of librdkafka's calls do."""
@@ -46,28 +48,28 @@ class Runtime:
                 outcome.set_exception(error)
 
         # One thread serves until it hangs: each new one would keep a heap of its own.
-        if self._errands is None:
-            self._errands = SimpleQueue()
-            threading.Thread(target=_serve, args=[self._errands], daemon=True).start()
-        self._errands.put(run)
+        if self._calls is None:
+            self._calls = SimpleQueue()
+            threading.Thread(target=_serve, args=[self._calls], daemon=True).start()
+        self._calls.put(run)
         try:
             return outcome.result(seconds)
         except TimeoutError:
-            self._dismiss()
+            self._end_call_thread()
             raise TryAgainError(f"Kafka's client gave no answer in {seconds:.0f} s.") from None
 
     def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.shutdown(cancel_futures=True)
-        self._dismiss()
+        for pool in self._pools.values():
+            pool.shutdown(cancel_futures=True)
+        self._end_call_thread()
 
-    def _dismiss(self) -> None:
-        if self._errands is not None:
-            self._errands.put(None)
-        self._errands = None
+    def _end_call_thread(self) -> None:
+        if self._calls is not None:
+            self._calls.put(None)
+        self._calls = None
 
 
-def _serve(errands: _Errands) -> None:
-    while errand := errands.get():
-        errand()
-        del errand  # or its client would stay open until the next
+def _serve(calls: _Calls) -> None:
+    while call := calls.get():
+        call()
+        del call  # or its client would stay open until the next

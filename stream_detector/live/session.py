@@ -1,7 +1,6 @@
 """A copy's shards, from one connection to the cluster until it has to be made anew."""
 
 import logging
-import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from stream_detector.config import Threshold
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.input.reader import Reader
+from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.commit import (
     AtLeastOnce,
     Commit,
@@ -18,16 +18,14 @@ from stream_detector.live.commit import (
     NotCommittedError,
     Publisher,
 )
-from stream_detector.live.membership import Membership, ShardId
+from stream_detector.live.membership import Membership
 from stream_detector.live.settings_warnings import SettingsWarnings
-from stream_detector.live.shard import PendingShard, Phase, Shard, ShardContext
-from stream_detector.models.scores import Scores
+from stream_detector.live.shard import PendingShard, Phase, Scoring, Shard, ShardContext
 from stream_detector.monitor import Monitor
+from stream_detector.pipeline import StepResult
 
 log = logging.getLogger(__name__)
 
-OUTPUT_DELAY = 0.05  # the longest that an alert waits for its commit, when caught up
-COMMIT_INTERVAL = 1.0
 _IDLE_COMMIT_INTERVAL = 1800.0  # a group's offsets expire if they are never renewed
 _MOST_OUTPUTS, _MOST_OUTPUT_BYTES = 20_000, 16 << 20
 _HANDOVER_SECONDS = 60.0
@@ -35,20 +33,27 @@ _COPIED_BYTES = 64 << 20
 
 
 class Session:
-    def __init__(self, context: ShardContext, monitor: Monitor, name: str) -> None:
-        """`name` is unique to this process."""
-        self.context, self._monitor, self._name = context, monitor, name
+    """Owns the shards and the clients that feed them. The loop says when to fetch or commit."""
+
+    def __init__(
+        self,
+        context: ShardContext,
+        monitor: Monitor,
+        warnings: SettingsWarnings,
+        name: str,
+        may_commit: Callable[["Session"], bool],
+    ) -> None:
+        """`name` is unique to this process. `may_commit` is asked before a hand-over."""
+        self.context, self._monitor, self._warnings = context, monitor, warnings
+        self._name, self._may_commit = name, may_commit
         self.pending: dict[ShardId, PendingShard] = {}
         self.shards: dict[ShardId, Shard] = {}
         self._reader = Reader(context.cluster, context.settings, self._note_gap)
         self.membership = Membership(context.cluster, context.settings, self._release)
         self._fetch_failure: Exception | None = None
         self._publisher: Publisher | None = None
-        self.may_commit = True
-        self._warnings = SettingsWarnings(context.settings)
         self._now = context.runtime.now
-        self._committed_at = self._renewed_at = self._now()
-        self._output_at = math.inf
+        self.committed_at = self._renewed_at = self._now()
 
     @property
     def running(self) -> list[Shard]:
@@ -59,32 +64,51 @@ class Session:
         return bool(self.pending) or any(s.phase is Phase.RESTORING for s in self.shards.values())
 
     @property
-    def full(self) -> bool:
-        """Whether all work has to wait for a commit."""
+    def all_running(self) -> bool:
+        return not self.pending and len(self.running) == len(self.shards)
+
+    @property
+    def caught_up(self) -> bool:
+        return all(shard.buffer.drained for shard in self.shards.values())
+
+    @property
+    def output_full(self) -> bool:
         shards = self.shards.values()
         return (
             sum(len(shard.outputs) for shard in shards) >= _MOST_OUTPUTS
             or sum(shard.output_bytes for shard in shards) >= _MOST_OUTPUT_BYTES
-            or any(shard.checkpointer.journal_full for shard in shards)
         )
+
+    @property
+    def journal_full(self) -> bool:
+        return any(shard.checkpointer.journal_full for shard in self.shards.values())
+
+    @property
+    def snapshot_ready(self) -> bool:
+        """Snapshots that are written together wait for each other, and share a commit."""
+        each = [shard.checkpointer for shard in self.shards.values()]
+        return any(one.saved for one in each) and not any(one.writing for one in each)
+
+    @property
+    def renewal_due(self) -> bool:
+        return self._now() - self._renewed_at >= _IDLE_COMMIT_INTERVAL and bool(self.running)
 
     def take_ownership(self) -> None:
         """Follow the group, and begin to recover the shards that it has given us."""
         self.membership.poll()
-        for shard_id in sorted(
-            self.membership.owned - self.pending.keys() - self.shards.keys(), key=str
-        ):
+        new = self.membership.owned - self.pending.keys() - self.shards.keys()
+        for shard_id in sorted(new, key=str):
             # Before offsets are read, so that an earlier owner's last transaction is settled.
             self._publisher = self._publisher or self._new_publisher()
             self.pending[shard_id] = PendingShard(self.context, shard_id)
-        for shard_id, claim in list(self.pending.items()):
-            if claim.plan.done():
+        for shard_id, pending in list(self.pending.items()):
+            if pending.plan.done():
                 try:
-                    self.shards[shard_id] = Shard(claim, claim.plan.result())
+                    self.shards[shard_id] = Shard(pending, self._fetch_during)
                     del self.pending[shard_id]
                 except TryAgainError as error:
-                    log.info("Shard %s is waiting. %s", claim.name, error)
-                    claim.retry()
+                    log.info("Shard %s is waiting. %s", shard_name(shard_id), error)
+                    pending.retry()
 
     def fetch(self, timeout: float, idle: bool = False) -> int:
         """Returns how many records and notices came. If `idle`, the first ends the wait."""
@@ -99,68 +123,53 @@ class Session:
 
     def work(self, threshold: Threshold) -> bool:
         """Give each shard one step. Returns whether any had something to do."""
-        busy, full = False, self.full
+        busy, full = False, self.output_full or self.journal_full
         for shard in self.shards.values():
             if shard.phase is Phase.RESTORING:
                 busy |= shard.restore(threshold)
             elif shard.phase is Phase.RUNNING and not full:
-                shard.use(threshold)
+                shard.configure(threshold)
                 busy |= shard.take_batch()
-                full = bool(shard.outputs) and self.full
+                full = bool(shard.outputs) and (self.output_full or self.journal_full)
         return busy
 
-    def commit_due(self, behind: bool) -> bool:
-        now, shards = self._now(), self.shards.values()
-        if self._output_at == math.inf and any(shard.outputs for shard in shards):
-            self._output_at = now
-        waited = now - self._committed_at
-        return (
-            (now - self._output_at >= OUTPUT_DELAY and not behind)
-            or (waited >= COMMIT_INTERVAL and any(shard.uncommitted for shard in shards))
-            or (now - self._renewed_at >= _IDLE_COMMIT_INTERVAL and bool(self.running))
-            or (
-                any(shard.checkpointer.saved() for shard in shards)
-                and not any(shard.checkpointer.writing for shard in shards)
-            )
-            or self.full
-        )
+    def commit(self, snapshots_only: bool = False) -> None:
+        """Commit, together, every shard that has something to commit.
 
-    @property
-    def output_waiting(self) -> bool:
-        return self._output_at < math.inf
-
-    def commit(self) -> None:
-        """Commit, together, every shard that has something to commit."""
-        renewing = self._now() - self._renewed_at >= _IDLE_COMMIT_INTERVAL
-        shards = [
-            shard
-            for shard in self.shards.values()
-            if shard.uncommitted
-            or shard.checkpointer.saved()
-            or (renewing and shard.phase is Phase.RUNNING)
-        ]
-        if shards:
-            self._publish(shards)
-        self._committed_at, self._output_at = self._now(), math.inf
+        `snapshots_only` leaves out those that have read anything since their last commit.
+        """
+        renewing, due = self.renewal_due and not snapshots_only, []
+        for shard in self.shards.values():
+            shard.checkpointer.discard_failed_snapshot()
+            if shard.uncommitted and snapshots_only:
+                continue
+            renewed = renewing and shard.phase is Phase.RUNNING
+            if shard.uncommitted or shard.checkpointer.saved or renewed:
+                due.append(shard)
+        if due:
+            self._publish(due)
+        self.committed_at = self._now()
         if renewing:
-            self._renewed_at = self._committed_at
+            self._renewed_at = self.committed_at
 
     def start_snapshots(self) -> None:
         """Begin those that are due. Few large ones at a time, since each is a copy of a shard."""
         shards, share = self.shards.values(), 1 / self.context.shards
-        copies = [
-            shard.engine.stats().state_bytes for shard in shards if shard.checkpointer.writing
-        ]
         for shard in shards:
+            shard.checkpointer.discard_failed_snapshot()
             at_rest = shard.phase is not Phase.RESTORING and not shard.uncommitted
             if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.keys), share)):
                 continue
+            copies = [
+                other.checkpointer.copied_bytes for other in shards if other.checkpointer.writing
+            ]
             if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
                 shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
-                copies.append(shard.engine.stats().state_bytes)
 
-    def hand_over(self, shard_ids: Iterable[ShardId]) -> None:
-        """Commit and snapshot these shards, so that their next owner has nothing to learn again."""
+    def hand_over(self, shard_ids: Iterable[ShardId]) -> bool:
+        """Commit and snapshot these shards if allowed, to spare their next owner the relearning."""
+        if not self._may_commit(self):
+            return False
         shards = [self.shards[shard_id] for shard_id in shard_ids if shard_id in self.shards]
         shards = [shard for shard in shards if shard.phase is not Phase.RESTORING]
         deadline = self._now() + _HANDOVER_SECONDS
@@ -173,17 +182,17 @@ class Session:
                 self._monitor.beat()
                 self.context.runtime.sleep(0.005)
         self._commit_patiently()
+        return True
 
     def drop(self, shard_ids: Iterable[ShardId]) -> None:
         """Forget shards. Those that we still own are recovered from their last commit."""
         for shard_id in list(shard_ids):
-            if claim := self.pending.pop(shard_id, None):
-                claim.plan.cancel()
+            if pending := self.pending.pop(shard_id, None):
+                pending.plan.cancel()
             if shard := self.shards.pop(shard_id, None):
                 shard.checkpointer.abandon()
         if not self.shards and not self.pending:
             self._publisher = None
-            self._output_at = math.inf
 
     def drop_all(self) -> None:
         self.drop([*self.pending, *self.shards])
@@ -198,7 +207,7 @@ class Session:
     def _buffers(self) -> list[MergeBuffer]:
         return [shard.buffer for shard in self.shards.values()]
 
-    def _fetch_during(self, job: Callable[[], Scores]) -> Scores:
+    def _fetch_during(self, job: Scoring) -> StepResult:
         """Score on another core, and fetch meanwhile. A failure waits until the batch is whole."""
         scoring = self.context.runtime.spawn("scoring", job)
         if not self._fetch_failure:
@@ -220,9 +229,9 @@ class Session:
     def _publish(self, shards: list[Shard]) -> None:
         if any(shard.outputs for shard in shards):
             self._require_same_topic()
-        proposals = [shard.checkpointer.prepare(shard.buffer.positions) for shard in shards]
+        checkpoints = [shard.checkpointer.prepare(shard.buffer.positions) for shard in shards]
         commit, topic = Commit([], [], []), self.context.topics.input
-        for shard, (checkpoint, journal, cleanup) in zip(shards, proposals, strict=True):
+        for shard, (checkpoint, journal, cleanup) in zip(shards, checkpoints, strict=True):
             metadata = checkpoint.encode()
             commit.records.extend(shard.outputs + journal)
             commit.cleanup.extend(cleanup)
@@ -239,9 +248,9 @@ class Session:
         except TryAgainError:
             self.drop_all()  # it may have gone through, and only the cluster can tell
             raise
-        self._warnings.review(self.shards.values(), began)
+        self._warnings.review_commit(self.shards.values(), began)
         self._monitor.committed([shard.tally for shard in shards], self._now() - began)
-        for shard, prepared in zip(shards, proposals, strict=True):
+        for shard, prepared in zip(shards, checkpoints, strict=True):
             shard.checkpointer.committed(prepared)
             shard.mark_committed()
 
@@ -263,8 +272,7 @@ class Session:
     def _release(self, shard_ids: set[ShardId], cleanly: bool) -> None:
         names = [self.shards[shard_id].name for shard_id in shard_ids if shard_id in self.shards]
         try:
-            if names and cleanly and self.may_commit:
-                self.hand_over(shard_ids)
+            if names and cleanly and self.hand_over(shard_ids):
                 log.info("Handed over shard %s.", ", ".join(sorted(names)))
             elif names:
                 log.warning(
@@ -283,7 +291,9 @@ class Session:
             log.error(
                 "Retention removed %s records of partition %d before they were scored. "
                 "Going on from offset %d.",
-                *(f"{unscored:,}", partition, end),
+                f"{unscored:,}",
+                partition,
+                end,
             )
         elif shard.checkpointer.checkpoint:
             log.warning("Retention removed records that shard %s had learned.", shard.name)

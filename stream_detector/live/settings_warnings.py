@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from stream_detector.config import Settings
 from stream_detector.events.texts import show_key
 from stream_detector.live.shard import Shard
+from stream_detector.live.startup_check import StartupCheck, Verdict
 from stream_detector.pipeline.wording import eviction_warning
 
 log = logging.getLogger(__name__)
@@ -15,13 +16,28 @@ _REPEAT_SECONDS = 3600.0
 
 
 class SettingsWarnings:
+    """Logs a warning about the first records once, and any other at most once an hour."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._said_at: dict[str, float] = {}
+        self._reviewed_sample = self._said_misfits = False
 
-    def review(self, shards: Iterable[Shard], now: float) -> None:
+    def review_start(self, check: StartupCheck, restoring: bool) -> None:
+        """Look at the first records."""
+        diagnosis, unusable = check.diagnosis, False
+        if not (self._reviewed_sample or restoring) and diagnosis.records >= check.sample_size:
+            self._reviewed_sample = True
+            for message in diagnosis.absent_fields() if diagnosis.used else ():
+                log.warning("%s Scoring goes on without it.", message)
+            unusable = not (diagnosis.used or diagnosis.rejected)
+        if not self._said_misfits and check.verdict is not Verdict.FINE and diagnosis.misfits:
+            self._said_misfits = unusable = True
+        if unusable:
+            log.warning("No event has been usable yet. %s", diagnosis.why_nothing_is_used())
+
+    def review_commit(self, shards: Collection[Shard], now: float) -> None:
         """Look at what the shards have done since their last commit."""
-        shards = list(shards)
         for shard in shards:
             key = shard.tally.last_key
             if shard.tally.evicted:

@@ -1,29 +1,35 @@
 """One shard: its pipeline, its place in the input, and the output that awaits a commit."""
 
 import logging
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
 from stream_detector.config import Settings, Threshold
+from stream_detector.engine import key_limit
 from stream_detector.events.diagnosis import Diagnosis
-from stream_detector.events.table import Decoder
+from stream_detector.events.table import Decoder, Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.merge_buffer import RawRecords
 from stream_detector.kafka.state.journal import JournalStep
-from stream_detector.kafka.state.recovery import RecoveryPlan, plan_recovery
+from stream_detector.kafka.state.recovery import plan_recovery
 from stream_detector.kafka.state.restorer import Restorer
-from stream_detector.kafka.state.snapshots import WHOLE_TOPIC, StateTopic
+from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.checkpointer import Checkpointer
 from stream_detector.live.dead_letters import dead_letter
 from stream_detector.live.runtime import Runtime
 from stream_detector.monitor import Tally
-from stream_detector.pipeline import Mode, Pipeline, StepResult, Tick, TopicSource
+from stream_detector.pipeline import Mode, Pipeline, Step, StepResult, TopicSource
 
 log = logging.getLogger(__name__)
+
+RECORDS_WORTH_A_THREAD = 2000
+Scoring = Callable[[], StepResult]
 
 
 @dataclass(slots=True)
@@ -38,8 +44,7 @@ class ShardContext:
     decoder: Decoder
     diagnosis: Diagnosis
     partitions: int
-    state_partitions: int
-    followed: set[str]  # the monitor's
+    followed: set[str]  # the keys whose latest events the monitor shows
 
     @property
     def shards(self) -> int:
@@ -47,6 +52,8 @@ class ShardContext:
 
 
 class Phase(StrEnum):
+    """Where a shard is in its life. One that continues a committed run skips SAVING."""
+
     RESTORING = "restoring"
     SAVING = "saving"  # what it learned from history, so that every commit can be continued
     RUNNING = "running"
@@ -55,65 +62,64 @@ class Phase(StrEnum):
 class PendingShard:
     """A shard that has been assigned, while its stored state is read in the background."""
 
-    def __init__(self, context: ShardContext, partition: int | None) -> None:
-        self.context, self.partition = context, partition
-        self.began = context.runtime.now()
-        topic = context.topics.state
-        self.store = StateTopic(context.cluster, topic, context.state_partitions, partition)
-        self.name = self.store.shard
+    def __init__(self, context: ShardContext, shard_id: ShardId) -> None:
+        self.context, self.id, self.began = context, shard_id, context.runtime.now()
         self.retry()
 
     def retry(self) -> None:
         context = self.context
-        partitions = list(range(context.partitions)) if self.partition is None else [self.partition]
-        arguments = context.cluster, context.settings, context.start, partitions, self.store
-        job = partial(plan_recovery, *arguments, 1 / context.shards)
+        job = partial(plan_recovery, context.cluster, context.settings, context.start, self.id)
         self.plan = context.runtime.spawn("recovery", job)
 
 
 class Shard:
-    def __init__(self, claim: PendingShard, plan: RecoveryPlan) -> None:
-        self._context = context = claim.context
-        self.name, self._began = claim.name, claim.began
+    """Restores itself, then scores. Each live change is noted for the journal as it is made."""
+
+    def __init__(
+        self, pending: PendingShard, in_background: Callable[[Scoring], StepResult]
+    ) -> None:
+        """`in_background` runs the scoring of a large batch, and returns when it is done."""
+        self._context = context = pending.context
+        self.name, self._began = shard_name(pending.id), pending.began
+        self._whole_topic, self._in_background = pending.id is None, in_background
         self._source = TopicSource(context.topics.input, context.start.generation)
-        self.pipeline = Pipeline(
-            context.settings,
+        settings, plan = context.settings, pending.plan.result()
+        self._pipeline = Pipeline(
+            settings,
             self._source,
-            partition=claim.partition,
+            partition=pending.id,
             shards=context.shards,
             diagnosis=context.diagnosis,
         )
-        self.engine = self.pipeline.engine
-        self._restorer = Restorer(plan, self.pipeline, claim.partition is None)
-        self.buffer = self._restorer.buffer
-        fingerprint, generation = context.settings.fingerprint, context.start.generation
-        self.checkpointer = Checkpointer(
-            context.runtime, claim.store, plan, fingerprint, generation
-        )
+        self.engine = self._pipeline.engine
+        self.restorer = Restorer(plan, self._pipeline, self._whole_topic)
+        self.buffer = self.restorer.buffer
+        fingerprint, generation = settings.fingerprint, context.start.generation
+        self.checkpointer = Checkpointer(context.runtime, plan, fingerprint, generation)
         self.phase = Phase.RESTORING
         self.committed = plan.resume
         self.outputs: list[ProducerRecord] = []
-        self.output_bytes = 0
+        self.output_bytes, self.first_output_at = 0, math.inf
         self.uncommitted = False
         self.used = 0  # events, since it went live
         self.tally = Tally(self.name, context.followed)
         self._learned = self._would_alert = 0
 
-    @property
-    def unrestored(self) -> tuple[int, int]:
-        """How many offsets remain to be learned silently, and of how many."""
-        return self._restorer.remaining if self.phase is Phase.RESTORING else (0, 0)
-
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
-        if self._restorer.done:
+        if self.restorer.done:
             self._end_restoring()
             return True
-        if not (step := self._restorer.next_step()):
+        if (steps := self.restorer.take(self._context.decoder)) is None:
             return False
-        self._learn(step)
+        self.checkpointer.note(None)
+        for step in steps:
+            result = self._apply(step, self.restorer.mode)
+            self.checkpointer.note(None, result.records)
+            self._learned += result.records
+            self._would_alert += int(result.scored.flagged.sum())
         if not self.checkpointer.checkpoint:  # no journal tells what ε was
-            self.pipeline.apply(threshold)
+            self._pipeline.apply(threshold)
         return True
 
     def take_batch(self) -> bool:
@@ -125,61 +131,58 @@ class Shard:
 
     def tick(self, seconds: float) -> None:
         if self.engine.needs_ticks:
-            self._run(JournalStep(self._unjournalled, tick=seconds))
+            self._run(JournalStep(self._step_ends, tick=seconds))
 
-    def use(self, threshold: Threshold) -> None:
+    def configure(self, threshold: Threshold) -> None:
+        """Take up a change of ε, or of this shard's part of model.max_keys."""
         if threshold != self.engine.threshold:
-            self._run(JournalStep(self._unjournalled, threshold=threshold))
+            self._run(JournalStep(self._step_ends, threshold=threshold))
+        limit = key_limit(self._context.settings, self._context.shards)
+        if limit != self.engine.key_limit:
+            self._run(JournalStep(self._step_ends, key_limit=limit))
 
     def mark_committed(self) -> None:
         self.committed = self.buffer.positions
-        self.outputs, self.output_bytes, self.uncommitted = [], 0, False
+        self.outputs, self.output_bytes, self.first_output_at = [], 0, math.inf
+        self.uncommitted = False
         self.tally = Tally(self.name, self._context.followed)
         if self.phase is Phase.SAVING:
             self._go_live()
 
     @property
-    def _unjournalled(self) -> Offsets:
+    def _step_ends(self) -> Offsets:
         """One partition's batches are not journalled, so a step has to say where it falls."""
-        return {} if self.name == WHOLE_TOPIC else self.buffer.positions
+        return {} if self._whole_topic else self.buffer.positions
 
-    def _apply(self, step: JournalStep, mode: Mode) -> tuple[RawRecords, StepResult | None]:
-        """The one place where state changes. If the decoder fails, nothing has."""
-        batch = self.buffer.batch(step.ends)
-        records = batch.decode(self._context.decoder) if batch else None
-        self.buffer.advance(step.ends)
-        result = self.pipeline.apply(records, mode) if records else None
-        if step.tick is not None:
-            result = self.pipeline.apply(Tick(step.tick), mode)
-        if step.threshold is not None:
-            self.pipeline.apply(step.threshold)
-        return batch, result
+    def _apply(self, step: Step, mode: Mode) -> StepResult:
+        job = partial(self._pipeline.apply, step, mode)
+        large = isinstance(step, Records) and len(step.table) >= RECORDS_WORTH_A_THREAD
+        return self._in_background(job) if large else job()
 
     def _run(self, step: JournalStep) -> None:
-        batch, result = self._apply(step, Mode.LIVE)
-        implied = self.name != WHOLE_TOPIC and step.tick is None and step.threshold is None
-        self.checkpointer.note(None if implied else step, len(batch))
+        batch, records = self.buffer.take(step.ends, self._context.decoder)
+        implied_by_offsets = not self._whole_topic and step == JournalStep(step.ends)
+        self.checkpointer.note(None if implied_by_offsets else step, len(batch.values))
         self.uncommitted = True
-        if result is None:
-            return
+        for each in step.pipeline_steps(records):
+            self._add_output(self._apply(each, Mode.LIVE), batch)
+
+    def _add_output(self, result: StepResult, batch: RawRecords) -> None:
         self.used += result.used
         topics = self._context.topics
         outputs = [ProducerRecord(topics.alerts, alert.key, alert.json) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, batch)
-        outputs += [letter(position, fault) for position, fault in result.rejections.items()]
+        outputs += [
+            letter(position, rejection) for position, rejection in result.rejections.items()
+        ]
+        if outputs and not self.outputs:
+            self.first_output_at = self._context.runtime.now()
         self.outputs += outputs
         self.output_bytes += sum(len(output.value or b"") for output in outputs)
         self.tally.add(result, windowed=bool(self._context.settings.input.window))
 
-    def _learn(self, step: JournalStep) -> None:
-        batch, result = self._apply(step, self._restorer.mode)
-        self._restorer.taken(step)
-        self.checkpointer.note(None, len(batch))
-        self._learned += len(batch)
-        self._would_alert += int(result.scored.flagged.sum()) if result else 0
-
     def _end_restoring(self) -> None:
-        self._restorer.finish()
+        self.restorer.finish()
         if self.checkpointer.checkpoint:
             self._go_live()
             return
@@ -189,7 +192,10 @@ class Shard:
                 "Shard %s learned %s records of history, of which %s would have been flagged. "
                 "`stream-detector replay --topic %s --alerts FILE` shows them; a new kafka.group "
                 'with kafka.start = "earliest" publishes them.',
-                *(self.name, f"{self._learned:,}", f"{self._would_alert:,}", self._source.topic),
+                self.name,
+                f"{self._learned:,}",
+                f"{self._would_alert:,}",
+                self._source.topic,
             )
 
     def _go_live(self) -> None:

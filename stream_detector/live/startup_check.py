@@ -1,53 +1,49 @@
 """Keeps a mistake in the settings from sending a whole topic to the dead letters."""
 
-import logging
+from enum import Enum, auto
+from typing import NamedTuple
 
 from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 
-log = logging.getLogger(__name__)
-
 _ENOUGH_WHEN_CAUGHT_UP = 50
 
 
-class StartupCheck:
-    """Until some event has been used, rejects are held back, with their offsets."""
+class Verdict(Enum):
+    """Whether the settings fit the events."""
 
-    def __init__(self, diagnosis: Diagnosis) -> None:
-        self._diagnosis = diagnosis
-        self._proven = self._warned = self._reviewed = False
+    FINE = auto()
+    UNSURE = auto()  # there have been only rejects, but few
+    WRONG = auto()
 
-    def trust(self) -> None:
-        """These settings have made models before."""
-        self._proven = True
 
-    def holds(self, caught_up: bool, finishing: bool, restoring: bool) -> bool:
-        """Whether to put off committing. Raises once it is clear that no event will do."""
-        diagnosis = self._diagnosis
-        enough = 1 if finishing else _ENOUGH_WHEN_CAUGHT_UP
-        seen_enough = diagnosis.records >= (enough if caught_up else SAMPLE)
-        if seen_enough and not restoring and not self._reviewed:
-            self._review()
-        rejected = diagnosis.rejected.total()
-        if self._proven or diagnosis.used or not rejected:
-            return False
-        sure = rejected >= _ENOUGH_WHEN_CAUGHT_UP or diagnosis.misfits >= enough
-        # Old history may be from before the fields were added, so it is read to its end.
-        if not restoring and (rejected >= SAMPLE or (caught_up and sure)):
-            raise UserError(
-                f"All {rejected:,} events so far were rejected, so nothing was committed. "
-                + diagnosis.why_nothing_is_used()
-            )
-        if diagnosis.misfits and not self._warned:
-            self._warned = True
-            log.warning("No event has been usable yet. %s", diagnosis.why_nothing_is_used())
-        return bool(diagnosis.misfits) or not caught_up
+class StartupCheck(NamedTuple):
+    """Judges the settings by the records so far. One usable event is enough to pass."""
 
-    def _review(self) -> None:
-        diagnosis = self._diagnosis
-        self._reviewed = True
-        if diagnosis.used:
-            for message in diagnosis.absent_fields():
-                log.warning("%s Scoring goes on without it.", message)
-        elif diagnosis.records and not diagnosis.rejected:
-            log.warning("No event has been usable yet. %s", diagnosis.why_nothing_is_used())
+    diagnosis: Diagnosis
+    had_models: bool  # these settings have made models before
+    caught_up: bool
+    until_end: bool  # once caught up, no more records will come
+
+    @property
+    def verdict(self) -> Verdict:
+        diagnosis, rejected = self.diagnosis, self.diagnosis.rejected.total()
+        if self.had_models or diagnosis.used or not rejected:
+            return Verdict.FINE
+        sure = rejected >= _ENOUGH_WHEN_CAUGHT_UP or diagnosis.misfits >= self.sample_size
+        if rejected >= SAMPLE or (self.caught_up and sure):
+            return Verdict.WRONG
+        return Verdict.UNSURE if diagnosis.misfits or not self.caught_up else Verdict.FINE
+
+    @property
+    def sample_size(self) -> int:
+        """How many records are enough to judge by."""
+        if not self.caught_up:
+            return SAMPLE
+        return 1 if self.until_end else _ENOUGH_WHEN_CAUGHT_UP
+
+    def refusal(self) -> UserError:
+        return UserError(
+            f"All {self.diagnosis.rejected.total():,} events so far were rejected, so nothing was "
+            f"committed. {self.diagnosis.why_nothing_is_used()}"
+        )

@@ -18,12 +18,16 @@ INTERVAL = 1.0
 
 
 class TopicStatus(NamedTuple):
+    """The input at one moment. `topic` is None if it has been deleted."""
+
     topic: TopicInfo | None
     ends: Offsets
     committed: Offsets  # empty unless asked for
 
 
 class TopicWatcher:
+    """Keeps the input's end offsets, and tells from them when a shard is idle."""
+
     def __init__(self, cluster: Cluster, runtime: Runtime, monitor: Monitor, topic: str) -> None:
         self._cluster, self._runtime, self._monitor, self._topic = cluster, runtime, monitor, topic
         self.ends: Offsets = {}
@@ -37,7 +41,7 @@ class TopicWatcher:
         return self._asked is None and self._runtime.now() >= self._asked_at + INTERVAL
 
     def ask(self, committed: bool) -> None:
-        self._asked = self._runtime.spawn("status", partial(self._take, committed))
+        self._asked = self._runtime.spawn("status", partial(self._query, committed))
         self._asked_at = self._runtime.now()
 
     def answer(self) -> TopicStatus | None:
@@ -69,7 +73,7 @@ class TopicWatcher:
                     shard.tick(min(now - since, 2 * INTERVAL))
             self._last_seen[shard] = now, shard.used, self.ends
 
-    def _take(self, committed: bool) -> TopicStatus:
+    def _query(self, committed: bool) -> TopicStatus:
         cluster, name = self._cluster, self._topic
         topic = cluster.describe(name)
         partitions = range(topic.partitions if topic else 0)

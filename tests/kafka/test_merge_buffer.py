@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector.kafka.input import merge_buffer
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
+
+NO_DECODER = SimpleNamespace(decode=list)
 
 
 def merged(partitions, random):
@@ -16,9 +20,7 @@ def merged(partitions, random):
         if len(offsets):
             part.add([b""] * len(offsets), [], offsets, np.array(stamps)[offsets])
         part.caught_up = part.fetched == len(stamps)
-        ends = buffer.next_ends()
-        taken += buffer.batch(ends).timestamps.tolist()
-        buffer.advance(ends)
+        taken += buffer.take(buffer.next_ends(), NO_DECODER)[0].timestamps.tolist()
     return taken
 
 
@@ -43,5 +45,5 @@ def test_a_partition_that_runs_far_ahead_is_no_longer_fetched():
     offsets = np.arange(count)
     buffer.partitions[0].add([b"x" * 1000] * count, [], offsets, offsets)
     assert (buffer.wants(0, fetching=True), buffer.wants(1, fetching=True)) == (False, True)
-    assert not buffer.holds({0: count + 1})
+    assert not buffer.has_fetched({0: count + 1})
     assert buffer.wants(0, fetching=False)

@@ -5,6 +5,7 @@ import pytest
 
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.input.reader import Reader
+from tests.kafka.test_merge_buffer import NO_DECODER
 from tests.live.simulation.fake_kafka import Message
 from tests.pipeline.stream import settings_of
 
@@ -42,8 +43,6 @@ def test_what_comes_at_once_after_a_stall_is_merged_in_order(counts):
     client.receive(counts)
     stamps = []
     while reader.fetch([buffer], 0) or not buffer.drained:
-        ends = buffer.next_ends()
-        stamps += buffer.batch(ends).timestamps.tolist()
-        buffer.advance(ends)
+        stamps += buffer.take(buffer.next_ends(), NO_DECODER)[0].timestamps.tolist()
     assert len(stamps) == sum(counts)
     assert (np.diff(stamps) >= 0).all()

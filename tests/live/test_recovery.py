@@ -12,7 +12,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from stream_detector.config import build_settings
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.live import session, topic_watcher
+from stream_detector.live import commit_policy, topic_watcher
 from stream_detector.live.commit import ExactlyOnce
 from stream_detector.live.loop import Loop
 from stream_detector.live.membership import Membership
@@ -196,7 +196,7 @@ def test_a_topic_made_again_between_two_checks_doubles_no_alert(brokers, monkeyp
         topic.create(topic.name)
         topic.produce(noise(900, spikes={800}))
         run_until(lambda: any(shard.buffer.positions == {0: 900} for shard in shards()))
-        time.sleep(session.COMMIT_INTERVAL)
+        time.sleep(commit_policy.COMMIT_INTERVAL)
         loop.step()  # a commit is due
         monkeypatch.undo()
         run_until(lambda: any(shard.committed == {0: 900} for shard in shards()))

@@ -77,6 +77,15 @@ def test_a_misspelt_feature_stops_the_run_and_loses_nothing(topic, cli, run_to_e
     assert len(topic.alerts()) == (count > 700)
 
 
+def test_a_misspelt_feature_in_large_events_stops_the_run_too(brokers, cli):
+    topic = Topic(brokers, 1)
+    topic.produce(event | {"latency_ms": 1, "body": "x" * 50_000} for event in noise(2500))
+    status, _, log = cli("run", "--until-end", *topic.options(features="latency"))
+    assert status == 2
+    assert 'Did you mean "latency_ms"?' in log
+    assert not topic.dead_letters()
+
+
 def test_one_misspelt_feature_of_several_is_warned_of(topic, run_to_end):
     topic.produce(event | {"latency_ms": 1} for event in noise(50))
     assert 'Did you mean "latency_ms"?' in run_to_end(topic.options(features="a,latency"))

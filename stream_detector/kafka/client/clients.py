@@ -19,10 +19,10 @@ from stream_detector.kafka.client.redaction import keep_secret, redact
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")
 
-_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
+_SILENT_LOGGER = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _COMMON = {
     "log_level": 0,  # what matters comes back as an error, and is said once
-    "logger": _UNHEARD,
+    "logger": _SILENT_LOGGER,
     "retry.backoff.ms": 10,
     "reconnect.backoff.max.ms": 1000,
     "topic.metadata.refresh.interval.ms": 10_000,
@@ -58,6 +58,8 @@ _REMINDER_SECONDS = 60.0
 
 
 class Clients:
+    """Makes consumers, producers and admin clients. `kafka.client` overrides our settings."""
+
     def __init__(self, settings: KafkaSettings, group: str) -> None:
         self.group = group
         self.last_error: KafkaError | None = None
@@ -93,11 +95,11 @@ class Clients:
         newer = {"statistics.interval.ms": 1000, "stats_cb": on_statistics}
         return self._make(Consumer, own | (_CLASSIC_GROUP if classic else newer), client_id)
 
-    def producer(self, transactional_id: str | None = None, patience: int = 1) -> Producer:
-        """`patience` multiplies the time that a transaction may take."""
+    def producer(self, transactional_id: str | None = None, timeout_factor: int = 1) -> Producer:
+        """`timeout_factor` multiplies the time that a transaction may take."""
         if transactional_id is None:
             return self._make(Producer, _PRODUCER | {"acks": "all"})
-        usual = min(_TRANSACTION_TIMEOUT_MS * patience, _LONGEST_TRANSACTION_MS)
+        usual = min(_TRANSACTION_TIMEOUT_MS * timeout_factor, _LONGEST_TRANSACTION_MS)
         timeout = self._given.get("transaction.timeout.ms", usual)
         own = {
             "transactional.id": transactional_id,
@@ -112,13 +114,13 @@ class Clients:
         own: dict[str, Any],
         client_id: str | None = None,
     ) -> Client:
-        base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._note}
+        base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._on_error}
         try:
             return kind(base | own | self._given | ({"client.id": client_id} if client_id else {}))
         except KafkaException as exception:
             raise bad_setting(error_of(exception)) from None
 
-    def _note(self, error: KafkaError) -> None:
+    def _on_error(self, error: KafkaError) -> None:
         log.debug("Kafka: %s", redact(error.str()))
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
             self.last_error = error

@@ -1,5 +1,6 @@
-"""Questions and one-off requests to a Kafka cluster. Each ends within seconds."""
+"""Questions and one-off requests to a Kafka cluster."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -20,7 +21,7 @@ from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import TryAgainError, UserError, did_you_mean
 from stream_detector.kafka.client.clients import Clients
-from stream_detector.kafka.client.failures import attempt, error_of, failure, refusal, unreachable
+from stream_detector.kafka.client.failures import Request, error_of, refusal, unreachable
 from stream_detector.kafka.client.producing import ProducerRecord, send
 
 Offsets = dict[int, int]  # by partition
@@ -28,16 +29,22 @@ TIMEOUT = 5.0
 
 
 class TopicInfo(NamedTuple):
+    """A topic as the broker describes it."""
+
     id: str  # differs when the topic is deleted and made again
     partitions: int
 
 
 class Committed(NamedTuple):
+    """The group's offset in one partition, and the text stored with it."""
+
     offset: int
     metadata: str
 
 
 class Cluster:
+    """Each request ends within seconds: with its answer, a TryAgainError or a UserError."""
+
     def __init__(self, settings: KafkaSettings, group: str) -> None:
         self.brokers = settings.brokers
         self.clients = Clients(settings, group)
@@ -80,8 +87,13 @@ class Cluster:
         except KafkaException as exception:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
-            raise failure(f'describe "{topic}"', error_of(exception)) from None
+            raise Request(f'describe "{topic}"', "Describe").failure(error_of(exception)) from None
         return TopicInfo(str(found.topic_id), len(found.partitions))
+
+    def partition_count(self, topic: str) -> int:
+        """A missing topic counts as one, so that the next request says that it is missing."""
+        info = self.describe(topic)
+        return info.partitions if info else 1
 
     def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         """Raises KafkaException if the broker refuses."""
@@ -97,7 +109,7 @@ class Cluster:
 
     def cleanup_policy(self, topic: str) -> str:
         resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
-        with attempt(f'describe the configuration of "{topic}"'):
+        with Request(f'describe the configuration of "{topic}"', "DescribeConfigs"):
             found = self._admin.describe_configs([resource], request_timeout=TIMEOUT)[resource]
             return str(found.result()["cleanup.policy"].value)
 
@@ -107,7 +119,7 @@ class Cluster:
         Ask only just after a broker has answered: if this times out, librdkafka may abort.
         """
         group = self.clients.group
-        with attempt(f'describe the group "{group}"'):
+        with Request(f'describe the group "{group}"', "Describe"):
             found = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)
             return {m.member_id: m.client_id for m in found[group].result().members}
 
@@ -128,11 +140,11 @@ class Cluster:
     def committed(self, topic: str, partitions: Iterable[int]) -> dict[int, Committed]:
         """The group's offsets, once any transaction that would change them has ended."""
         asked = [TopicPartition(topic, partition) for partition in partitions]
-        doing = f'read the offsets of the group "{self.clients.group}"'
-        with attempt(doing), closing(self.clients.reader()) as reader:
+        request = Request(f'read the offsets of the group "{self.clients.group}"', "Describe")
+        with request, closing(self.clients.reader()) as reader:
             found = reader.committed(asked, timeout=TIMEOUT)
         if error := next((tp.error for tp in found if tp.error), None):
-            raise failure(doing, error)
+            raise request.failure(error)
         return {
             tp.partition: Committed(tp.offset, tp.metadata or "") for tp in found if tp.offset >= 0
         }
@@ -144,7 +156,8 @@ class Cluster:
         unread = {p: start for p, start in starts.items() if start < ends[p]}
         if not unread:
             return
-        with attempt(f'read "{topic}"'), closing(self.clients.reader(committed_only)) as reader:
+        request = Request(f'read "{topic}"', "Read")
+        with request, closing(self.clients.reader(committed_only)) as reader:
             reader.assign([TopicPartition(topic, p, start) for p, start in unread.items()])
             while unread:
                 message = reader.poll(2 * TIMEOUT)
@@ -159,13 +172,12 @@ class Cluster:
                 if error or offset + 1 >= ends[partition]:
                     unread.pop(partition, None)
 
-    def read_all(self, topic: str) -> Iterator[Message]:
-        """All that a topic holds now; nothing if it does not exist."""
+    def read_all(self, topic: str, most: int = sys.maxsize) -> Iterator[Message]:
+        """What a topic holds now, up to the latest `most` of each partition; none if missing."""
         if info := self.describe(topic):
-            every = range(info.partitions)
-            yield from self.read(
-                topic, self.first_offsets(topic, every), self.end_offsets(topic, every)
-            )
+            ends = self.end_offsets(topic, range(info.partitions))
+            firsts = self.first_offsets(topic, ends)
+            yield from self.read(topic, {p: max(firsts[p], ends[p] - most) for p in ends}, ends)
 
     def write(self, records: Iterable[ProducerRecord]) -> None:
         """Produce, outside any transaction, and wait until the broker has it all."""
@@ -177,7 +189,7 @@ class Cluster:
         asked = {TopicPartition(topic, partition): spec for partition in partitions}
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         deadline = time.monotonic() + TIMEOUT
-        with attempt(f'read the offsets of "{topic}"'):
+        with Request(f'read the offsets of "{topic}"', "Describe"):
             while asked:
                 found = self._admin.list_offsets(
                     asked, isolation_level=level, request_timeout=TIMEOUT

@@ -1,8 +1,9 @@
 """Kafka's errors, sorted into those that pass and those that someone has to fix."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -14,14 +15,6 @@ _DENIED = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: "group",
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "transactional id",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "cluster",
-}
-# The operation in an ACL, by how `doing` begins. The first that fits is taken; otherwise Read.
-_OPERATIONS = {
-    "describe the configuration": "DescribeConfigs",
-    "describe": "Describe",
-    "read the offsets": "Describe",
-    "start transactions": "Write",
-    "write": "Write",
 }
 _NO_CLIENT_CERTIFICATE = (
     'Kafka wants a client certificate that it trusts. Check "ssl.certificate.location" and '
@@ -46,23 +39,37 @@ def error_of(exception: KafkaException) -> KafkaError:
     return error
 
 
-def failure(doing: str, error: KafkaError) -> Exception:
-    """`doing` completes "Could not …"."""
-    if resource := _DENIED.get(error.code()):
-        needed = next(
-            (name for start, name in _OPERATIONS.items() if doing.startswith(start)), "Read"
-        )
-        resource = "input topic" if (doing, resource) == ("commit offsets", "topic") else resource
-        implied = ", which comes with Read or Write" * (needed == "Describe")
-        return UserError(
-            f"Could not {doing}: this user lacks the right {needed} on the {resource}{implied}. "
-            "docs/security.md lists the ACLs."
-        )
-    if error.code() in _NO_TRANSACTIONS and "transaction" in doing:
-        advice = 'For a broker without transactions, set kafka.guarantee = "at-least-once".'
-        return UserError(f"Could not {doing}: {redact(error.str())}. {advice}")
-    kind = PurgedError if error.code() == KafkaError._PURGE_QUEUE else TryAgainError
-    return kind(f"Could not {doing}: {redact(error.str()).rstrip(':') or error.name()}.")
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Something asked of the broker. A `with` block raises Kafka's errors in the user's terms."""
+
+    doing: str  # completes "Could not …"
+    needs: Literal["Read", "Write", "Describe", "DescribeConfigs"]  # the operation in an ACL
+    topic: str = "topic"  # what to call the topic, where `doing` does not name it
+    transactional: bool = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, exception: BaseException | None, __: object) -> None:
+        if isinstance(exception, KafkaException):
+            raise self.failure(error_of(exception)) from None
+
+    def failure(self, error: KafkaError) -> Exception:
+        """A UserError if someone has to act, and otherwise a TryAgainError."""
+        failed = f"Could not {self.doing}"
+        if resource := _DENIED.get(error.code()):
+            resource = self.topic if resource == "topic" else resource
+            implied = ", which comes with Read or Write" if self.needs == "Describe" else ""
+            return UserError(
+                f"{failed}: this user lacks the right {self.needs} on the {resource}{implied}. "
+                "docs/security.md lists the ACLs."
+            )
+        if self.transactional and error.code() in _NO_TRANSACTIONS:
+            advice = 'For a broker without transactions, set kafka.guarantee = "at-least-once".'
+            return UserError(f"{failed}: {redact(error.str())}. {advice}")
+        kind = PurgedError if error.code() == KafkaError._PURGE_QUEUE else TryAgainError
+        return kind(f"{failed}: {redact(error.str()).rstrip(':') or error.name()}.")
 
 
 def cause_of(error: Exception, producer: Producer, topics: Iterable[str]) -> Exception:
@@ -76,7 +83,7 @@ def cause_of(error: Exception, producer: Producer, topics: Iterable[str]) -> Exc
                 return exception
             if cause.txn_requires_abort():
                 names = " or ".join(f'"{topic}"' for topic in sorted(set(topics)))
-                return failure(f"write to {names}", cause)
+                return Request(f"write to {names}", "Write").failure(cause)
     return error
 
 
@@ -95,7 +102,7 @@ def bad_setting(error: KafkaError) -> UserError:
     """For a client that could not be made."""
     text = redact(error.str())
     if file := re.search(r"(ssl\.[\w.]+) failed", text):
-        password = ', and that "ssl.key.password" opens it' * (".key." in file[1])
+        password = ', and that "ssl.key.password" opens it' if ".key." in file[1] else ""
         advice = f"Check that it names a PEM file that this user may read{password}"
         return UserError(f'kafka.client: "{file[1]}" cannot be used. {advice} ({text}).')
     return UserError(f"kafka.client: {text}.")
@@ -107,11 +114,3 @@ def unreachable(brokers: str, error: KafkaError) -> ServiceError:
         "in kafka.client."
     )
     return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(error.str())}. {advice}")
-
-
-@contextmanager
-def attempt(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as exception:
-        raise failure(doing, error_of(exception)) from None

@@ -8,13 +8,15 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from stream_detector.errors import TryAgainError
-from stream_detector.kafka.client.failures import error_of, failure
+from stream_detector.kafka.client.failures import Request, error_of
 
 ANY_PARTITION = -1
 _FLUSH_TIMEOUT = 15.0
 
 
 class ProducerRecord(Struct, gc=False):
+    """A record to be written."""
+
     topic: str
     key: str | bytes | None
     value: bytes | None
@@ -32,16 +34,15 @@ def send(producer: Producer, records: Iterable[ProducerRecord]) -> Callable[[], 
 
     def wait() -> None:
         try:
-            unsent = producer.flush(_FLUSH_TIMEOUT)
-        except KafkaException as exception:
-            raise failure("write", error_of(exception)) from None
+            with Request("write", "Write"):
+                unsent = producer.flush(_FLUSH_TIMEOUT)
         except SystemError:
             # The client raises a fatal error and still calls `report`, which Python takes amiss.
             raise TryAgainError("Could not write: the producer has been fenced.") from None
         if failures:
             # One refusal purges the rest of a transaction, and those errors say nothing.
             topic, error = min(failures, key=lambda failed: failed[1].code() < 0)
-            raise failure(f'write to "{topic}"', error)
+            raise Request(f'write to "{topic}"', "Write").failure(error)
         if unsent:
             raise TryAgainError("Could not write: the broker does not answer.")
 
@@ -55,5 +56,5 @@ def send(producer: Producer, records: Iterable[ProducerRecord]) -> Callable[[], 
                 wait()
             except KafkaException as exception:
                 wait()
-                raise failure(f'write to "{topic}"', error_of(exception)) from None
+                raise Request(f'write to "{topic}"', "Write").failure(error_of(exception)) from None
     return wait

@@ -10,7 +10,7 @@ from stream_detector.errors import UserError
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.client.failures import error_of
 
-BROKERS_CHOICE = -1
+BROKER_DEFAULT = -1
 COMPACTED = {"cleanup.policy": "compact"}
 # The segment being written is never compacted, so keep it small and young.
 _STATE = COMPACTED | {
@@ -21,6 +21,8 @@ _STATE = COMPACTED | {
 
 
 class Topics(NamedTuple):
+    """The names of one detector's topics."""
+
     input: str
     alerts: str
     dead_letters: str
@@ -42,8 +44,8 @@ def prepare_topics(cluster: Cluster, topics: Topics, shards: int) -> None:
             topics.control: (1, COMPACTED),
             topics.state: (shards, _STATE),
             topics.labels: (1, COMPACTED),
-            topics.alerts: (BROKERS_CHOICE, {}),
-            topics.dead_letters: (BROKERS_CHOICE, {}),
+            topics.alerts: (BROKER_DEFAULT, {}),
+            topics.dead_letters: (BROKER_DEFAULT, {}),
         },
     )
     for topic in (topics.state, topics.control):
@@ -67,7 +69,8 @@ def ensure_topics(cluster: Cluster, wanted: dict[str, tuple[int, dict[str, str]]
             reason = error_of(exception).str().rstrip(".")
             words = ["kafka-topics.sh", "--bootstrap-server", cluster.brokers]
             words += ["--create", "--topic", topic]
-            words += ["--partitions", str(partitions)] if partitions != BROKERS_CHOICE else []
+            if partitions != BROKER_DEFAULT:
+                words += ["--partitions", str(partitions)]
             words += [word for name in config for word in ("--config", f"{name}={config[name]}")]
             commands.append(f"\n  {shlex.join(words)}")
     if commands:

@@ -12,7 +12,7 @@ from stream_detector.kafka.control.topic import ControlTopic, StartRecord
 
 
 class ThresholdAdmin:
-    """The history as it stood when this was made. A change builds on that, or fails."""
+    """Shows and changes ε. A change fails if another came after this object was made."""
 
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self._cluster, self._settings = cluster, settings
@@ -25,11 +25,8 @@ class ThresholdAdmin:
 
     def start_of(self, topic: TopicInfo) -> tuple[StartRecord | None, int]:
         """Where the detector began on the input topic, if it has, and the generation in its ids."""
-        starts = self._control.starts
-        start = next((start for start in starts if start.topic_id == topic.id), None)
-        return start, start.generation if start else 1 + max(
-            (s.generation for s in starts), default=0
-        )
+        start = self._control.find_start(topic)
+        return start, start.generation if start else self._control.next_generation
 
     @property
     def live(self) -> Threshold:
@@ -61,20 +58,19 @@ class ThresholdAdmin:
                 "it. Tune with the detector's own settings, or restart it with these."
             )
 
-    def set(
-        self, log10_epsilon: float, by: str, evidence: dict[str, Any], model: str | None = None
-    ) -> int:
-        """Returns its version. `model` is the fingerprint of the settings that ε was chosen for."""
-        return self._append(log10_epsilon, by, evidence, model)
-
     def roll_back(self, by: str) -> None:
         if not self.history.standing:
             raise UserError("There is nothing to roll back: the settings' ε is in force.")
-        self._append(None, by, {"undoes": self.history.standing[-1].version}, None)
+        self.set(None, by, {"undoes": self.history.standing[-1].version})
 
-    def _append(
-        self, log10_epsilon: float | None, by: str, evidence: dict[str, Any], model: str | None
+    def set(
+        self,
+        log10_epsilon: float | None,
+        by: str,
+        evidence: dict[str, Any],
+        model: str | None = None,
     ) -> int:
+        """Returns its version. `model` is the fingerprint of the settings that ε was chosen for."""
         ensure_topics(self._cluster, {self._topic: (1, COMPACTED)})
         version, on = self.history.version + 1, self.live.on
         record = ThresholdRecord(version, log10_epsilon, by, evidence, on, model, time=time.time())

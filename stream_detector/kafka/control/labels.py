@@ -21,6 +21,8 @@ ALERTS_SEARCHED = 100_000
 
 
 class LabelRecord(NamedTuple):
+    """A verdict on an alert, with the alert's key and time if the writer gave them."""
+
     id: str
     label: object  # as it was written; None takes a label back
     key: str | None = None
@@ -59,14 +61,8 @@ def read_labels(cluster: Cluster, settings: Settings) -> Iterator[LabelRecord]:
 
 def find_alert(cluster: Cluster, settings: Settings, alert_id: str) -> Any:
     """The alert with this id, if it is among the latest."""
-    topic = settings.alerts_topic
-    if not (info := cluster.describe(topic)):
-        return None
-    ends = cluster.end_offsets(topic, range(info.partitions))
-    firsts = cluster.first_offsets(topic, ends)
-    starts = {p: max(firsts[p], end - ALERTS_SEARCHED) for p, end in ends.items()}
     quoted = orjson.dumps(alert_id)
-    for message in cluster.read(topic, starts, ends):
+    for message in cluster.read_all(settings.alerts_topic, ALERTS_SEARCHED):
         if quoted in (value := message.value() or b""):
             with suppress(orjson.JSONDecodeError, KeyError, TypeError):
                 if (alert := orjson.loads(value))["id"] == alert_id:

@@ -9,6 +9,8 @@ from stream_detector.config.alerts import Reading
 
 
 class ControlRecord(msgspec.Struct, tag_field="type", kw_only=True):
+    """Any record of the control topic. Its JSON field "type" names the subclass."""
+
     format: int = 1
     time: float  # when it was written, in epoch seconds
 
@@ -24,13 +26,18 @@ class SettingsRecord(ControlRecord, tag="settings"):
     def threshold(self) -> Threshold:
         return Threshold(self.log10_epsilon, self.on)
 
+    @property
+    def basis(self) -> tuple[str, float, Reading]:
+        return self.fingerprint, self.log10_epsilon, self.on
+
     def matches(self, settings: Settings) -> bool:
         own = settings.threshold.initial
-        mine = settings.fingerprint, own.log10_epsilon, own.on
-        return (self.fingerprint, self.log10_epsilon, self.on) == mine
+        return self.basis == (settings.fingerprint, own.log10_epsilon, own.on)
 
 
 class ThresholdRecord(ControlRecord, tag="threshold"):
+    """A command to change ε, or to roll the last change back."""
+
     version: int  # one more than the last; if two writers race, the first counts
     log10_epsilon: float | None  # None for a rollback
     by: str  # the command that made it
@@ -45,6 +52,8 @@ class ThresholdRecord(ControlRecord, tag="threshold"):
 
 
 class ThresholdHistory:
+    """Given the control topic's records in order, tells which ε is in force."""
+
     def __init__(self) -> None:
         self.records: list[SettingsRecord | ThresholdRecord] = []
         self.settings: SettingsRecord | None = None
@@ -54,7 +63,7 @@ class ThresholdHistory:
 
     def add(self, record: SettingsRecord | ThresholdRecord) -> None:
         if isinstance(record, SettingsRecord):
-            if self.settings and _basis(self.settings) == _basis(record):
+            if self.settings and self.settings.basis == record.basis:
                 return
             # What was decided before a detector's first start stands, if it fits that detector.
             self.standing = [r for r in self.standing if not self.settings and r.suits(record)]
@@ -77,7 +86,3 @@ class ThresholdHistory:
         latest = self.standing[-1]
         assert latest.log10_epsilon is not None
         return Threshold(latest.log10_epsilon, own.on, latest.version)
-
-
-def _basis(record: SettingsRecord) -> tuple[str, float, str]:
-    return record.fingerprint, record.log10_epsilon, record.on

@@ -43,12 +43,14 @@ _DECODER = msgspec.json.Decoder(StartRecord | SettingsRecord | ThresholdRecord)
 
 
 class ControlTopic:
+    """Appends to the control topic, and keeps what its records say so far."""
+
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
         self.starts: list[StartRecord] = []
         self.thresholds = ThresholdHistory()
         self._position = 0
-        self._watcher: Consumer | None = None
+        self._consumer: Consumer | None = None
 
     def catch_up(self) -> None:
         """Read all that the topic holds now."""
@@ -59,24 +61,31 @@ class ControlTopic:
 
     def append(self, record: ControlRecord) -> None:
         """Write a record, and read up to it."""
-        self._cluster.write(
-            [ProducerRecord(self._topic, uuid4().hex, msgspec.json.encode(record), 0)]
-        )
+        value = msgspec.json.encode(record)
+        self._cluster.write([ProducerRecord(self._topic, uuid4().hex, value, partition=0)])
         self.catch_up()
 
     def poll(self) -> None:
         """Take up what has been written since, without waiting."""
-        if self._watcher is None:
-            self._watcher = self._cluster.clients.reader(wait_ms=500)
-            self._watcher.assign([TopicPartition(self._topic, 0, self._position)])
-        while (message := self._watcher.poll(0)) is not None:
+        if self._consumer is None:
+            self._consumer = self._cluster.clients.reader(wait_ms=500)
+            self._consumer.assign([TopicPartition(self._topic, 0, self._position)])
+        while (message := self._consumer.poll(0)) is not None:
             if not message.error():
                 self._take(message)
 
     def close(self) -> None:
-        if self._watcher is not None:
-            self._watcher.close()
-            self._watcher = None
+        if self._consumer is not None:
+            self._consumer.close()
+            self._consumer = None
+
+    @property
+    def next_generation(self) -> int:
+        """Counts the times that the input topic has been made. Alert ids include it."""
+        return 1 + max((start.generation for start in self.starts), default=0)
+
+    def find_start(self, topic: TopicInfo) -> StartRecord | None:
+        return next((start for start in self.starts if start.topic_id == topic.id), None)
 
     def start_of(self, settings: Settings, topic: TopicInfo) -> StartRecord:
         """Where alerts begin on the input topic, which is recorded now if no copy has yet."""
@@ -85,23 +94,21 @@ class ControlTopic:
                 f'The group "{settings.group}" belongs to a detector of the topic "{other}". '
                 "Give this one a kafka.group of its own."
             )
-        if not any(start.topic_id == topic.id for start in self.starts):
+        if not self.find_start(topic):
             self.append(self._new_start(settings, topic))
-        for start in self.starts:
-            if start.topic_id == topic.id:
-                return start
+        if start := self.find_start(topic):
+            return start
         raise TryAgainError(f'"{self._topic}" does not yet show what was written to it.')
 
     def announce(self, settings: Settings) -> None:
         """Record these settings' ε and model, unless they are the last recorded."""
         last, own = self.thresholds.settings, settings.threshold.initial
         if not (last and last.matches(settings)):
-            basis = settings.fingerprint, own.log10_epsilon, own.on
-            self.append(SettingsRecord(*basis, time=time.time()))
+            now = time.time()
+            self.append(SettingsRecord(settings.fingerprint, own.log10_epsilon, own.on, time=now))
 
     def _new_start(self, settings: Settings, topic: TopicInfo) -> StartRecord:
         name, partitions, start = settings.topic, range(topic.partitions), settings.kafka.start
-        generation = 1 + max((start.generation for start in self.starts), default=0)
         if self.starts:
             log.error('"%s" was deleted and made again. Learning afresh from its beginning.', name)
             offsets = self._cluster.first_offsets(name, partitions)
@@ -111,7 +118,7 @@ class ControlTopic:
             offsets = self._cluster.first_offsets(name, partitions)
         else:
             offsets = self._cluster.end_offsets(name, partitions)
-        return StartRecord(name, topic.id, generation, offsets, time=time.time())
+        return StartRecord(name, topic.id, self.next_generation, offsets, time=time.time())
 
     def _take(self, message: Message) -> None:
         offset = message.offset() or 0

@@ -32,20 +32,12 @@ class RawRecords:
     offsets: Ints
     timestamps: Ints  # in milliseconds; negative for none
 
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def decode(self, decoder: Decoder) -> Records:
-        seconds = np.where(self.timestamps < 0, np.nan, self.timestamps / 1000)
-        keys = decoder.decode_keys(self.keys) if self.keys else None
-        return Records(decoder.decode(self.values), self.partitions, self.offsets, seconds, keys)
-
 
 class MergeBuffer:
+    """Cuts a shard's partitions into batches by timestamp, waiting only for those with lag."""
+
     def __init__(self, starts: Offsets) -> None:
-        self.partitions = {
-            partition: PartitionBuffer(offset) for partition, offset in sorted(starts.items())
-        }
+        self.partitions = {p: PartitionBuffer(offset) for p, offset in sorted(starts.items())}
         self._budget = max(_LEAST_BUFFER_BYTES, BUFFER_BYTES // len(starts))
         self._awaited: Offsets = {}
 
@@ -55,9 +47,8 @@ class MergeBuffer:
 
     @property
     def drained(self) -> bool:
-        return all(
-            part.caught_up and part.position >= part.fetched for part in self.partitions.values()
-        )
+        parts = self.partitions.values()
+        return all(part.caught_up and part.position >= part.fetched for part in parts)
 
     @property
     def wants_more(self) -> bool:
@@ -66,41 +57,41 @@ class MergeBuffer:
         return any(len(part) <= share and not part.caught_up for part in self.partitions.values())
 
     @property
-    def unsure(self) -> bool:
+    def may_miss_records(self) -> bool:
         """Whether the merge takes a partition for caught up, and there is room to make sure."""
         parts = self.partitions.values()
         idle = len(parts) > 1 and any(part.caught_up and not part for part in parts)
         return idle and sum(part.size for part in parts) < BUFFER_BYTES
 
     @property
-    def held(self) -> int:
+    def record_count(self) -> int:
         return sum(map(len, self.partitions.values()))
 
     def reached(self, offsets: Offsets) -> bool:
         return all(part.position >= offsets.get(p, 0) for p, part in self.partitions.items())
 
     def wants(self, partition: int, fetching: bool) -> bool:
-        """Whether to fetch more. A full part stays stopped until it is half empty."""
+        """Whether to fetch more. A full partition stays stopped until it is half empty."""
         part = self.partitions[partition]
         needed = len(part) <= _LOOKAHEAD or part.fetched < self._awaited.get(partition, 0)
         return needed or part.size < (self._budget if fetching else self._budget // 2)
 
-    def holds(self, ends: Offsets) -> bool:
+    def has_fetched(self, ends: Offsets) -> bool:
         """Whether all before `ends` has been fetched. If not, it will be."""
         self._awaited = ends
         return all(self.partitions[partition].fetched >= end for partition, end in ends.items())
 
     def next_ends(self, limits: Offsets | None = None) -> Offsets:
         """Where the next batch should end, for each partition that would move."""
-        look, merging = self._share_of_batch(), len(self.partitions) > 1
+        share, merging = self._share_of_batch(), len(self.partitions) > 1
         seen: dict[int, tuple[Ints, int]] = {}
         horizon: tuple[int, int] | None = None
         for partition, part in self.partitions.items():
             stop = part.fetched if limits is None else min(part.fetched, limits[partition])
             complete = part.caught_up if limits is None else stop == limits[partition]
             count = part.count_before(stop)
-            if count > look:
-                count, stop, complete = look, part.offset_at(look), False
+            if count > share:
+                count, stop, complete = share, part.offset_at(share), False
             ranks = _merge_ranks(part.timestamps(count)) if merging else _NONE
             seen[partition] = ranks, stop
             if merging and not complete:
@@ -118,8 +109,8 @@ class MergeBuffer:
                 ends[partition] = stop
         return ends
 
-    def batch(self, ends: Offsets) -> RawRecords:
-        """The records before `ends`, merged by timestamp. They stay here until `advance`."""
+    def _batch(self, ends: Offsets) -> RawRecords:
+        """The records before `ends`, merged by timestamp."""
         counts = {p: self.partitions[p].count_before(end) for p, end in sorted(ends.items())}
         values: list[bytes] = []
         keys: list[bytes | None] = []
@@ -140,9 +131,17 @@ class MergeBuffer:
             pick(values, places), keys and pick(keys, places), *(a[order] for a in arrays)
         )
 
-    def advance(self, ends: Offsets) -> None:
+    def take(self, ends: Offsets, decoder: Decoder) -> tuple[RawRecords, Records | None]:
+        """Remove a batch, and decode it unless it is empty. If the decoder fails, it stays."""
+        batch, records = self._batch(ends), None
+        if batch.values:
+            seconds = np.where(batch.timestamps < 0, np.nan, batch.timestamps / 1000)
+            keys = decoder.decode_keys(batch.keys) if batch.keys else None
+            table = decoder.decode(batch.values)
+            records = Records(table, batch.partitions, batch.offsets, seconds, keys)
         for partition, end in ends.items():
             self.partitions[partition].drop_before(end)
+        return batch, records
 
     def _share_of_batch(self) -> int:
         return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.partitions.values()))))

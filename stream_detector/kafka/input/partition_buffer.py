@@ -30,6 +30,8 @@ class _Queue:
 
 
 class PartitionBuffer:
+    """A queue of records in columns. It covers the offsets from `position` up to `fetched`."""
+
     def __init__(self, offset: int) -> None:
         self.position = offset  # all before it has been taken
         self.fetched = offset

@@ -13,7 +13,7 @@ from stream_detector.config.input import RECORD_KEY
 from stream_detector.errors import TryAgainError
 from stream_detector.events.plan import plan_fields
 from stream_detector.kafka.client.cluster import Cluster
-from stream_detector.kafka.client.failures import attempt, failure
+from stream_detector.kafka.client.failures import Request
 from stream_detector.kafka.input.merge_buffer import BATCH_RECORDS, MergeBuffer
 from stream_detector.kafka.input.partition_buffer import PartitionBuffer
 
@@ -23,11 +23,14 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
 class Reader:
+    """One consumer, assigned to whichever partitions the buffers that it is given have room for."""
+
     def __init__(
         self, cluster: Cluster, settings: Settings, on_gap: Callable[[int, int, int], None]
     ) -> None:
         """`on_gap(partition, start, end)` is told of offsets that retention has removed."""
         self._cluster, self._topic, self._on_gap = cluster, settings.topic, on_gap
+        self._request = Request(f'read "{self._topic}"', "Read")
         self._with_keys = RECORD_KEY in plan_fields(settings).fields
         self._consumer = cluster.clients.reader()
         self._fetching: dict[int, MergeBuffer] = {}
@@ -35,8 +38,8 @@ class Reader:
 
     def wait(self, buffers: Sequence[MergeBuffer], timeout: float) -> int:
         """Return as soon as one record or notice has come, with how many did."""
-        with attempt(f'read "{self._topic}"'):
-            self._follow(buffers)
+        with self._request:
+            self._assign(buffers)
             return self._take(1, timeout)
 
     def fetch(
@@ -49,13 +52,13 @@ class Reader:
 
         What no batch needs yet is left with the client, where it costs nothing.
         """
-        with attempt(f'read "{self._topic}"'):
-            self._follow(buffers)
+        with self._request:
+            self._assign(buffers)
             # After a lull, any partition's records may be further back in the client's queue.
-            rested = [i for i in buffers if self._emptied and i.held < _RECORDS_AT_ONCE]
+            rested = [b for b in buffers if self._emptied and b.record_count < _RECORDS_AT_ONCE]
             total = count = self._take(_RECORDS_AT_ONCE, timeout)
             while count == _RECORDS_AT_ONCE and (
-                any(buffer.unsure for buffer in rested)
+                any(buffer.may_miss_records for buffer in rested)
                 or (
                     total < BATCH_RECORDS
                     and not enough()
@@ -83,7 +86,7 @@ class Reader:
         self._deliver(messages[start:] if start else messages, stamps[start:])
         return len(messages)
 
-    def _follow(self, buffers: Iterable[MergeBuffer]) -> None:
+    def _assign(self, buffers: Iterable[MergeBuffer]) -> None:
         fetching = self._fetching
         wanted = {
             partition: buffer
@@ -107,8 +110,7 @@ class Reader:
                 [TopicPartition(self._topic, p) for p in partitions]
             )
         for partition in partitions:
-            part = self._fetching.pop(partition).partitions[partition]
-            part.caught_up = False
+            self._fetching.pop(partition).partitions[partition].caught_up = False
 
     def _deliver(self, messages: list[Any], stamps: Ints) -> None:
         end = 0
@@ -145,7 +147,7 @@ class Reader:
                 part = buffer.partitions[partition]
                 part.fetched, part.caught_up = max(part.fetched, message.offset()), True
         elif error.code() not in _OUT_OF_RANGE:
-            raise failure(f'read "{self._topic}"', error)
+            raise self._request.failure(error)
         elif buffer:
             part = buffer.partitions[partition]
             first = self._cluster.first_offsets(self._topic, [partition])[partition]

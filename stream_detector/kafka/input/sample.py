@@ -7,6 +7,8 @@ from stream_detector.kafka.client.cluster import Cluster
 
 
 class Sample(NamedTuple):
+    """Records as parallel lists."""
+
     values: list[bytes]
     keys: list[bytes | None]
     partitions: list[int]

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class SnapshotLocation(msgspec.Struct, frozen=True):
-    """A snapshot in the state topic."""
+    """Where a snapshot is in the state topic, and how to check it."""
 
     id: str
     fingerprint: str
@@ -31,6 +31,8 @@ def page_keys(snapshot: str, pages: int) -> list[str]:
 
 
 class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VERSION):
+    """With the committed offsets, all that is needed to rebuild a shard's state."""
+
     generation: int  # of the input topic
     snapshot: SnapshotLocation
     journal: str | None  # the key of the latest entry
@@ -41,6 +43,8 @@ class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VER
 
 
 class _Versioned(msgspec.Struct):
+    """What a checkpoint of any format has."""
+
     format: int
 
 

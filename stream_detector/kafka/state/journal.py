@@ -1,4 +1,4 @@
-"""What a second reading of the input cannot tell: batch boundaries, ticks and changes of ε.
+"""What a second reading of the input cannot tell: batch boundaries, ticks, ε and the key limit.
 
 Each entry names the one before it, and the checkpoint names the last. Entries from an
 aborted commit or a fenced copy are on no chain, so they are never used.
@@ -10,18 +10,29 @@ from collections.abc import Mapping
 import msgspec
 
 from stream_detector.config import Threshold
+from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Offsets
+from stream_detector.pipeline import KeyLimit, Step, Tick
 
 
 class JournalStep(msgspec.Struct, omit_defaults=True):
-    """Take one batch up to `ends`; then let time pass, or change ε."""
+    """Take one batch up to `ends`; then let time pass, or change ε or the key limit."""
 
     ends: Offsets
     tick: float | None = None
     threshold: Threshold | None = None
+    key_limit: int | None = None
+
+    def pipeline_steps(self, batch: Records | None) -> list[Step]:
+        """What this means to a pipeline, whether it is scoring live, recovering or inspecting."""
+        tick = None if self.tick is None else Tick(self.tick)
+        limit = None if self.key_limit is None else KeyLimit(self.key_limit)
+        return [step for step in (batch, tick, self.threshold, limit) if step is not None]
 
 
 class JournalEntry(msgspec.Struct):
+    """The steps of one commit, and the key of the entry before."""
+
     after: str | None
     steps: list[JournalStep]
 

@@ -4,12 +4,14 @@ import logging
 from dataclasses import dataclass, field
 
 from stream_detector.config import Settings
+from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Cluster, Offsets
+from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.history import history_start
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, agreed_checkpoint
 from stream_detector.kafka.state.journal import JournalStep, follow_chain
-from stream_detector.kafka.state.snapshots import Snapshot, StateTopic
+from stream_detector.kafka.state.snapshots import ShardId, Snapshot, StateTopic
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 class RecoveryPlan:
     """Load `snapshot`, go to `starts`, repeat `steps`, then learn on up to `resume`."""
 
+    store: StateTopic
     resume: Offsets  # where alerts begin again
     starts: Offsets = field(default_factory=dict)
     snapshot: Snapshot | None = None
@@ -29,17 +32,16 @@ class RecoveryPlan:
 
 
 def plan_recovery(
-    cluster: Cluster,
-    settings: Settings,
-    start: StartRecord,
-    partitions: list[int],
-    store: StateTopic,
-    share: float,
+    cluster: Cluster, settings: Settings, start: StartRecord, shard: ShardId
 ) -> RecoveryPlan:
     """Reads the state topic, so it belongs in the background."""
+    # Asked now: the last owner may have committed partitions that this copy has not heard of.
+    count = cluster.partition_count(settings.topic)
+    partitions, share = (list(range(count)), 1.0) if shard is None else ([shard], 1 / count)
+    store = StateTopic(cluster, Topics.of(settings).state, shard)
     resume, checkpoint = _last_commit(cluster, settings, start, partitions, store)
-    plan = RecoveryPlan(resume)
-    location = _choose_snapshot(checkpoint, settings.fingerprint, store, plan)
+    plan = RecoveryPlan(store, resume)
+    location, plan.previous = _choose_snapshot(checkpoint, settings.fingerprint, store)
     stored = store.load(location)
     kept = plan.previous.page_keys() if plan.previous else []
     plan.garbage = (plan.garbage | stored.keys) - {*kept, store.spare_key}
@@ -51,6 +53,8 @@ def plan_recovery(
     if snapshot and location and checkpoint and location == checkpoint.snapshot:
         chain = follow_chain(stored.journal, snapshot.journal, checkpoint.journal)
         steps = [step for entry in (chain or {}).values() for step in entry.steps]
+        if any(step.ends.keys() - resume.keys() for step in steps):
+            raise TryAgainError("The broker does not yet show all of the input's partitions.")
         if chain is None or any(e > resume[p] for step in steps for p, e in step.ends.items()):
             log.error("Shard %s: its journal is damaged; going on without it.", store.shard)
         else:
@@ -83,27 +87,26 @@ def _last_commit(
         if resume[partition] > end:
             log.error(
                 "Partition %d ends at offset %d, before the committed %d. Going on from its end.",
-                *(partition, end, resume[partition]),
+                partition,
+                end,
+                resume[partition],
             )
             resume[partition] = end
     return resume, checkpoint
 
 
 def _choose_snapshot(
-    checkpoint: Checkpoint | None, fingerprint: str, store: StateTopic, plan: RecoveryPlan
-) -> SnapshotLocation | None:
-    """The snapshot made under these settings. One made under others is kept for a rollback."""
+    checkpoint: Checkpoint | None, fingerprint: str, store: StateTopic
+) -> tuple[SnapshotLocation | None, SnapshotLocation | None]:
+    """The snapshot made under these settings, and one made under others to keep for a rollback."""
     if checkpoint is None or not checkpoint.snapshot.id.startswith(f"{store.shard}/"):
-        return None
-    store.partition = checkpoint.snapshot.partition
-    if checkpoint.snapshot.fingerprint == fingerprint:
-        plan.previous = checkpoint.previous
-        return checkpoint.snapshot
-    plan.previous, older = checkpoint.snapshot, checkpoint.previous
+        return None, None
+    latest, older, shard = checkpoint.snapshot, checkpoint.previous, store.shard
+    store.partition = latest.partition
+    if latest.fingerprint == fingerprint:
+        return latest, older
     if older and older.fingerprint == fingerprint:
-        log.info(
-            "Shard %s: the model settings were rolled back; using their snapshot.", store.shard
-        )
-        return older
-    log.info("Shard %s: the model settings have changed, so it learns afresh.", store.shard)
-    return None
+        log.info("Shard %s: the model settings were rolled back; using their snapshot.", shard)
+        return older, latest
+    log.info("Shard %s: the model settings have changed, so it learns afresh.", shard)
+    return None, latest

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, cast
 
 import msgspec
+from confluent_kafka import Producer
 
 from stream_detector.config import Threshold
 from stream_detector.kafka.client.cluster import Cluster, Committed, Offsets
@@ -18,15 +19,22 @@ PAGE_BYTES = 512 << 10
 _PAGES_IN_FLIGHT = 8  # few enough that none times out in the queue of a throttled broker
 JOURNAL = "journal"
 SNAPSHOT = "snapshot"
-WHOLE_TOPIC = "all"
+ShardId = int | None  # a partition, or None for the whole topic
+
+
+def shard_name(shard: ShardId) -> str:
+    return "all" if shard is None else str(shard)
 
 
 @dataclass(slots=True)
 class Snapshot:
+    """A copy of a shard's state, and its place in the input and in the journal."""
+
     positions: Offsets
     threshold: Threshold
     journal: str | None  # the last entry that it includes
     state: State
+    key_limit: int | None  # None in a snapshot from before it was stored
 
 
 class StoredState(NamedTuple):
@@ -40,9 +48,8 @@ class StoredState(NamedTuple):
 class _PageWriter(io.RawIOBase):
     """A file that sends what is written to it, a page at a time."""
 
-    def __init__(self, cluster: Cluster, topic: str, partition: int, name: str) -> None:
-        self._producer = cluster.snapshot_producer
-        self._where = topic, partition, name
+    def __init__(self, producer: Producer, store: "StateTopic", name: str) -> None:
+        self._producer, self._store, self._name = producer, store, name
         self._rest = bytearray()
         self._waits: list[Any] = []
         self.pages = self.crc32 = 0
@@ -66,10 +73,9 @@ class _PageWriter(io.RawIOBase):
             self._waits.pop()()
 
     def _send_page(self) -> None:
-        topic, partition, name = self._where
         page = bytes(memoryview(self._rest)[:PAGE_BYTES])
         del self._rest[:PAGE_BYTES]
-        record = ProducerRecord(topic, f"{name}/{self.pages}", page, partition)
+        record = self._store.record(f"{self._name}/{self.pages}", page)
         self._waits.append(send(self._producer, [record]))
         self.pages += 1
         if len(self._waits) >= _PAGES_IN_FLIGHT:
@@ -80,10 +86,9 @@ class _PageWriter(io.RawIOBase):
 class StateTopic:
     """One shard's part of the state topic: the keys that start with its name."""
 
-    def __init__(self, cluster: Cluster, topic: str, partitions: int, shard: int | None) -> None:
-        """`partitions` are the state topic's. `shard` is an input partition, or None for all."""
-        self._cluster, self.topic, self.partition = cluster, topic, (shard or 0) % partitions
-        self.shard = WHOLE_TOPIC if shard is None else str(shard)
+    def __init__(self, cluster: Cluster, topic: str, shard: ShardId) -> None:
+        self._cluster, self.topic, self.shard = cluster, topic, shard_name(shard)
+        self.partition = (shard or 0) % cluster.partition_count(topic)
 
     def key(self, kind: str, unique: str) -> str:
         return f"{self.shard}/{kind}/{unique}"
@@ -102,9 +107,9 @@ class StateTopic:
 
     def read_spare(self) -> dict[int, Committed]:
         cluster, here = self._cluster, [self.partition]
-        span = cluster.first_offsets(self.topic, here), cluster.end_offsets(self.topic, here)
+        first, end = cluster.first_offsets(self.topic, here), cluster.end_offsets(self.topic, here)
         key, value = self.spare_key.encode(), b""
-        for message in cluster.read(self.topic, *span):
+        for message in cluster.read(self.topic, first, end):
             if message.key() == key:
                 value = message.value() or b""
         try:
@@ -120,18 +125,18 @@ class StateTopic:
 
     def save(self, snapshot: Snapshot, name: str, fingerprint: str, after: int) -> SnapshotLocation:
         """Write all pages and wait for the broker. `after` is the topic's end at the copy."""
-        writer = _PageWriter(self._cluster, self.topic, self.partition, name)
+        writer = _PageWriter(self._cluster.snapshot_producer, self, name)
         header = {
             "fingerprint": fingerprint,
             "positions": snapshot.positions,
             "threshold": list(snapshot.threshold),
             "journal": snapshot.journal,
+            "key_limit": snapshot.key_limit,
         }
         write_archive(cast(IO[bytes], writer), header, snapshot.state)
         writer.finish()
-        return SnapshotLocation(
-            name, fingerprint, self.partition, after, writer.pages, writer.crc32
-        )
+        pages, crc32 = writer.pages, writer.crc32
+        return SnapshotLocation(name, fingerprint, self.partition, after, pages, crc32)
 
     def load(self, location: SnapshotLocation | None) -> StoredState:
         """Read from the location on, or everything. Open transactions do not hold this up."""
@@ -160,5 +165,6 @@ class StateTopic:
         except DamagedArchiveError:
             return stored
         positions = {int(partition): offset for partition, offset in header["positions"].items()}
-        snapshot = Snapshot(positions, Threshold(*header["threshold"]), header["journal"], state)
+        threshold, limit = Threshold(*header["threshold"]), header.get("key_limit")
+        snapshot = Snapshot(positions, threshold, header["journal"], state, limit)
         return stored._replace(snapshot=snapshot)

@@ -1,7 +1,8 @@
 """Kafka in memory, with transactions, fencing, a consumer group and compaction.
 
 Every request calls `point(name)` before and after it takes effect. That is where a
-simulation crashes or freezes the copy, or fails the request.
+simulation crashes or freezes the copy, or fails the request. test_broker_contract.py holds it
+to what a real broker does.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import KafkaError, KafkaException
 
 from stream_detector.kafka.client.cluster import Cluster, Committed, TopicInfo
-from stream_detector.kafka.client.failures import attempt
+from stream_detector.kafka.client.failures import Request
 
 
 def refusal(code):
@@ -22,6 +23,7 @@ class Transaction:
     partitions: set = field(default_factory=set)
     offsets: list = field(default_factory=list)
     on_commit: object = None
+    clients: object = None  # of the copy that began it
 
 
 COMMITTED = Transaction("committed")
@@ -110,7 +112,7 @@ class Producer:
 
     def begin_transaction(self):
         self._point("before begin_transaction")
-        self.transaction = Transaction()
+        self.transaction = Transaction(clients=self._clients)
         self._broker.open.append(self.transaction)
 
     def produce(self, topic, value, key, partition, callback, on_delivery, timestamp, headers):
@@ -277,7 +279,7 @@ class Reader:
         return messages
 
 
-@dataclass
+@dataclass(eq=False)
 class Clients:
     broker: Broker
     random: object
@@ -292,7 +294,7 @@ class Clients:
         self.last_member = Member(self)
         return self.last_member
 
-    def producer(self, transactional_id=None, patience=1):
+    def producer(self, transactional_id=None, timeout_factor=1):
         return Producer(self, transactional_id)
 
 
@@ -326,7 +328,7 @@ class FakeCluster(Cluster):
         return dict.fromkeys(partitions, 0)
 
     def committed(self, topic, partitions):
-        with attempt("read offsets"):
+        with Request("read offsets", "Describe"):
             self.clients.point("before reading offsets")
             pending = {tp.partition for each in self._broker.open for tp in each.offsets}
             if pending.intersection(partitions):

@@ -1,13 +1,17 @@
 import logging
+from collections import Counter
 
 import orjson
 import pytest
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
-from stream_detector.engine import engine
-from stream_detector.kafka.client.failures import attempt
+from stream_detector.kafka.client.failures import Request
 from stream_detector.kafka.client.producing import send
 from stream_detector.kafka.state import snapshots
-from stream_detector.live import checkpointer, commit, session
+from stream_detector.live import checkpointer, commit, loop, session, shard
+from stream_detector.live.commit_policy import Action
+from stream_detector.monitor.exposition import registry_of
 from tests.live.simulation.world import WatchedShard, World
 
 WRITES = [
@@ -27,7 +31,9 @@ POINTS = [*WRITES, *READS, *TRANSACTION, "before begin_transaction", "after flus
 def _small_scale(monkeypatch, caplog):
     monkeypatch.setattr(checkpointer, "SNAPSHOT_RECORDS", 60)
     monkeypatch.setattr(checkpointer, "SNAPSHOT_RECORDS_PER_KEY", 0)
-    monkeypatch.setattr(engine, "EVENTS_WORTH_A_THREAD", 10)
+    monkeypatch.setattr(shard, "RECORDS_WORTH_A_THREAD", 10)
+    monkeypatch.setattr(session, "_MOST_OUTPUTS", 12)
+    monkeypatch.setattr(checkpointer, "_MOST_JOURNAL_NUMBERS", 12)
     monkeypatch.setattr(snapshots, "PAGE_BYTES", 4096)
     monkeypatch.setattr(session, "Shard", WatchedShard)
     caplog.set_level(logging.CRITICAL, "stream_detector")
@@ -36,9 +42,27 @@ def _small_scale(monkeypatch, caplog):
 def check_exactly_once(world):
     everything = [[m.partition(), m.offset()] for m in world.broker.visible("in")]
     assert world.scored() == everything
-    assert world.published(world.topics.alerts) == world.undisturbed_alerts()
+    assert world.published(world.topics.alerts) == world.undisturbed_alerts(), "the alerts differ"
     malformed = [value for value in world.published("in") if len(value) == 5]
     assert world.published(world.topics.dead_letters) == malformed
+
+
+def check_monitors(world):
+    """Each copy's scrape counts what that copy committed, and nothing that was aborted."""
+    for copy in world.all_copies:
+        scraped = Counter()
+        for family in text_string_to_metric_families(
+            generate_latest(registry_of(copy.monitor)).decode()
+        ):
+            for sample in family.samples:
+                scraped[sample.name.removeprefix("stream_detector_")] += sample.value
+        committed = {"events_total": copy.committed_records}
+        topics = {"alerts_total": world.topics.alerts, "rejected_total": world.topics.dead_letters}
+        for name, topic in topics.items():
+            messages = world.broker.visible(topic)
+            committed[name] = sum(m.transaction.clients is copy.clients for m in messages)
+        for name, count in committed.items():
+            assert scraped[name] <= count if copy.missed_a_commit else scraped[name] == count, name
 
 
 @pytest.mark.parametrize("first", range(0, 1000, 250))
@@ -48,6 +72,7 @@ def test_alerts_equal_an_undisturbed_run_whatever_the_faults(first):
         print("seed", seed)
         world = World(seed, POINTS).run()
         check_exactly_once(world)
+        check_monitors(world)
         alerts = list(map(orjson.loads, world.published(world.topics.alerts)))
         assert len({alert["id"] for alert in alerts}) == len(alerts)
         faults |= world.faults
@@ -88,12 +113,12 @@ def test_the_state_topic_keeps_only_what_a_checkpoint_points_to():
         }  # and spares
 
 
-@pytest.mark.parametrize("first", ["records", "offsets"])
-def test_the_simulation_notices_a_broken_commit_order(monkeypatch, first):
+@pytest.mark.parametrize(("first", "harm"), [("records", "doubled"), ("offsets", "lost")])
+def test_the_simulation_notices_a_broken_commit_order(monkeypatch, first, harm):
     def in_two_transactions(self, work, member):
         producer = self._producer
         for part in sorted(["records", "offsets"], key=lambda part: part != first):
-            with attempt("commit"):
+            with Request("commit", "Write"):
                 producer.begin_transaction()
                 if part == "records":
                     send(producer, work.records)()
@@ -102,13 +127,26 @@ def test_the_simulation_notices_a_broken_commit_order(monkeypatch, first):
                     producer.send_offsets_to_transaction(work.offsets, generation, 1)
                 producer.commit_transaction(1)
 
-    def check_all():
-        for seed in range(100):
-            check_exactly_once(World(seed, POINTS).run())
-
     monkeypatch.setattr(commit.ExactlyOnce, "commit", in_two_transactions)
-    with pytest.raises(AssertionError):
-        check_all()
+    harms = set()
+    for seed in range(100):
+        world = World(seed, POINTS).run()
+        published = world.published(world.topics.alerts)
+        found = {
+            "doubled": len(set(published)) < len(published),
+            "lost": not set(published) >= set(world.committed_alerts()),
+        }
+        if any(found.values()):
+            harms |= {name for name in found if found[name]}
+            with pytest.raises(AssertionError, match="the alerts differ"):
+                check_exactly_once(world)
+    assert harms == {harm}
+
+
+def test_the_simulation_notices_a_loop_that_never_commits(monkeypatch):
+    monkeypatch.setattr(loop, "decide", lambda facts: Action.FETCH)
+    with pytest.raises(AssertionError, match="the loop makes no progress"):
+        World(0, POINTS).run()
 
 
 def test_the_simulation_notices_a_journal_that_is_not_kept(monkeypatch):

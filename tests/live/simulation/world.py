@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,37 +13,43 @@ from confluent_kafka import KafkaError
 
 from stream_detector.config import build_settings
 from stream_detector.errors import TryAgainError
-from stream_detector.events.decoders import make_decoder
+from stream_detector.events.table import Records
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.thresholds import ThresholdRecord
 from stream_detector.live.loop import Loop
 from stream_detector.live.shard import Shard
-from stream_detector.pipeline import Mode, Pipeline, Tick, TopicSource
+from stream_detector.monitor import Monitor
+from stream_detector.pipeline import KeyLimit, Mode, Pipeline, TopicSource
 from tests.live.simulation.fake_kafka import Broker, Clients, FakeCluster, refusal
 
 PARTITIONS, EVENTS = 2, 240
+MOST_IDLE_STEPS = 200  # of a copy that has work to do
 
 
 class Crash(BaseException):
     pass
 
 
-class NoMonitor:
-    followed = frozenset()
-
-    def __getattr__(self, name):
-        return lambda *_, **__: None
+class Applied(NamedTuple):
+    step: object
+    threshold: object
+    key_limit: int
+    alerts: list
 
 
 class WatchedShard(Shard):
     """Notes what was done live, apart from the journal, for the undisturbed run to repeat."""
 
     def _apply(self, step, mode):
-        threshold = self.engine.threshold
-        batch, result = super()._apply(step, mode)
+        in_force = self.engine.threshold, self.engine.key_limit
+        result = super()._apply(step, mode)
         if mode is Mode.LIVE:
-            self.__dict__.setdefault("done", []).append((batch, step.tick, threshold))
-        return batch, result
+            self.__dict__.setdefault("done", []).append(Applied(step, *in_force, result.alerts))
+        return result
+
+
+def batches_of(applied):
+    return [each.step for each in applied if isinstance(each.step, Records)]
 
 
 class Copy:
@@ -51,8 +58,12 @@ class Copy:
     def __init__(self, world):
         self.world, self.dead, self.frozen, self.jobs = world, False, False, []
         self.clients = Clients(world.broker, world.random, self.point, self.witness)
-        self.loop = Loop(world.settings, FakeCluster(self.clients), NoMonitor(), self)
+        self.monitor = Monitor(world.settings, self.now)
+        self.loop = Loop(world.settings, FakeCluster(self.clients), self.monitor, self)
         self.started = False
+        self.committed_records = 0
+        self.missed_a_commit = False  # it went through, and the copy was not told
+        self._standing, self._idle_steps = None, 0
 
     def now(self):
         return self.world.time
@@ -64,9 +75,9 @@ class Copy:
     def unique(self):
         return f"{self.world.random.getrandbits(48):x}"
 
-    def spawn(self, lane, job):
+    def spawn(self, pool, job):
         future = Future()
-        if lane == "scoring":  # the loop waits for these
+        if pool == "scoring":  # the loop waits for these
             future.set_result(job())
         else:
             self.jobs.append((future, job))
@@ -98,6 +109,19 @@ class Copy:
             while self.jobs and self.world.random.random() < 0.7:
                 self.run_a_job()
             self.loop.step()
+            self._check_progress()
+
+    def _check_progress(self):
+        session, logs = self.loop.session, self.world.broker.topics["in"]
+        shards = session.shards.values() if session else ()
+        standing = [(s.name, s.phase, s.buffer.positions, s.committed) for s in shards]
+        has_work = session and (
+            not session.all_running
+            or any(at < len(logs[p]) for shard in shards for p, at in shard.committed.items())
+        )
+        self._idle_steps = self._idle_steps + 1 if has_work and standing == self._standing else 0
+        self._standing = standing
+        assert self._idle_steps < self.world.most_idle_steps, "the loop makes no progress"
 
     def stop(self):
         with suppress(Crash):
@@ -117,6 +141,7 @@ class Copy:
             return
         fault = world.random.choice(["crash", "crash", "error", "freeze"])
         world.faults.add((fault, name))
+        self.missed_a_commit |= name == "after commit_transaction" and fault != "freeze"
         if fault == "crash":
             self.die()
         if fault == "error":
@@ -134,6 +159,7 @@ class Copy:
         def on_commit():
             for name, steps in done.items():
                 self.world.committed_steps[name] += steps
+                self.committed_records += sum(len(batch.table) for batch in batches_of(steps))
                 steps.clear()
 
         return on_commit
@@ -162,7 +188,8 @@ class World:
         self.topics, self.broker = Topics.of(self.settings), Broker()
         self.broker.topics["in"] = [[] for _ in range(PARTITIONS)]
         self.time, self.sent, self.versions, self.faults_left = 0.0, 0, 0, 6
-        self.copies, self.faults = [], set()
+        self.copies, self.all_copies, self.faults = [], [], set()
+        self.most_idle_steps = MOST_IDLE_STEPS
         self.committed_steps = defaultdict(list)
         self._delayed = []
 
@@ -192,6 +219,7 @@ class World:
             awake = [copy for copy in self.copies if not copy.frozen and not copy.dead]
             if not awake or (len(awake) < 3 and not calm and chance() < 0.03):
                 self.copies.append(Copy(self))
+                self.all_copies.append(self.copies[-1])
             elif not calm and chance() < 0.02:
                 self.random.choice(awake).stop()
             if not calm:
@@ -220,6 +248,13 @@ class World:
             self.versions += 1
             record = ThresholdRecord(self.versions, -0.5 - chance(), "test", time=0)
             self.broker.append(self.topics.control, 0, b"", msgspec.json.encode(record))
+        if chance() < 0.02:  # for the copies that start from now on
+            self.change_settings(model={"max_keys": self.random.choice([6, 8, 12])})
+
+    def change_settings(self, **sections):
+        for name, values in sections.items():
+            self.tree[name] |= values
+        self.settings = build_settings(self.tree)
 
     def _produce(self):
         self.sent += 1
@@ -247,17 +282,21 @@ class World:
 
     def scored(self):
         """The partition and offset of each record in a committed batch."""
-        batches = [step[0] for steps in self.committed_steps.values() for step in steps]
+        batches = [batch for steps in self.committed_steps.values() for batch in batches_of(steps)]
         places = (np.column_stack([batch.partitions, batch.offsets]).tolist() for batch in batches)
         return sorted(place for each in places for place in each)
 
+    def committed_alerts(self):
+        """Those that were raised by the steps whose offsets were committed."""
+        applied = [each for steps in self.committed_steps.values() for each in steps]
+        return sorted(alert.json for each in applied for alert in each.alerts)
+
     def undisturbed_alerts(self):
-        decoder, alerts = make_decoder(self.settings), []
+        alerts = []
         for name, steps in self.committed_steps.items():
-            shards = PARTITIONS if self.by_partition else 1
-            pipeline = Pipeline(self.settings, TopicSource("in"), partition=name, shards=shards)
-            for batch, tick, threshold in steps:
+            pipeline = Pipeline(self.settings, TopicSource("in"), partition=name)
+            for step, threshold, key_limit, _ in steps:
                 pipeline.apply(threshold)
-                alerts += pipeline.apply(batch.decode(decoder)).alerts if batch else []
-                alerts += pipeline.apply(Tick(tick)).alerts if tick is not None else []
+                pipeline.apply(KeyLimit(key_limit))
+                alerts += pipeline.apply(step).alerts
         return sorted(alert.json for alert in alerts)

@@ -1,0 +1,121 @@
+"""Particular turns of events, on the fake broker and with no random faults."""
+
+import math
+
+import orjson
+import pytest
+
+from stream_detector.errors import UserError
+from stream_detector.live import checkpointer, topic_watcher
+from tests.live.simulation.world import Copy, World
+
+SHARDINGS = pytest.mark.parametrize("sharding", ["topic", "partition"])
+
+
+def calm_world(sharding, **sections):
+    world = World(int(sharding == "partition"), ["nowhere"])
+    world.faults_left, world.most_idle_steps = 0, math.inf  # a stray record is held for long
+    world.change_settings(**sections)
+    return world
+
+
+def send(world, partition, **event):
+    world.broker.append("in", partition, None, orjson.dumps(event), int(world.time * 1000))
+
+
+def run(world, *copies, seconds=30, pace=0.1):
+    end = world.time + seconds
+    while world.time < end:
+        world.time += pace
+        for copy in copies:
+            copy.step()
+
+
+def kill(world, copy):
+    copy.dead = True
+    world.broker.expel(copy.clients.last_member)
+
+
+def all_is_committed(world):
+    committed = {p: commit.offset for p, commit in world.broker.offsets.items()}
+    return committed == {p: len(log) for p, log in enumerate(world.broker.topics["in"])}
+
+
+def keys_of(copy, shard):
+    return sorted(copy.loop.session.shards[shard].engine.keys)
+
+
+@SHARDINGS
+def test_a_misspelt_feature_in_large_events_is_refused(sharding):
+    world = calm_world(sharding, input={"features": "latency"})
+    for i in range(800):
+        send(world, i % 2, k=1, latency_ms=1, body="x" * 50_000)
+    with pytest.raises(UserError, match=r'nothing was committed.*Did you mean "latency_ms"\?'):
+        run(world, Copy(world))
+    assert not world.published(world.topics.dead_letters)
+
+
+@SHARDINGS
+def test_events_are_scored_after_a_stray_record_and_a_lull_that_fills_the_journal(sharding, monkeypatch):
+    monkeypatch.setattr(checkpointer, "_MOST_JOURNAL_NUMBERS", 200)  # or it takes six hours
+    world = calm_world(sharding)
+    copy = Copy(world)
+    send(world, 0, k=1, stray=True)
+    run(world, copy, seconds=600, pace=0.5)
+    for i in range(20):
+        send(world, i % 2, k=i % 2, a=i, b=i)
+    run(world, copy)
+    assert all_is_committed(world)
+    assert len(world.published(world.topics.dead_letters)) == 1
+
+
+def test_a_stray_record_does_not_keep_other_shards_from_starting():
+    world = calm_world("partition")
+    world.broker.topics["in"] = [[]]
+    copy = Copy(world)
+    send(world, 0, k=0, stray=True)
+    run(world, copy)
+    assert not all_is_committed(world)
+    world.broker.topics["in"].append([])
+    send(world, 1, k=1, a=1, b=1)
+    run(world, copy)
+    assert all_is_committed(world)
+
+
+def test_a_standby_takes_over_partitions_that_it_has_not_heard_of(monkeypatch, caplog):
+    world = calm_world("topic")
+    owner, standby = Copy(world), Copy(world)
+    run(world, owner, standby)
+    world.broker.topics["in"].append([])
+    for i in range(9):
+        send(world, i % 3, k=i % 3, a=i, b=i)
+    run(world, owner)
+    keys = keys_of(owner, None)
+    kill(world, owner)
+    monkeypatch.setattr(topic_watcher, "INTERVAL", math.inf)
+    caplog.clear()
+    run(world, standby)
+    assert keys_of(standby, None) == keys == ["0", "1", "2"]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("change", ["partitions", "max_keys"])
+def test_a_recovery_evicts_the_keys_that_the_committed_run_did(change):
+    world, committed = calm_world("partition"), []
+    for round_, (partitions, max_keys) in enumerate([(2, 8), (4, 4), (8, 2)]):
+        if change == "partitions":
+            world.broker.topics["in"] += [
+                [] for _ in range(partitions - len(world.broker.topics["in"]))
+            ]
+        else:
+            world.change_settings(model={"max_keys": max_keys})
+        copy = Copy(world)
+        run(world, copy)
+        assert keys_of(copy, 0) == committed
+        for key in range(6):
+            send(world, 0, k=f"{round_}-{key}", a=1, b=1)
+        run(world, copy)
+        assert all_is_committed(world)
+        committed = keys_of(copy, 0)
+        assert len(committed) == max_keys // 2
+        kill(world, copy)
