@@ -11,8 +11,7 @@ from stream_detector.history.topic_range import TopicRange
 from stream_detector.kafka.client.cluster import Offsets
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.input.replay import ReplayReader, retrying
-from stream_detector.kafka.state.recovery import plan_recovery
-from stream_detector.kafka.state.restorer import Restorer
+from stream_detector.kafka.state.recovery import Restorer, plan_recovery
 from stream_detector.pipeline import Mode, Pipeline, Step
 
 RECENT_RECORDS = 200_000
@@ -39,7 +38,7 @@ class LiveShard:
             settings, topic.source, partition=partition, shards=shards, explain_all=True
         )
         self.pipeline.apply(topic.decisions.live)
-        self._restorer = Restorer(plan, self.pipeline, partition is None)
+        self._restorer = Restorer(plan, self.pipeline)
 
     def learned(self) -> Iterator[Records]:
         """The latest of the records that the state already includes."""

@@ -4,16 +4,15 @@ import logging
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
-from stream_detector.engine.engine import Engine
+from stream_detector.engine import Engine
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Offsets
-from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, page_keys
 from stream_detector.kafka.state.journal import JournalEntry, JournalStep
 from stream_detector.kafka.state.recovery import RecoveryPlan
 from stream_detector.kafka.state.snapshots import JOURNAL, PAGE_BYTES, SNAPSHOT, Snapshot
+from stream_detector.live.commit import Commit
 from stream_detector.live.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -26,14 +25,6 @@ SNAPSHOT_RECORDS_PER_KEY = 30
 _LEAST_SHARE = 1 / 20  # of SNAPSHOT_RECORDS, for one of many shards
 _RETRY_SECONDS = 5.0
 _MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
-
-
-class PreparedCheckpoint(NamedTuple):
-    """What a commit writes for the sake of recovery."""
-
-    checkpoint: Checkpoint
-    journal: list[ProducerRecord]
-    cleanup: list[ProducerRecord]
 
 
 @dataclass(slots=True)
@@ -57,7 +48,7 @@ class Checkpointer:
         self.checkpoint, self._previous = plan.checkpoint, plan.previous
         self._garbage, self._journal_keys = plan.garbage, plan.journal_keys
         self._steps: list[JournalStep] = []
-        self._numbers = 0
+        self._journal_size = 0  # how many numbers the steps hold
         self._pending: _PendingSnapshot | None = None
         self._retry_at = 0.0
         self._changed_at: float | None = None
@@ -66,7 +57,7 @@ class Checkpointer:
 
     @property
     def journal_full(self) -> bool:
-        return self._numbers > _MOST_JOURNAL_NUMBERS
+        return self._journal_size > _MOST_JOURNAL_NUMBERS
 
     @property
     def saving(self) -> bool:
@@ -93,7 +84,7 @@ class Checkpointer:
         """The state has changed; by `step`, unless the offsets alone tell how."""
         if step:
             self._steps.append(step)
-            self._numbers += 1 + len(step.ends)
+            self._journal_size += 1 + len(step.ends)
         self._records += records
         if self._changed_at is None:
             self._changed_at = self._runtime.now()
@@ -102,11 +93,9 @@ class Checkpointer:
         now = self._runtime.now()
         if self._pending or now < self._retry_at or not self.changed:
             return False
-        many = self._records >= max(
-            SNAPSHOT_RECORDS * max(share, _LEAST_SHARE), SNAPSHOT_RECORDS_PER_KEY * keys
-        )
+        enough = max(SNAPSHOT_RECORDS * max(share, _LEAST_SHARE), SNAPSHOT_RECORDS_PER_KEY * keys)
         old = self._changed_at is not None and now - self._changed_at >= SNAPSHOT_SECONDS
-        return many or old or self.checkpoint is None
+        return self._records >= enough or old or self.checkpoint is None
 
     def start_snapshot(self, engine: Engine, positions: Offsets) -> None:
         """Copy the state, which must be as it was committed, and write it in the background."""
@@ -118,9 +107,8 @@ class Checkpointer:
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
         self.copied_bytes = sum(array.nbytes for array in snapshot.state.values())
         keys = page_keys(name, 2 + self.copied_bytes // PAGE_BYTES)
-        self._pending = _PendingSnapshot(
-            self._runtime.spawn("snapshots", save), len(self._journal_keys), keys
-        )
+        location = self._runtime.spawn("snapshots", save)
+        self._pending = _PendingSnapshot(location, len(self._journal_keys), keys)
         self._changed_at, self._records = None, 0
 
     def discard_failed_snapshot(self) -> None:
@@ -135,14 +123,14 @@ class Checkpointer:
             self._pending, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
             self.note(None, SNAPSHOT_RECORDS)
 
-    def prepare(self, positions: Offsets) -> PreparedCheckpoint:
-        """Forgets nothing until `committed`, as the commit may fail."""
+    def add_to(self, commit: Commit, positions: Offsets) -> Checkpoint:
+        """Add what recovery needs. Forgets nothing until `committed`, as the commit may fail."""
         store, last, new = self._store, self.checkpoint, self.saved
-        head, journal, garbage = last.journal if last else None, [], self._garbage
+        head, garbage = last.journal if last else None, self._garbage
         if self._steps:
             entry = JournalEntry(head, self._steps)
             head = store.key(JOURNAL, self._runtime.unique())
-            journal.append(store.record(head, entry.encode()))
+            commit.records.append(store.record(head, entry.encode()))
         if new and self._pending:
             self._pending.offered = True
             replaced = last.snapshot.page_keys() if last else []
@@ -150,25 +138,28 @@ class Checkpointer:
         location = new or (last.snapshot if last else None)
         assert location
         checkpoint = Checkpoint(self._generation, location, head, self._previous)
-        cleanup = [store.spare(positions, checkpoint)] if new else []
-        cleanup += [store.record(key, None) for key in sorted(garbage)]
-        return PreparedCheckpoint(checkpoint, journal, cleanup)
+        if new:
+            commit.cleanup.append(store.spare(positions, checkpoint))
+        commit.cleanup.extend(store.record(key, None) for key in sorted(garbage))
+        return checkpoint
 
     def refused(self) -> None:
-        """The last prepared surely was not committed."""
+        """The last commit surely was not made."""
         if self._pending:
             self._pending.offered = False
 
-    def committed(self, prepared: PreparedCheckpoint) -> None:
-        checkpoint, last = prepared.checkpoint, self.checkpoint
+    def committed(self, checkpoint: Checkpoint) -> None:
+        last = self.checkpoint
         if self._pending and not (last and last.snapshot == checkpoint.snapshot):
             del self._journal_keys[: self._pending.covers]
             self._pending = None
-        self._journal_keys += [str(entry.key) for entry in prepared.journal]
-        self.checkpoint, self._steps, self._numbers, self._garbage = checkpoint, [], 0, set()
+        if self._steps and checkpoint.journal:
+            self._journal_keys.append(checkpoint.journal)
+        self.checkpoint, self._garbage = checkpoint, set()
+        self._steps, self._journal_size = [], 0
 
     def abandon(self) -> None:
         """Remove a snapshot that nothing will ever point to."""
-        saving, self._pending = self._pending, None
-        if saving and not saving.offered and not saving.location.cancel():
-            self._runtime.spawn("snapshots", lambda: self._store.erase(saving.location.result()))
+        pending, self._pending = self._pending, None
+        if pending and not pending.offered and not pending.location.cancel():
+            self._runtime.spawn("snapshots", lambda: self._store.erase(pending.location.result()))

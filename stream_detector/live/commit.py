@@ -1,7 +1,10 @@
-"""The order of a commit, under each guarantee."""
+"""The order of a commit, under each guarantee.
+
+`commit` raises NotCommittedError; or TryAgainError if the outcome is not known.
+"""
 
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
@@ -27,13 +30,6 @@ class Commit(NamedTuple):
 
 class NotCommittedError(Exception):
     """The offsets surely did not move, so the same commit may be tried again."""
-
-
-class Publisher(Protocol):
-    """Writes commits under one `kafka.guarantee`."""
-
-    def commit(self, commit: Commit, member: Consumer) -> None:
-        """Raises NotCommittedError; or TryAgainError if the outcome is not known."""
 
 
 class ExactlyOnce:

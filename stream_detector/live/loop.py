@@ -5,10 +5,8 @@ import math
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.errors import TryAgainError
-from stream_detector.events.decoders import make_decoder
-from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
-from stream_detector.kafka.client.topics import Topics, prepare_topics
+from stream_detector.kafka.client.topics import prepare_topics
 from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
 from stream_detector.live.commit_policy import Action, Facts, decide, must_hold
@@ -44,12 +42,9 @@ class Loop:
     ) -> None:
         self._settings, self._cluster, self._monitor = settings, cluster, monitor
         self._runtime = runtime or Runtime()
-        self._topics = Topics.of(settings)
-        self._decoder = make_decoder(settings)
-        self._diagnosis = Diagnosis(settings)
+        self._context = ShardContext(settings, cluster, self._runtime, monitor)
         self._warnings = SettingsWarnings(settings)
-        self._control = ControlTopic(cluster, self._topics.control)
-        self._name = self._runtime.unique()
+        self._control = ControlTopic(cluster, self._context.topics.control)
         self._until_end, self._goal = until_end, Offsets()
         self.session: Session | None = None
         self.stopping = False  # a signal handler or another thread may set this
@@ -86,9 +81,8 @@ class Loop:
 
     def _set_up(self, topic: TopicInfo) -> None:
         settings, cluster = self._settings, self._cluster
-        prepare_topics(
-            cluster, self._topics, topic.partitions if settings.input.by_partition else 1
-        )
+        self._context.partitions = topic.partitions
+        prepare_topics(cluster, self._context.topics, self._context.shards)
         self._control.catch_up()
         self._control.start_of(settings, topic)
         if has_other_models(cluster, settings):
@@ -134,18 +128,8 @@ class Loop:
     def _open(self, topic: TopicInfo) -> None:
         self._control.catch_up()
         start = self._control.start_of(self._settings, topic)
-        context = ShardContext(
-            settings=self._settings,
-            cluster=self._cluster,
-            runtime=self._runtime,
-            topics=self._topics,
-            start=start,
-            decoder=self._decoder,
-            diagnosis=self._diagnosis,
-            partitions=topic.partitions,
-            followed=self._monitor.followed,
-        )
-        self.session = Session(context, self._monitor, self._warnings, self._name, self._may_commit)
+        self._context.partitions = topic.partitions
+        self.session = Session(self._context, start, self._warnings, self._may_commit)
 
     def _end_session(self) -> None:
         session, self.session = self.session, None
@@ -177,9 +161,8 @@ class Loop:
             self._fetch(session, commit_soon=action is Action.FETCH and facts.output_age > 0)
             self._busy = session.work(self._threshold_in_force())
         session.start_snapshots()
-        if self._failures and (
-            action is Action.COMMIT or (session.caught_up and not session.pending)
-        ):
+        recovered = action is Action.COMMIT or (session.caught_up and not session.pending)
+        if self._failures and recovered:
             log.info("Working again.")
             self._failures = 0
 
@@ -187,7 +170,7 @@ class Loop:
         shards, now, ends = session.shards.values(), self._runtime.now(), self._watcher.ends
         at_goal = self._until_end and all(shard.buffer.reached(self._goal) for shard in shards)
         caught_up = at_goal or session.caught_up
-        check = StartupCheck(self._diagnosis, self._had_models, caught_up, self._until_end)
+        check = StartupCheck(self._context.diagnosis, self._had_models, caught_up, self._until_end)
         positions = (each for shard in session.running for each in shard.buffer.positions.items())
         return check, Facts(
             verdict=check.verdict,
@@ -227,11 +210,10 @@ class Loop:
             if history.settings and not history.settings.matches(self._settings):
                 threshold = self._threshold or self._settings.threshold.initial
             if threshold != self._threshold:
-                origin = f"version {threshold.version} on the control topic"
+                version = threshold.version
+                origin = f"version {version} on the control topic" if version else "the settings"
                 epsilon = threshold.epsilon or f"10^{threshold.log10_epsilon:g}"
-                log.info(
-                    "ε is %s, from %s.", epsilon, origin if threshold.version else "the settings"
-                )
+                log.info("ε is %s, from %s.", epsilon, origin)
             self._threshold = threshold
         return self._threshold
 
@@ -240,9 +222,8 @@ class Loop:
         self._monitor.failed()
         self._failures += 1
         # The first failure is often only a rebalance.
-        if self._failures == 2 or (
-            self._failures > 2 and now > self._reminded_at + _REMINDER_INTERVAL
-        ):
+        reminder_due = now > self._reminded_at + _REMINDER_INTERVAL
+        if self._failures == 2 or (self._failures > 2 and reminder_due):
             log.error("%s Paused; trying again until it works.", error)
             self._reminded_at = now
         elif self._failures == 1:
@@ -252,7 +233,7 @@ class Loop:
     def _watch_topic(self) -> None:
         watcher, session = self._watcher, self.session
         if watcher.due:
-            others_work = session is not None and len(session.shards) < session.context.shards
+            others_work = session is not None and len(session.shards) < self._context.shards
             watcher.ask(committed=self._until_end and others_work)
             self._monitor.show(self._view())
         if not (status := watcher.answer()):
@@ -275,17 +256,17 @@ class Loop:
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
         session = self.session
-        if session and not (topic and topic.id == session.context.start.topic_id):
-            log.error('The topic "%s" has been deleted. Waiting for it.', self._topics.input)
+        if session and not (topic and topic.id == session.start.topic_id):
+            log.error('The topic "%s" has been deleted. Waiting for it.', self._settings.topic)
             self._end_session()
-        elif session and topic and topic.partitions > session.context.partitions:
+        elif session and topic and topic.partitions > self._context.partitions:
             by_partition = self._settings.input.by_partition
             moved = " Keys that move to them start afresh." if by_partition else ""
             log.warning("The input now has %d partitions.%s", topic.partitions, moved)
             if not by_partition:
                 self.stop()
                 session.drop_all()
-            session.context.partitions = topic.partitions
+            self._context.partitions = topic.partitions
         if topic and not self.session:
             self._open(topic)
 
@@ -307,23 +288,14 @@ class Loop:
             activity = Activity.RUNNING
         else:
             activity = Activity.STANDBY if session.membership.joined else Activity.STARTING
-        restorers = [shard.restorer for shard in shards if shard.phase is Phase.RESTORING]
-        lags = {
-            partition: max(0, self._watcher.ends.get(partition, 0) - offset)
-            for shard in shards
-            for partition, offset in (
-                shard.buffer.positions if shard.uncommitted else shard.committed
-            ).items()
-        }
-        return View(
-            activity,
-            self._threshold or self._settings.threshold.initial,
-            [
-                shard_view(s.name, s.engine, self._monitor)
-                for s in shards
-                if s.phase is Phase.RUNNING
-            ],
-            lags,
-            unrestored=sum(restorer.remaining for restorer in restorers),
-            to_restore=sum(restorer.total for restorer in restorers),
-        )
+        threshold = self._threshold or self._settings.threshold.initial
+        running, lags, unrestored, to_restore = [], Offsets(), 0, 0
+        for shard in shards:
+            if shard.phase is Phase.RUNNING:
+                running.append(shard_view(shard.name, shard.engine, self._monitor))
+            elif shard.phase is Phase.RESTORING:
+                unrestored += shard.restorer.remaining
+                to_restore += shard.restorer.total
+            offsets = shard.buffer.positions if shard.uncommitted else shard.committed
+            lags |= {p: max(0, self._watcher.ends.get(p, 0) - at) for p, at in offsets.items()}
+        return View(activity, threshold, running, lags, unrestored, to_restore)

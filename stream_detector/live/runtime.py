@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from stream_detector.errors import TryAgainError
 
 T = TypeVar("T")
-_Calls = SimpleQueue[Callable[[], None] | None]
+_Calls = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
 _THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shard
 
 
@@ -40,18 +40,11 @@ class Runtime:
     def within(self, seconds: float, job: Callable[[], T]) -> T:
         """Run a job and wait, but not for ever: after an outage, some of librdkafka's calls do."""
         outcome: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(job())
-            except Exception as error:
-                outcome.set_exception(error)
-
         # One thread serves until it hangs: each new one would keep a heap of its own.
         if self._calls is None:
             self._calls = SimpleQueue()
             threading.Thread(target=_serve, args=[self._calls], daemon=True).start()
-        self._calls.put(run)
+        self._calls.put((job, outcome))
         try:
             return outcome.result(seconds)
         except TimeoutError:
@@ -71,5 +64,9 @@ class Runtime:
 
 def _serve(calls: _Calls) -> None:
     while call := calls.get():
-        call()
-        del call  # or its client would stay open until the next
+        job, outcome = call
+        try:
+            outcome.set_result(job())
+        except Exception as error:
+            outcome.set_exception(error)
+        del call, job, outcome  # or its client would stay open until the next

@@ -8,20 +8,14 @@ from confluent_kafka import TopicPartition
 
 from stream_detector.config import Threshold
 from stream_detector.errors import TryAgainError, UserError
+from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.input.reader import Reader
 from stream_detector.kafka.state.snapshots import ShardId, shard_name
-from stream_detector.live.commit import (
-    AtLeastOnce,
-    Commit,
-    ExactlyOnce,
-    NotCommittedError,
-    Publisher,
-)
+from stream_detector.live.commit import AtLeastOnce, Commit, ExactlyOnce, NotCommittedError
 from stream_detector.live.membership import Membership
 from stream_detector.live.settings_warnings import SettingsWarnings
 from stream_detector.live.shard import PendingShard, Phase, Scoring, Shard, ShardContext
-from stream_detector.monitor import Monitor
 from stream_detector.pipeline import StepResult
 
 log = logging.getLogger(__name__)
@@ -38,20 +32,19 @@ class Session:
     def __init__(
         self,
         context: ShardContext,
-        monitor: Monitor,
+        start: StartRecord,
         warnings: SettingsWarnings,
-        name: str,
         may_commit: Callable[["Session"], bool],
     ) -> None:
-        """`name` is unique to this process. `may_commit` is asked before a hand-over."""
-        self.context, self._monitor, self._warnings = context, monitor, warnings
-        self._name, self._may_commit = name, may_commit
+        """`may_commit` is asked before a hand-over."""
+        self.context, self.start, self._monitor = context, start, context.monitor
+        self._warnings, self._may_commit = warnings, may_commit
         self.pending: dict[ShardId, PendingShard] = {}
         self.shards: dict[ShardId, Shard] = {}
         self._reader = Reader(context.cluster, context.settings, self._note_gap)
         self.membership = Membership(context.cluster, context.settings, self._release)
         self._fetch_failure: Exception | None = None
-        self._publisher: Publisher | None = None
+        self._publisher: ExactlyOnce | AtLeastOnce | None = None
         self._now = context.runtime.now
         self.committed_at = self._renewed_at = self._now()
 
@@ -100,7 +93,7 @@ class Session:
         for shard_id in sorted(new, key=str):
             # Before offsets are read, so that an earlier owner's last transaction is settled.
             self._publisher = self._publisher or self._new_publisher()
-            self.pending[shard_id] = PendingShard(self.context, shard_id)
+            self.pending[shard_id] = PendingShard(self.context, self.start, shard_id)
         for shard_id, pending in list(self.pending.items()):
             if pending.plan.done():
                 try:
@@ -160,9 +153,7 @@ class Session:
             at_rest = shard.phase is not Phase.RESTORING and not shard.uncommitted
             if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.keys), share)):
                 continue
-            copies = [
-                other.checkpointer.copied_bytes for other in shards if other.checkpointer.writing
-            ]
+            copies = [s.checkpointer.copied_bytes for s in shards if s.checkpointer.writing]
             if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
                 shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
 
@@ -229,12 +220,11 @@ class Session:
     def _publish(self, shards: list[Shard]) -> None:
         if any(shard.outputs for shard in shards):
             self._require_same_topic()
-        checkpoints = [shard.checkpointer.prepare(shard.buffer.positions) for shard in shards]
-        commit, topic = Commit([], [], []), self.context.topics.input
-        for shard, (checkpoint, journal, cleanup) in zip(shards, checkpoints, strict=True):
-            metadata = checkpoint.encode()
-            commit.records.extend(shard.outputs + journal)
-            commit.cleanup.extend(cleanup)
+        commit, topic, checkpoints = Commit([], [], []), self.start.topic, []
+        for shard in shards:
+            commit.records.extend(shard.outputs)
+            checkpoints.append(shard.checkpointer.add_to(commit, shard.buffer.positions))
+            metadata = checkpoints[-1].encode()
             for partition, offset in shard.buffer.positions.items():
                 commit.offsets.append(TopicPartition(topic, partition, offset, metadata))
         assert self._publisher
@@ -250,23 +240,23 @@ class Session:
             raise
         self._warnings.review_commit(self.shards.values(), began)
         self._monitor.committed([shard.tally for shard in shards], self._now() - began)
-        for shard, prepared in zip(shards, checkpoints, strict=True):
-            shard.checkpointer.committed(prepared)
+        for shard, checkpoint in zip(shards, checkpoints, strict=True):
+            shard.checkpointer.committed(checkpoint)
             shard.mark_committed()
 
     def _require_same_topic(self) -> None:
         """The reader goes on unawares in a topic made again, whose records will be read anew."""
-        name = self.context.topics.input
+        name = self.start.topic
         topic = self.context.cluster.describe(name)
-        if topic is None or topic.id != self.context.start.topic_id:
+        if topic is None or topic.id != self.start.topic_id:
             raise NotCommittedError(f'"{name}" is no longer the topic that was being read.')
 
-    def _new_publisher(self) -> Publisher:
+    def _new_publisher(self) -> ExactlyOnce | AtLeastOnce:
         settings, cluster = self.context.settings, self.context.cluster
         if settings.kafka.guarantee == "at-least-once":
             return AtLeastOnce(cluster)
         by_partition = settings.input.by_partition
-        name = f"{settings.group}.{self._name}" if by_partition else settings.group
+        name = f"{settings.group}.{self.context.copy_id}" if by_partition else settings.group
         return ExactlyOnce(cluster, self.context.runtime, name)
 
     def _release(self, shard_ids: set[ShardId], cleanly: bool) -> None:

@@ -3,27 +3,26 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import key_limit
+from stream_detector.events.decoders import make_decoder
 from stream_detector.events.diagnosis import Diagnosis
-from stream_detector.events.table import Decoder, Records
+from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.merge_buffer import RawRecords
 from stream_detector.kafka.state.journal import JournalStep
-from stream_detector.kafka.state.recovery import plan_recovery
-from stream_detector.kafka.state.restorer import Restorer
+from stream_detector.kafka.state.recovery import Restorer, plan_recovery
 from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.checkpointer import Checkpointer
 from stream_detector.live.dead_letters import dead_letter
 from stream_detector.live.runtime import Runtime
-from stream_detector.monitor import Tally
+from stream_detector.monitor import Monitor, Tally
 from stream_detector.pipeline import Mode, Pipeline, Step, StepResult, TopicSource
 
 log = logging.getLogger(__name__)
@@ -32,19 +31,17 @@ RECORDS_WORTH_A_THREAD = 2000
 Scoring = Callable[[], StepResult]
 
 
-@dataclass(slots=True)
 class ShardContext:
-    """What all of a copy's shards share."""
+    """What all of a copy's shards share, for as long as it runs."""
 
-    settings: Settings
-    cluster: Cluster
-    runtime: Runtime
-    topics: Topics
-    start: StartRecord
-    decoder: Decoder
-    diagnosis: Diagnosis
-    partitions: int
-    followed: set[str]  # the keys whose latest events the monitor shows
+    def __init__(
+        self, settings: Settings, cluster: Cluster, runtime: Runtime, monitor: Monitor
+    ) -> None:
+        self.settings, self.cluster = settings, cluster
+        self.runtime, self.monitor = runtime, monitor
+        self.topics, self.copy_id = Topics.of(settings), runtime.unique()
+        self.decoder, self.diagnosis = make_decoder(settings), Diagnosis(settings)
+        self.partitions = 1  # of the input, as last heard
 
     @property
     def shards(self) -> int:
@@ -62,13 +59,14 @@ class Phase(StrEnum):
 class PendingShard:
     """A shard that has been assigned, while its stored state is read in the background."""
 
-    def __init__(self, context: ShardContext, shard_id: ShardId) -> None:
-        self.context, self.id, self.began = context, shard_id, context.runtime.now()
+    def __init__(self, context: ShardContext, start: StartRecord, shard_id: ShardId) -> None:
+        self.context, self.start, self.id = context, start, shard_id
+        self.began = context.runtime.now()
         self.retry()
 
     def retry(self) -> None:
         context = self.context
-        job = partial(plan_recovery, context.cluster, context.settings, context.start, self.id)
+        job = partial(plan_recovery, context.cluster, context.settings, self.start, self.id)
         self.plan = context.runtime.spawn("recovery", job)
 
 
@@ -82,27 +80,24 @@ class Shard:
         self._context = context = pending.context
         self.name, self._began = shard_name(pending.id), pending.began
         self._whole_topic, self._in_background = pending.id is None, in_background
-        self._source = TopicSource(context.topics.input, context.start.generation)
-        settings, plan = context.settings, pending.plan.result()
+        settings, generation = context.settings, pending.start.generation
+        plan = pending.plan.result()
+        self._source = source = TopicSource(settings.topic, generation)
+        shards, diagnosis = context.shards, context.diagnosis
         self._pipeline = Pipeline(
-            settings,
-            self._source,
-            partition=pending.id,
-            shards=context.shards,
-            diagnosis=context.diagnosis,
+            settings, source, partition=pending.id, shards=shards, diagnosis=diagnosis
         )
         self.engine = self._pipeline.engine
-        self.restorer = Restorer(plan, self._pipeline, self._whole_topic)
+        self.restorer = Restorer(plan, self._pipeline)
         self.buffer = self.restorer.buffer
-        fingerprint, generation = settings.fingerprint, context.start.generation
-        self.checkpointer = Checkpointer(context.runtime, plan, fingerprint, generation)
+        self.checkpointer = Checkpointer(context.runtime, plan, settings.fingerprint, generation)
         self.phase = Phase.RESTORING
         self.committed = plan.resume
         self.outputs: list[ProducerRecord] = []
         self.output_bytes, self.first_output_at = 0, math.inf
         self.uncommitted = False
         self.used = 0  # events, since it went live
-        self.tally = Tally(self.name, context.followed)
+        self.tally = Tally(self.name, context.monitor.followed)
         self._learned = self._would_alert = 0
 
     def restore(self, threshold: Threshold) -> bool:
@@ -145,7 +140,7 @@ class Shard:
         self.committed = self.buffer.positions
         self.outputs, self.output_bytes, self.first_output_at = [], 0, math.inf
         self.uncommitted = False
-        self.tally = Tally(self.name, self._context.followed)
+        self.tally = Tally(self.name, self._context.monitor.followed)
         if self.phase is Phase.SAVING:
             self._go_live()
 
@@ -172,9 +167,7 @@ class Shard:
         topics = self._context.topics
         outputs = [ProducerRecord(topics.alerts, alert.key, alert.json) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, batch)
-        outputs += [
-            letter(position, rejection) for position, rejection in result.rejections.items()
-        ]
+        outputs += [letter(at, rejection) for at, rejection in result.rejections.items()]
         if outputs and not self.outputs:
             self.first_output_at = self._context.runtime.now()
         self.outputs += outputs

@@ -57,14 +57,10 @@ class Reader:
             # After a lull, any partition's records may be further back in the client's queue.
             rested = [b for b in buffers if self._emptied and b.record_count < _RECORDS_AT_ONCE]
             total = count = self._take(_RECORDS_AT_ONCE, timeout)
-            while count == _RECORDS_AT_ONCE and (
-                any(buffer.may_miss_records for buffer in rested)
-                or (
-                    total < BATCH_RECORDS
-                    and not enough()
-                    and any(buffer.wants_more for buffer in buffers)
-                )
-            ):
+            while count == _RECORDS_AT_ONCE:
+                done = total >= BATCH_RECORDS or enough() or not any(b.wants_more for b in buffers)
+                if done and not any(buffer.may_miss_records for buffer in rested):
+                    break
                 count = self._take(_RECORDS_AT_ONCE, 0)
                 total += count
         self._emptied = count < _RECORDS_AT_ONCE

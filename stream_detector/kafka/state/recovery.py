@@ -1,17 +1,21 @@
-"""Works out, from the last commit, how a shard gets its state back."""
+"""How a shard gets its state back: a plan made from the last commit, and the steps of it."""
 
 import logging
+from collections import deque
 from dataclasses import dataclass, field
 
 from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError
+from stream_detector.events.table import Decoder
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.history import history_start
+from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, agreed_checkpoint
 from stream_detector.kafka.state.journal import JournalStep, follow_chain
 from stream_detector.kafka.state.snapshots import ShardId, Snapshot, StateTopic
+from stream_detector.pipeline import End, KeyLimit, Mode, Pipeline, Step
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +35,53 @@ class RecoveryPlan:
     garbage: set[str] = field(default_factory=set)  # to be removed by the first commit
 
 
+class Restorer:
+    """Loads the snapshot. The caller then fills `buffer`, and applies the steps in `mode`."""
+
+    def __init__(self, plan: RecoveryPlan, pipeline: Pipeline) -> None:
+        if snapshot := plan.snapshot:
+            pipeline.engine.restore(snapshot.state)
+            pipeline.apply(snapshot.threshold)
+            if plan.checkpoint and snapshot.key_limit:  # to evict what the committed run did
+                pipeline.apply(KeyLimit(snapshot.key_limit))
+        self.buffer = MergeBuffer(plan.starts)
+        self.mode = Mode.QUIET if snapshot else Mode.TRAIN
+        self._pipeline, self._whole_topic = pipeline, plan.store.whole_topic
+        self._resume, self._journal = plan.resume, deque(plan.steps)
+        self.total = self.remaining
+
+    @property
+    def done(self) -> bool:
+        return not self._journal and self.buffer.reached(self._resume)
+
+    @property
+    def remaining(self) -> int:
+        """How many offsets are left, of `total`."""
+        return sum(self._resume.values()) - sum(self.buffer.positions.values())
+
+    def take(self, decoder: Decoder) -> list[Step] | None:
+        """The next steps, or None while their records are awaited. May be repeated if it fails."""
+        if not (step := self._next()):
+            return None
+        _, records = self.buffer.take(step.ends, decoder)
+        if self._journal and step is self._journal[0]:
+            self._journal.popleft()
+        return step.pipeline_steps(records)
+
+    def finish(self) -> None:
+        if self.mode is Mode.TRAIN:
+            self._pipeline.apply(End.TRAINING)
+
+    def _next(self) -> JournalStep | None:
+        step = self._journal[0] if self._journal else None
+        goal = step.ends if step else self._resume
+        # Only a topic shard's journal gives whole batches; any other way may be long.
+        if not (step and self._whole_topic) and not self.buffer.reached(goal):
+            ends = self.buffer.next_ends(goal)
+            return JournalStep(ends) if ends else None
+        return step if self.buffer.has_fetched(goal) else None
+
+
 def plan_recovery(
     cluster: Cluster, settings: Settings, start: StartRecord, shard: ShardId
 ) -> RecoveryPlan:
@@ -39,7 +90,7 @@ def plan_recovery(
     count = cluster.partition_count(settings.topic)
     partitions, share = (list(range(count)), 1.0) if shard is None else ([shard], 1 / count)
     store = StateTopic(cluster, Topics.of(settings).state, shard)
-    resume, checkpoint = _last_commit(cluster, settings, start, partitions, store)
+    resume, checkpoint = _last_commit(cluster, start, partitions, store)
     plan = RecoveryPlan(store, resume)
     location, plan.previous = _choose_snapshot(checkpoint, settings.fingerprint, store)
     stored = store.load(location)
@@ -72,18 +123,14 @@ def plan_recovery(
 
 
 def _last_commit(
-    cluster: Cluster,
-    settings: Settings,
-    start: StartRecord,
-    partitions: list[int],
-    store: StateTopic,
+    cluster: Cluster, start: StartRecord, partitions: list[int], store: StateTopic
 ) -> tuple[Offsets, Checkpoint | None]:
-    committed = cluster.committed(settings.topic, partitions) or store.read_spare()
+    committed = cluster.committed(start.topic, partitions) or store.read_spare()
     checkpoint = agreed_checkpoint(commit.metadata for commit in committed.values())
     if checkpoint and checkpoint.generation != start.generation:
         committed, checkpoint = {}, None  # they are offsets of a topic that has been deleted
     resume = start.offsets_for(partitions) | {p: commit.offset for p, commit in committed.items()}
-    for partition, end in cluster.end_offsets(settings.topic, partitions, stable=False).items():
+    for partition, end in cluster.end_offsets(start.topic, partitions, stable=False).items():
         if resume[partition] > end:
             log.error(
                 "Partition %d ends at offset %d, before the committed %d. Going on from its end.",

@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, cast
 
@@ -51,7 +52,7 @@ class _PageWriter(io.RawIOBase):
     def __init__(self, producer: Producer, store: "StateTopic", name: str) -> None:
         self._producer, self._store, self._name = producer, store, name
         self._rest = bytearray()
-        self._waits: list[Any] = []
+        self._waits: list[Callable[[], None]] = []
         self.pages = self.crc32 = 0
 
     def writable(self) -> bool:
@@ -88,6 +89,7 @@ class StateTopic:
 
     def __init__(self, cluster: Cluster, topic: str, shard: ShardId) -> None:
         self._cluster, self.topic, self.shard = cluster, topic, shard_name(shard)
+        self.whole_topic = shard is None
         self.partition = (shard or 0) % cluster.partition_count(topic)
 
     def key(self, kind: str, unique: str) -> str:

@@ -56,7 +56,9 @@ def test_a_misspelt_feature_in_large_events_is_refused(sharding):
 
 
 @SHARDINGS
-def test_events_are_scored_after_a_stray_record_and_a_lull_that_fills_the_journal(sharding, monkeypatch):
+def test_events_are_scored_after_a_stray_record_and_a_lull_that_fills_the_journal(
+    sharding, monkeypatch
+):
     monkeypatch.setattr(checkpointer, "_MOST_JOURNAL_NUMBERS", 200)  # or it takes six hours
     world = calm_world(sharding)
     copy = Copy(world)
