@@ -156,7 +156,7 @@ class Loop:
             self.stopping = True
         else:
             if action is Action.HOLD and facts.snapshot_ready:
-                # A new shard starts only once its snapshot is committed, and may end the doubt.
+                # A new shard starts only once its snapshot is committed, and may have good events.
                 session.commit(snapshots_only=True)
             self._fetch(session, commit_soon=action is Action.FETCH and facts.output_age > 0)
             self._busy = session.work(self._threshold_in_force())

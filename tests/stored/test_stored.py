@@ -31,6 +31,7 @@ def test_a_saved_model_scores_as_it_did(path):
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda path: path.name)
 def test_a_snapshot_journal_and_thresholds_bring_a_shard_back(folder, caplog):
+    caplog.set_level("WARNING", "stream_detector")
     world = calm_world()
     load_broker(world.broker, orjson.loads((folder / "cluster.json").read_bytes()))
     kinds = {message.key().split(b"/")[1] for message in world.broker.visible(world.topics.state)}

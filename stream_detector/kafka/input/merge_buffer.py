@@ -122,13 +122,14 @@ class MergeBuffer:
             offsets.append(part.offsets(count))
             stamps.append(part.timestamps(count))
         partitions = np.array([*counts], np.int64).repeat([*counts.values()])
-        arrays = partitions, np.concatenate(offsets), np.concatenate(stamps)
-        if sum(map(bool, counts.values())) < 2:
-            return RawRecords(values, keys, *arrays)
+        all_offsets, timestamps = np.concatenate(offsets), np.concatenate(stamps)
+        if np.count_nonzero(list(counts.values())) < 2:
+            return RawRecords(values, keys, partitions, all_offsets, timestamps)
         order = np.concatenate([_merge_ranks(each) for each in stamps]).argsort(kind="stable")
         places = order.tolist()
+        merged, merged_keys = pick(values, places), pick(keys, places) if keys else []
         return RawRecords(
-            pick(values, places), keys and pick(keys, places), *(a[order] for a in arrays)
+            merged, merged_keys, partitions[order], all_offsets[order], timestamps[order]
         )
 
     def take(self, ends: Offsets, decoder: Decoder) -> tuple[RawRecords, Records | None]:

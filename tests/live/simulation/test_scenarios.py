@@ -95,6 +95,7 @@ def test_a_standby_takes_over_partitions_that_it_has_not_heard_of(monkeypatch, c
     keys = keys_of(owner, None)
     kill(world, owner)
     monkeypatch.setattr(topic_watcher, "INTERVAL", math.inf)
+    caplog.set_level("WARNING", "stream_detector")
     caplog.clear()
     run(world, standby)
     assert keys_of(standby, None) == keys == ["0", "1", "2"]
