@@ -11,7 +11,7 @@ from stream_detector.models.numerics import tails
 from stream_detector.models.scores import Explain, Learning, Status
 from tests.models.harness import EVERYTHING, MONDAY, Harness, noise
 
-TEXTBOOK = Path(__file__).parents[3] / "config/textbook.toml"
+TEXTBOOK = Path(__file__).parents[2] / "config/textbook.toml"
 EXACT = {"memory": np.inf, "robust": False, "hold": np.inf}
 KINDS = ("multivariate", "independent")
 

@@ -1,7 +1,6 @@
 """ISO 8601: reads many times in one compiled pass, and writes them in UTC."""
 
-import math
-from datetime import datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,6 @@ _Bytes = NDArray[np.uint8]
 _PADDING = 32  # so that the parser may look ahead without a bounds check
 _MONTH_STARTS = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
 _DAYS_BEFORE_1970 = 719_162
-_EPOCH = datetime(1970, 1, 1)
 _END, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _COLON, _T, _Z = b"\n +,-.0:TZ"
 
 
@@ -107,10 +105,8 @@ def format_times(seconds: Floats) -> NDArray[np.bytes_]:
     return texts
 
 
+@lru_cache(maxsize=1024)  # many alerts share a window
 def format_time(seconds: float) -> str | None:
-    """As `format_times`, with None for NaN. For one value, NumPy would be far slower."""
-    if math.isnan(seconds):
-        return None
-    whole, fraction = divmod(min(max(float(seconds), EARLIEST), LATEST), 1)
-    moment = _EPOCH + timedelta(0, whole, round(fraction * 1e6))
-    return moment.isoformat(timespec="milliseconds") + "Z"
+    """One of `format_times`, or None for an event without a time."""
+    text: bytes = format_times(np.array([seconds], np.float64)).item()
+    return text.decode() or None
