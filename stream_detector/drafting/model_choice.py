@@ -14,7 +14,7 @@ from stream_detector.config.load import Tree, read_tree
 from stream_detector.drafting import trial
 from stream_detector.drafting.draft import Draft
 from stream_detector.drafting.series import Series, is_log_normal, season, straightening_transform
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents
 from stream_detector.errors import UserError
 from stream_detector.text import columns
 

@@ -16,7 +16,7 @@ from stream_detector.drafting.model_choice import choose_model
 from stream_detector.drafting.sample import Sample
 from stream_detector.drafting.series import Series
 from stream_detector.drafting.times import choose_time
-from stream_detector.engine.results import ScoredEvents
+from stream_detector.engine import ScoredEvents, Status
 from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import absent_field_message
 from stream_detector.events.plan import plan_fields
@@ -25,7 +25,6 @@ from stream_detector.files.header import fold
 from stream_detector.history.replay import ReplayedBatch, feed, replay
 from stream_detector.history.shards import Shards
 from stream_detector.history.summary import Summary
-from stream_detector.models.scores import Status
 from stream_detector.pipeline import FileSource, Mode
 from stream_detector.text import count
 

@@ -9,9 +9,7 @@ from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.drafting.fields import by_key
 from stream_detector.drafting.series import Series
-from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import ScoredEvents
-from stream_detector.models.scores import Status
+from stream_detector.engine import Engine, ScoredEvents, Status
 
 _FAULTS = 120
 _MOST_EVENTS = 200_000  # in all the copies together

@@ -1,4 +1,4 @@
-"""Keys, times and numbers in; scores and incidents out. No I/O, no threads and no wall clock."""
+"""Keys, times and numbers in; scores and incidents out. No I/O and no wall clock."""
 
 from stream_detector.engine.engine import Engine, key_limit
 from stream_detector.engine.results import EngineStats, KeyState, Kind, Notice, ScoredEvents

@@ -4,6 +4,7 @@ import math
 from collections.abc import KeysView, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from threading import Event
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine.features import Features
 from stream_detector.engine.incidents import OPENS, Incidents
-from stream_detector.engine.notices import Origins, notices_of
+from stream_detector.engine.notices import notices_of
 from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.results import (
     EngineResult,
     EngineStats,
+    KeyedEvents,
     KeyState,
-    Kind,
     Notice,
     ScoredEvents,
 )
@@ -68,6 +69,8 @@ class Engine:
         self._key_clocks = KeyClocks(table)
         self._relevance = Relevance(settings)
         self._measures = len(settings.measures)
+        # Set when a model starts on a batch. It needs no GIL, so another thread may get on.
+        self.model_running = Event()
         window, silence = settings.input.window, settings.alerts.silence
         leap = max(_DAY, 100 * (window or 0), 10 * (silence or 0))
         self._clock = ShardClock(table, leap) if window or silence else None
@@ -100,7 +103,6 @@ class Engine:
             timed=self._key_clocks.count_started(),
             open_incidents=self._incidents.count_open(),
             bytes_per_key=table.bytes_per_key,
-            state_bytes=len(table.keys) * table.bytes_per_key,
         )
 
     def key_states(self, keys: Sequence[str]) -> list[KeyState]:
@@ -165,10 +167,10 @@ class Engine:
             rows = self._table.admit(ahead)
             part, full = slice(start, start + len(rows)), len(rows) < len(ahead)
             if len(rows):
-                origins = Origins(partitions[part], offsets[part], np.arange(start, part.stop))
-                clocks = self._clock.advance(times[part]) if self._clock else None
-                admitted = keys[part] if full else ahead
-                self._take(admitted, rows, times[part], values[part], origins, clocks, call)
+                columns = times[part], values[part], partitions[part], offsets[part]
+                positions = np.arange(start, part.stop)
+                events = KeyedEvents(keys[part] if full else ahead, rows, *columns, positions)
+                self._take(events, self._clock.advance(events.times) if self._clock else None, call)
             start = part.stop
             if full:
                 self._evict(call)
@@ -190,68 +192,47 @@ class Engine:
     def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> EngineResult:
         call = _Call(self._learning, notify)
         if now is not None:
-            none, times, values = (
-                np.array([NO_EVENT]),
-                np.array([now]),
-                np.empty((1, self._measures)),
-            )
-            self._take([], none, times, values, Origins(none, none, none), times, call, grace)
+            none, times = np.array([NO_EVENT]), np.array([now])
+            nothing = KeyedEvents([], none, times, np.empty((1, self._measures)), none, none, none)
+            self._take(nothing, times, call, grace)
         return self._result(call)
 
     def _take(
-        self,
-        keys: Sequence[str],
-        rows: Ints,
-        times: Floats,
-        values: Floats,
-        origins: Origins,
-        clocks: Floats | None,
-        call: _Call,
-        grace: float = 0,
+        self, events: KeyedEvents, clocks: Floats | None, call: _Call, grace: float = 0
     ) -> None:
         """`clocks` are the shard's, after each event."""
+        keys, rows, times, measures, _, _, positions = events
         if self._windows and clocks is not None:
-            for ended, starts, totals, steps in self._windows.add(
-                rows, times, clocks + grace, values
+            for ended, starts, totals, at in self._windows.add(
+                rows, times, clocks + grace, measures
             ):
                 nowhere, names = np.full(len(ended), NO_EVENT), self._table.keys_at(ended)
-                closers = Origins(nowhere, nowhere, origins.positions[steps])
-                warm = self._score(names, ended, starts, starts, totals, closers, call)
+                closed = KeyedEvents(names, ended, starts, totals, nowhere, nowhere, positions[at])
+                warm = self._score(closed, starts, call)
                 if self._silence:
-                    self._silence.mark_warm(ended[warm], clocks[steps][warm])
+                    self._silence.mark_warm(ended[warm], clocks[at][warm])
             call.late += self._windows.take_late()
         elif keys:
             key_clocks, late = self._key_clocks.advance(rows, times)
             call.late += late
-            warm = self._score(keys, rows, times, key_clocks, values, origins, call)
+            warm = self._score(events, key_clocks, call)
             if self._silence and clocks is not None:
                 self._silence.mark_warm(rows[warm], clocks[warm])
         if self._silence and clocks is not None:
-            heard = self._silence.hear(rows, times, clocks, origins.partitions, origins.offsets)
-            for key, step, since, origin in heard:
-                time, at = float(clocks[step]), int(origins.positions[step])
-                call.notices.append(Notice(Kind.SILENCE, key, time, at, origin, silent_since=since))
+            call.notices += self._silence.hear(events, clocks)
 
-    def _score(
-        self,
-        keys: Sequence[str],
-        rows: Ints,
-        times: Floats,
-        clocks: Floats,
-        measures: Floats,
-        origins: Origins,
-        call: _Call,
-    ) -> Flags:
-        """Take events or closed windows through the model. Returns which were scored."""
-        shown = self._features.derive(rows, times, measures, learns=True)
+    def _score(self, events: KeyedEvents, clocks: Floats, call: _Call) -> Flags:
+        """Take events through the model, given their keys' clocks. Returns which were scored."""
+        rows, times = events.rows, events.times
+        shown = self._features.derive(rows, times, events.measures, learns=True)
         explain = self._explaining(flagged=call.notify, everything=self._explain_all)
-        scored = self._judge(keys, Batch(rows, times, clocks, shown, call.learning, explain))
-        did, incidents = self._incidents.follow(rows, origins.partitions, origins.offsets, scored)
+        scored = self._judge(events.keys, Batch(rows, times, clocks, shown, call.learning, explain))
+        did, incidents = self._incidents.follow(rows, events.partitions, events.offsets, scored)
         scored.opens = (did & OPENS) != 0
         call.parts.append(scored)
         if call.notify and did.any():
             every = self._settings.alerts.mode == "events"
-            call.notices += notices_of(scored, origins, did, incidents, every)
+            call.notices += notices_of(scored, events, did, incidents, every)
         warm: Flags = scored.codes == Status.SCORED
         self._table["warm"][rows[warm]] = True
         return warm
@@ -275,6 +256,7 @@ class Engine:
         """Score a batch whose values are in users' units, explain in those, and compare with ε."""
         rows, shown, learns = batch.rows, batch.values, batch.learning != Learning.NEVER
         modelled = self._features.to_modelled(rows, shown, learns)
+        self.model_running.set()
         scores = self._model.update(batch if modelled is shown else batch._replace(values=modelled))
         log10_epsilon, on, _ = self._threshold
         if on == "density":

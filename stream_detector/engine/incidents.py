@@ -50,22 +50,10 @@ class Incidents:
     ) -> tuple[Codes, Floats]:
         """What each event did and, where it did anything, its incident for `to_incidents`."""
         did, described = np.zeros(len(rows), np.int8), np.empty((len(rows), _DESCRIBED))
-        _follow(
-            state=self._table["incidents"],
-            spell_state=self._table["incidents.spells"],
-            rules=self._rules,
-            rows=rows,
-            times=scored.times,
-            clocks=scored.clocks,
-            partitions=partitions,
-            offsets=offsets,
-            status=scored.codes,
-            score=scored.score,
-            rebaselined=scored.rebaselined,
-            flagged=scored.flagged,
-            did=did,
-            described=described,
-        )
+        events = rows, scored.times, scored.clocks, partitions, offsets
+        verdicts = scored.codes, scored.score, scored.rebaselined, scored.flagged
+        state, spell_state = self._table["incidents"], self._table["incidents.spells"]
+        _follow(state, spell_state, self._rules, events, verdicts, did, described)
         return did, described
 
     def count_open(self) -> int:
@@ -87,18 +75,13 @@ def _follow(
     state: Floats,
     spell_state: Floats,
     rules: Floats,
-    rows: Ints,
-    times: Floats,
-    clocks: Floats,
-    partitions: Ints,
-    offsets: Ints,
-    status: Codes,
-    score: Floats,
-    rebaselined: Flags,
-    flagged: Flags,
+    events: tuple[Ints, Floats, Floats, Ints, Ints],
+    verdicts: tuple[Codes, Floats, Flags, Flags],
     did: Codes,
     described: Floats,
 ) -> None:
+    rows, times, clocks, partitions, offsets = events
+    status, score, rebaselined, flagged = verdicts
     persist = rules[0]
     for i in range(len(rows)):
         row = rows[i]

@@ -1,30 +1,21 @@
 """Which steps of incidents the user is told of, and the facts that go with each."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from stream_detector.arrays import Codes, Floats, Ints
+from stream_detector.arrays import Codes, Floats
 from stream_detector.engine.incidents import ALERTS, OPENS, REBASELINES, RESOLVES, to_incidents
-from stream_detector.engine.results import Kind, Notice, ScoredEvents
-
-
-class Origins(NamedTuple):
-    """Where each event is stored, and its position in the caller's batch."""
-
-    partitions: Ints
-    offsets: Ints
-    positions: Ints
+from stream_detector.engine.results import KeyedEvents, Kind, Notice, ScoredEvents
 
 
 def notices_of(
-    scored: ScoredEvents, origins: Origins, did: Codes, incidents: Floats, every: bool
+    scored: ScoredEvents, events: KeyedEvents, did: Codes, incidents: Floats, every: bool
 ) -> list[Notice]:
     """With `every`, each flagged event is told; otherwise an incident's opening and its end."""
     anomaly, resolved = (ALERTS, 0) if every else (OPENS, RESOLVES)
     at = np.flatnonzero(did & (anomaly | REBASELINES | resolved))
     # These stay arrays: as Python's floats, a storm's would take most of its time and memory.
     explanations = iter(scored.explanations.at(at[(did[at] & anomaly) != 0]))
+    origins = events.partitions, events.offsets, events.positions
     columns = did, scored.times, scored.score, scored.log_density, *origins
     notices, kind, keys = [], Kind.ANOMALY, scored.keys  # an enum's member is slow to look up
     for i, incident, bits, time, score, log_density, partition, offset, position in zip(

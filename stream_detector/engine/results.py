@@ -1,4 +1,4 @@
-"""What the engine returns."""
+"""What passes between the engine's stages, and what it returns."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,18 @@ from stream_detector.config.alerts import Reading
 from stream_detector.models.scores import Explained, Explanations, Status
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+class KeyedEvents(NamedTuple):
+    """Events, or closed windows, whose keys have rows in the key table."""
+
+    keys: Sequence[str]
+    rows: Ints
+    times: Floats
+    measures: Floats
+    partitions: Ints  # with `offsets`, where each is stored
+    offsets: Ints
+    positions: Ints  # in the caller's batch
 
 
 class Kind(StrEnum):
@@ -143,7 +155,6 @@ class EngineStats(NamedTuple):
     timed: int  # have had an event with a time
     open_incidents: int
     bytes_per_key: int
-    state_bytes: int  # that a snapshot would copy
 
 
 class KeyState(Struct, gc=False):

@@ -97,7 +97,7 @@ class History(ExitStack):
     ) -> Shards:
         """New pipelines. Without a threshold, they take the one that is in force."""
         if threshold is None and self.topic and not self._own_epsilon:
-            threshold = self.topic.decisions.threshold_for(settings)
+            threshold = self.topic.admin.threshold_for(settings)
         threshold = threshold or settings.threshold.initial
         partitions = self.topic.partitions if self.topic and self._by_partition(settings) else 0
         return Shards(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from stream_detector.config import Settings
-from stream_detector.engine.results import Kind
+from stream_detector.engine import Kind
 from stream_detector.events.table import Records
 from stream_detector.pipeline import Alert, StepResult
 from stream_detector.text import show_score

@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration
+from stream_detector.engine import Status
 from stream_detector.errors import UserError
-from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 
 _STRAGGLERS = 10

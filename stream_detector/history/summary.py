@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream_detector.config import Settings, show_epsilon
-from stream_detector.engine.results import Kind
+from stream_detector.engine import Kind, Status
 from stream_detector.events.table import Reason, Records
 from stream_detector.events.times.iso import format_time
 from stream_detector.files.records import FileRecords
 from stream_detector.history.coverage import Coverage, show_days, show_rate
 from stream_detector.history.incident_log import IncidentLog
 from stream_detector.history.shards import Shards
-from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 from stream_detector.pipeline.wording import eviction_warning
 from stream_detector.text import count, printable

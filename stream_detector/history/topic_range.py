@@ -35,8 +35,8 @@ class TopicRange:
         self._topic = topic = settings.topic
         info = cluster.require(topic)
         self.partitions = info.partitions
-        self.decisions = ThresholdAdmin(cluster, settings)
-        self.start, generation = self.decisions.start_of(info)
+        self.admin = ThresholdAdmin(cluster, settings)
+        self.start, generation = self.admin.start_of(info)
         self.source = TopicSource(topic, generation)
         self.firsts = cluster.first_offsets(topic, range(self.partitions))
         self._lasts = cluster.end_offsets(topic, range(self.partitions))

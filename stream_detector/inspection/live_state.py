@@ -19,8 +19,8 @@ RECENT_RECORDS = 200_000
 
 def has_state(topic: TopicRange, settings: Settings) -> bool:
     """Whether a detector with this model has run."""
-    started = topic.start and topic.decisions.history.settings
-    return bool(started) and topic.decisions.shares_model(settings)
+    started = topic.start and topic.admin.history.settings
+    return bool(started) and topic.admin.shares_model(settings)
 
 
 class LiveShard:
@@ -37,7 +37,7 @@ class LiveShard:
         self.pipeline = Pipeline(
             settings, topic.source, partition=partition, shards=shards, explain_all=True
         )
-        self.pipeline.apply(topic.decisions.live)
+        self.pipeline.apply(topic.admin.live)
         self._restorer = Restorer(plan, self.pipeline)
 
     def learned(self) -> Iterator[Records]:
@@ -55,7 +55,7 @@ class LiveShard:
                 yield from ((step, restorer.mode) for step in steps or ())
                 reader.fill([restorer.buffer], busy=steps is not None)
         restorer.finish()
-        yield self._topic.decisions.live, Mode.QUIET
+        yield self._topic.admin.live, Mode.QUIET
         yield from ((records, Mode.QUIET) for records in self._read(self._resume, self._topic.ends))
 
     def _read(self, starts: Offsets, ends: Offsets) -> Iterator[Records]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from threading import Event
 
 from confluent_kafka import TopicPartition
 
@@ -198,9 +199,12 @@ class Session:
     def _buffers(self) -> list[MergeBuffer]:
         return [shard.buffer for shard in self.shards.values()]
 
-    def _fetch_during(self, job: Scoring) -> StepResult:
+    def _fetch_during(self, job: Scoring, model_running: Event) -> StepResult:
         """Score on another core, and fetch meanwhile. A failure waits until the batch is whole."""
+        model_running.clear()
         scoring = self.context.runtime.spawn("scoring", job)
+        scoring.add_done_callback(lambda _: model_running.set())
+        model_running.wait()  # until then the job needs the GIL, and a fetch would only delay it
         if not self._fetch_failure:
             try:
                 self._reader.fetch(self._buffers, 0, enough=scoring.done)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
+from threading import Event
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import key_limit
@@ -74,7 +75,7 @@ class Shard:
     """Restores itself, then scores. Each live change is noted for the journal as it is made."""
 
     def __init__(
-        self, pending: PendingShard, in_background: Callable[[Scoring], StepResult]
+        self, pending: PendingShard, in_background: Callable[[Scoring, Event], StepResult]
     ) -> None:
         """`in_background` runs the scoring of a large batch, and returns when it is done."""
         self._context = context = pending.context
@@ -152,7 +153,7 @@ class Shard:
     def _apply(self, step: Step, mode: Mode) -> StepResult:
         job = partial(self._pipeline.apply, step, mode)
         large = isinstance(step, Records) and len(step.table) >= RECORDS_WORTH_A_THREAD
-        return self._in_background(job) if large else job()
+        return self._in_background(job, self.engine.model_running) if large else job()
 
     def _run(self, step: JournalStep) -> None:
         batch, records = self.buffer.take(step.ends, self._context.decoder)

@@ -13,7 +13,6 @@ from stream_detector.models.scores import (
     EXPLANATION,
     Batch,
     Explain,
-    Explained,
     Explanations,
     Learning,
     Scores,
@@ -36,7 +35,7 @@ class Output(NamedTuple):
     log_density: Floats
     rebaselined: Flags
     positions: Ints
-    explained: Explained
+    explained: NDArray[Any]  # of EXPLANATION
 
 
 def as_record(**fields: float) -> NDArray[Any]:
@@ -45,7 +44,7 @@ def as_record(**fields: float) -> NDArray[Any]:
 
 
 def run(kernel: Any, batch: Batch, *state: object) -> Scores:
-    """Call `kernel(packed, *state)`, which calls `unpack` and returns how many it explained."""
+    """Call `kernel(packed, state)`, which calls `unpack` and returns how many it explained."""
     rows, times, clocks, values, learning, explain = batch
     events, features = values.shape
     explains = explain.score_above < math.inf or explain.log_density_below > -math.inf
@@ -56,7 +55,7 @@ def run(kernel: Any, batch: Batch, *state: object) -> Scores:
     # Plain tuples pass into Numba several times faster than named ones.
     given = rows, times, clocks, values, int(learning)
     to_fill = status, score, log_density, rebaselined, positions, explained
-    count = kernel((given, tuple(map(float, explain)), to_fill), *state)
+    count = kernel((given, tuple(map(float, explain)), to_fill), state)
     explanations = Explanations(positions[:count], explained[:count].copy())
     return Scores(status, score, log_density, rebaselined, explanations)
 

@@ -16,8 +16,7 @@ import numpy as np
 
 from stream_detector.config import Settings
 from stream_detector.engine import ScoredEvents
-from stream_detector.monitor.catalogue import Metric, Sample
-from stream_detector.monitor.labels import label_values
+from stream_detector.monitor.catalogue import Metric, Sample, label_values
 from stream_detector.monitor.tally import Tally
 from stream_detector.monitor.view import ShardView
 

@@ -1,14 +1,21 @@
-"""Every metric, once. A test holds the table in docs/monitoring.md to this."""
+"""Every metric, once, and keys as labels. A test holds the table in docs/monitoring.md to this."""
 
 import math
+import re
+from collections.abc import Sequence
 from enum import Enum
 from typing import Literal, NamedTuple
+
+from stream_detector.config.input import RECORD_KEY
+from stream_detector.events.texts import SEPARATOR, show_key
 
 PREFIX = "stream_detector_"
 KEY = "key"  # among a metric's labels, it also stands for a label for each of the key's fields
 
 SCORE_BUCKETS = (0.5, 1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50, 100, math.inf)
 SECONDS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600, math.inf)
+# Ours, and those to which Prometheus, Alertmanager or the alerting rules give a meaning.
+_TAKEN = (KEY, "feature", "job", "instance", "le", "quantile", "alertname", "severity")
 
 
 class Definition(NamedTuple):
@@ -87,3 +94,19 @@ class Metric(Enum):
 
 Labels = tuple[str, ...]
 Sample = tuple[Metric, Labels, float]
+
+
+def label_names(fields: Sequence[str]) -> Labels:
+    """`key`, then a distinct snake_case name for each of the key's fields."""
+    names = [KEY]
+    for position, field in enumerate(fields, 1):
+        words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z\d]+", field, re.ASCII)
+        name = "record_key" if field == RECORD_KEY else "_".join(words).lower() or str(position)
+        while name in _TAKEN or name in names or name[0].isdigit():
+            name = f"key_{name}"
+        names.append(name)
+    return tuple(names)
+
+
+def label_values(key: str) -> Labels:
+    return (show_key(key), *key.split(SEPARATOR)) if key else ("",)

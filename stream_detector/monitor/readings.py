@@ -13,8 +13,7 @@ from stream_detector.engine import ScoredEvents, Status
 from stream_detector.events.texts import SEPARATOR
 from stream_detector.models.scores import Explained
 from stream_detector.monitor.anomalies import Anomaly, linger
-from stream_detector.monitor.catalogue import Metric, Sample
-from stream_detector.monitor.labels import label_values
+from stream_detector.monitor.catalogue import Metric, Sample, label_values
 from stream_detector.monitor.tally import Tally
 from stream_detector.monitor.view import ShardView
 

@@ -1,22 +1,61 @@
-"""/metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz from a monitor's numbers."""
 
 import logging
 import socket
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-from prometheus_client import make_wsgi_app
+from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import Metric as Family
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_detector.errors import UserError
-from stream_detector.monitor.exposition import registry_of
+from stream_detector.monitor.catalogue import KEY, Metric, label_names
 from stream_detector.monitor.monitor import Monitor
 from stream_detector.monitor.view import Activity
 
 log = logging.getLogger(__name__)
+
+
+class _Collector:
+    """Reads the monitor at each scrape, on the server's thread."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        settings = monitor.settings
+        self._monitor, self._key_labels = monitor, label_names(settings.input.key)
+        topic = settings.input.topic or ""
+        self._info = settings.group, topic, settings.model.kind, version("stream-detector")
+
+    def collect(self) -> Iterator[Family]:
+        families: dict[Metric, CounterMetricFamily | GaugeMetricFamily] = {}
+        for metric, labels, value in [(Metric.INFO, self._info, 1), *self._monitor.samples()]:
+            if metric not in families:
+                families[metric] = self._family(metric)
+            families[metric].add_metric([str(label) for label in labels], float(value))
+        yield from families.values()
+        for metric, histogram in self._monitor.histograms.items():
+            counts, total = histogram.read()
+            buckets = [(str(bound).replace("inf", "+Inf"), count) for bound, count in counts]
+            yield HistogramMetricFamily(metric.full_name, metric.value.help, buckets, total)
+
+    def _family(self, metric: Metric) -> CounterMetricFamily | GaugeMetricFamily:
+        kind, text, labels = metric.value
+        if labels[:1] == (KEY,):
+            labels = self._key_labels + labels[1:]
+        family = CounterMetricFamily if kind == "counter" else GaugeMetricFamily
+        return family(metric.full_name, text, labels=labels)
+
+
+def registry_of(monitor: Monitor) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Collector(monitor))
+    ProcessCollector(registry=registry)
+    return registry
 
 
 class _Server(ThreadingWSGIServer):

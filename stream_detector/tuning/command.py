@@ -32,7 +32,7 @@ class Tuner:
 
     def __init__(self, history: History, *, apply: bool, force: bool) -> None:
         self._history, self._apply, self._force = history, apply, force
-        self._live = history.topic.decisions if history.topic else None
+        self._live = history.topic.admin if history.topic else None
         if apply:
             self._live = self._live or ThresholdAdmin(connect(history.settings), history.settings)
             self._live.require_same_model()

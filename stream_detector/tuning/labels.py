@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stream_detector.engine.results import Kind
+from stream_detector.engine import Kind
 from stream_detector.events.numbers import to_number
 from stream_detector.pipeline.ids import parse_id
 

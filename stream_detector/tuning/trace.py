@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats, pick
 from stream_detector.config import Settings, Threshold
+from stream_detector.engine import Status
 from stream_detector.events.table import Records
-from stream_detector.models.scores import Status
 from stream_detector.pipeline import StepResult
 from stream_detector.state.table import KeyTable
 from stream_detector.tuning.labels import UNLABELLED

@@ -10,7 +10,7 @@ from stream_detector.events.table import Records
 from stream_detector.live.view import shard_view
 from stream_detector.monitor import Activity, Monitor, Tally, View
 from stream_detector.monitor.catalogue import PREFIX
-from stream_detector.monitor.exposition import registry_of
+from stream_detector.monitor.server import registry_of
 from stream_detector.pipeline import Pipeline, TopicSource
 
 START = 0.0  # where promtool begins

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stream_detector.errors import UserError
-from stream_detector.monitor.labels import label_names
+from stream_detector.monitor.catalogue import label_names
 from tests.conftest import require_tools
 from tests.monitor.rig import Rig
 

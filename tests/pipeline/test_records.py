@@ -138,9 +138,9 @@ def test_a_new_key_in_every_event_evicts_the_idlest():
     stream = Stream(input__key="k", model__max_keys=100)
     churn = [{"k": "steady" if i % 10 == 0 else i, "x": i % 7} for i in range(5000)]
     result = stream.send(churn)
-    stats = stream.pipeline.engine.stats()
-    assert stats.state_bytes == 100 * stats.bytes_per_key
-    assert len(result.evicted) == 4501 - stats.keys
+    engine = stream.pipeline.engine
+    assert len(engine.export()["warm"]) == 100
+    assert len(result.evicted) == 4501 - len(engine.keys)
     assert result.scored.status[-10:].tolist() == ["scored", *["warming"] * 9]
 
 

@@ -2,26 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.engine.results import KeyedEvents, Kind, Notice
 from stream_detector.jit import inline, kernel
 from stream_detector.state.table import KeyTable
 
 _CHECKS_PER_LIMIT = 16  # each check visits every key, so an alert may be 1/16 of the limit late
 _HEARD, _WARM_SINCE, _WARM, _WATCHED, _PARTITION, _OFFSET = range(6)
 _LAST_ROW, _LAST_TIME, _LAST_PARTITION, _LAST_OFFSET, _DEFERRED, _CLOCK = range(6)
-
-
-class Silent(NamedTuple):
-    """A key that has just been found silent."""
-
-    key: str
-    step: int  # the position of the event whose time showed it
-    heard: float
-    last_event: tuple[int, int]  # its partition and offset
+_Events = tuple[Ints, Floats, Floats, Ints, Ints]
 
 
 class Silence:
@@ -38,22 +30,22 @@ class Silence:
         new = np.flatnonzero(state[rows, _WARM] == 0)[::-1]  # reversed, so that the earliest wins
         state[rows[new], _WARM_SINCE], state[rows[new], _WARM] = clocks[new], 1
 
-    def hear(
-        self, rows: Ints, times: Floats, clocks: Floats, partitions: Ints, offsets: Ints
-    ) -> Iterator[Silent]:
+    def hear(self, heard: KeyedEvents, clocks: Floats) -> Iterator[Notice]:
         """Take events (a negative row only moves the clock) and yield the keys that fall silent."""
         state, shard = self._table["silence"], self._shard
         checks = np.floor(np.append(shard[_CLOCK], clocks) * (_CHECKS_PER_LIMIT / self._limit))
         due = checks[1:] > checks[:-1]
-        done, events = 0, (rows, times, clocks, partitions, offsets)
-        while done < len(rows):
-            done = _hear(state, shard, self._limit, self._leap, *events, due, done)
-            if done < len(rows):
-                overdue = _overdue(state, clocks[done] - self._limit)
+        done, events = 0, (heard.rows, heard.times, clocks, heard.partitions, heard.offsets)
+        while done < len(clocks):
+            done = _hear(state, shard, self._limit, self._leap, events, due, done)
+            if done < len(clocks):
+                now, position = float(clocks[done]), int(heard.positions[done])
+                overdue = _overdue(state, now - self._limit)
                 for row, key in zip(overdue.tolist(), self._table.keys_at(overdue), strict=True):
                     state[row, _WATCHED] = 0
                     source = int(state[row, _PARTITION]), int(state[row, _OFFSET])
-                    yield Silent(key, done, float(state[row, _HEARD]), source)
+                    since = float(state[row, _HEARD])
+                    yield Notice(Kind.SILENCE, key, now, position, source, silent_since=since)
 
     def since(self, rows: Ints) -> Floats:
         """When each key was last heard, if it has been reported and not heard again; or NaN."""
@@ -81,19 +73,10 @@ def _overdue(state: Floats, deadline: float) -> Ints:
 
 @kernel
 def _hear(
-    state: Floats,
-    shard: Floats,
-    limit: float,
-    leap: float,
-    rows: Ints,
-    times: Floats,
-    clocks: Floats,
-    partitions: Ints,
-    offsets: Ints,
-    due: Flags,
-    first: int,
+    state: Floats, shard: Floats, limit: float, leap: float, events: _Events, due: Flags, first: int
 ) -> int:
     """Returns how far it got: it stops before an event at which some key is overdue."""
+    rows, times, clocks, partitions, offsets = events
     for i in range(first, len(rows)):
         clock, row, last = clocks[i], rows[i], int(shard[_LAST_ROW])
         jump = clock - shard[_CLOCK]

@@ -13,8 +13,13 @@ from confluent_kafka.admin import AdminClient
 from stream_detector.config.client import TOKEN_FUNCTION
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.errors import UserError
-from stream_detector.kafka.client.failures import bad_setting, error_of, refusal
-from stream_detector.kafka.client.redaction import keep_secret, redact
+from stream_detector.kafka.client.failures import (
+    bad_setting,
+    error_of,
+    keep_secret,
+    redact,
+    refusal,
+)
 
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")

@@ -1,14 +1,13 @@
-"""Kafka's errors, sorted into those that pass and those that someone has to fix."""
+"""Kafka's errors: which pass, which someone has to fix, and their texts without secrets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from stream_detector.errors import ServiceError, TryAgainError, UserError
-from stream_detector.kafka.client.redaction import redact
 
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "topic",
@@ -28,6 +27,16 @@ _TLS_REFUSALS = {  # by OpenSSL's words for them
     "alert unknown ca": _NO_CLIENT_CERTIFICATE,
 }
 _NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
+HIDDEN = "[hidden]"
+
+_SECRET_NAME = re.compile(
+    r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.(config|extensions)"
+)
+_LOGIN_IN_URL = re.compile(r"(?<=://)\S+(?=@)")
+_SHORTEST_PART = 4
+
+# One for the process: an error does not say which client it came from.
+_secrets: set[str] = set()
 
 
 class PurgedError(TryAgainError):
@@ -114,3 +123,17 @@ def unreachable(brokers: str, error: KafkaError) -> ServiceError:
         "in kafka.client."
     )
     return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(error.str())}. {advice}")
+
+
+def keep_secret(client_settings: Mapping[str, str]) -> None:
+    for name, value in client_settings.items():
+        if value and _SECRET_NAME.search(name):
+            parts = re.split(r"""[\s,;]+(?:[\w.]+=)?|^[\w.]+=(?=[^=])|["']""", value)
+            _secrets.update([value], (part for part in parts if len(part) >= _SHORTEST_PART))
+
+
+def redact(text: str) -> str:
+    """librdkafka's error texts may quote a setting, or a part of one."""
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
+    return _LOGIN_IN_URL.sub(HIDDEN, text).rstrip(". \n")

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
@@ -59,11 +58,9 @@ class Season:
 
     def adjust(self, batch: Batch) -> Adjusted:
         rows, times, clocks, values, learning, _ = batch
-        features, slots = self._state.arrays("features", "slots")
+        state = self._rules, *self._state.arrays("features", "slots")
         local, out = local_seconds(times, self._zone), np.empty((4, *values.shape))
-        _adjust(
-            self._rules, features, slots, rows, clocks, times, local, values, int(learning), out
-        )
+        _adjust(state, (rows, clocks, times, local, values), int(learning), out)
         adjusted, centre, expected, spread = out
 
         def undo(positions: Ints, numbers: Floats) -> Floats:
@@ -141,18 +138,9 @@ def _learn(
 
 
 @loop
-def _adjust(
-    all_rules: NDArray[Any],
-    features: NDArray[Any],
-    slots: NDArray[Any],
-    rows: Ints,
-    clocks: Floats,
-    times: Floats,
-    local_times: Floats,
-    values: Floats,
-    learning: int,
-    out: Floats,
-) -> None:
+def _adjust(state: Any, events: Any, learning: int, out: Floats) -> None:
+    all_rules, features, slots = state
+    rows, clocks, times, local_times, values = events
     rules, length = all_rules[0], slots.shape[1]
     for i in range(len(rows)):
         if not abs(local_times[i]) < 1e15:

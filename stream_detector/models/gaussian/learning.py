@@ -6,16 +6,8 @@ from stream_detector.arrays import Floats
 from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.gaussian.scoring import Test, least_variance, take_marginal
 from stream_detector.models.gaussian.state import Gaussian, Workspace
+from stream_detector.models.numerics import factor
 from stream_detector.models.numerics.basics import LARGEST, bounded, fill
-from stream_detector.models.numerics.factor import (
-    add_outer,
-    add_variance,
-    drop,
-    multiply,
-    rank_one_update,
-    rescale,
-    solve,
-)
 from stream_detector.models.numerics.tails import stretch_at
 from stream_detector.models.pace import end_episode
 
@@ -57,11 +49,11 @@ def learn(
         feature, innovation = model.features[j], work.innovation[j]
         model.factor[j] *= kept
         if math.isnan(innovation):  # a feature ages only when it is learned
-            rescale(model.factor, d, j, 1 / math.sqrt(kept))
+            factor.rescale(model.factor, d, j, 1 / math.sqrt(kept))
             work.vector[j] = 0.0
             continue
         if feature.absent > _GUESSES_WEIGHED:
-            rescale(model.factor, d, j, math.sqrt((1 - 1 / feature.weight) / kept))
+            factor.rescale(model.factor, d, j, math.sqrt((1 - 1 / feature.weight) / kept))
         else:
             feature.weight = kept * feature.weight + 1
         if feature.weight != weight:  # usually they are all the same
@@ -72,9 +64,9 @@ def learn(
     boost = rules.clip_boost if clipped else 1.0
     if rules.shrinkage:
         shrink(rules.shrinkage * boost, model, kept, work)
-    rank_one_update(model.factor, work.vector, (1 - rules.shrinkage) * boost)
+    factor.rank_one_update(model.factor, work.vector, (1 - rules.shrinkage) * boost)
     for guess in range(guesses):
-        add_outer(model.factor, work.matrix[guess], 1.0)
+        factor.add_outer(model.factor, work.matrix[guess], 1.0)
     model.key.weight = kept * model.key.weight + 1
     model.key.squared_weight = kept * kept * model.key.squared_weight + 1
 
@@ -85,7 +77,7 @@ def shrink(share: float, model: Gaussian, kept: float, work: Workspace) -> None:
     for j in range(len(model.pending)):
         model.pending[j] = kept * model.pending[j] + share * work.vector[j] ** 2
     turn = model.key.turn = (model.key.turn + 1) % len(model.pending)
-    add_variance(model.factor, turn, model.pending[turn], work.spare)
+    factor.add_variance(model.factor, turn, model.pending[turn], work.spare)
     model.pending[turn] = 0.0
 
 
@@ -144,19 +136,19 @@ def impute(rules: Record, model: Gaussian, work: Workspace) -> int:
             row = work.matrix[guessed]
             fill(row, 0.0)
             row[j] = 1.0
-            solve(work.marginal, row)
+            factor.solve(work.marginal, row)
             scale = 1 / math.sqrt(row[j])
-            multiply(model.factor, row)
+            factor.multiply(model.factor, row)
             for i in range(d):
                 missing = work.root[i] and model.features[i].absent
                 row[i] = row[i] * scale / work.root[i] if missing else 0.0
-            drop(work.marginal, j, work.spare)
+            factor.drop(work.marginal, j, work.spare)
             guessed += 1
     for j in range(d):
         present = work.root[j] and not model.features[j].absent
         work.vector[j] = work.innovation[j] * work.root[j] if present else 0.0
-    solve(work.marginal, work.vector)
-    multiply(model.factor, work.vector)
+    factor.solve(work.marginal, work.vector)
+    factor.multiply(model.factor, work.vector)
     for j in range(d):
         if work.root[j] and model.features[j].absent:
             guess = work.vector[j] / work.root[j]

@@ -4,18 +4,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import loop, prefetch_row
 from stream_detector.models.base import is_learned, leave_unscored, report, run, unpack
+from stream_detector.models.gaussian import scoring
 from stream_detector.models.gaussian.learning import clipping, learn, restart
-from stream_detector.models.gaussian.scoring import (
-    event_status,
-    explain_event,
-    log_density_at,
-    measure,
-    prepare,
-)
 from stream_detector.models.gaussian.state import (
     FEATURE,
     KEY,
@@ -58,15 +51,8 @@ class GaussianModel:
 
 
 @loop
-def _update(
-    packed: Any,
-    all_rules: NDArray[Any],
-    space: Floats,
-    keys: NDArray[Any],
-    features: NDArray[Any],
-    factors: Floats,
-    pending: Floats,
-) -> int:
+def _update(packed: Any, state: Any) -> int:
+    all_rules, space, keys, features, factors, pending = state
     batch, output = unpack(packed)
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
     for i in range(len(batch.rows)):
@@ -76,15 +62,15 @@ def _update(
         prefetch_row(features, soon)
         prefetch_row(factors, soon)
         model = Gaussian(keys[row], features[row], factors[row], pending[row])
-        status = event_status(rules, model, x)
+        status = scoring.event_status(rules, model, x)
         warm = status == Status.SCORED
-        test = prepare(rules, model, x, warm, work)
-        distance, stretch, log_p = measure(test, work.deviation, work)
+        test = scoring.prepare(rules, model, x, warm, work)
+        distance, stretch, log_p = scoring.measure(test, work.deviation, work)
         if not warm:
             leave_unscored(output, i, status)
-        elif report(batch, output, i, log_p, log_density_at(test, model, distance, work)):
+        elif report(batch, output, i, log_p, scoring.log_density_at(test, model, distance, work)):
             out = output.explained[count]
-            explain_event(test, model, work.deviation, batch.explain.tail, work, out)
+            scoring.explain_event(test, model, work.deviation, batch.explain.tail, work, out)
             output.positions[count] = i
             count += 1
 

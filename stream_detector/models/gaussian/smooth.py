@@ -10,15 +10,9 @@ from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, step
 from stream_detector.models.base import leave_unscored, report, run, unpack
+from stream_detector.models.gaussian import scoring
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.model import GaussianModel
-from stream_detector.models.gaussian.scoring import (
-    event_status,
-    explain_event,
-    log_density_at,
-    measure,
-    prepare,
-)
 from stream_detector.models.gaussian.state import OUTLIER, Gaussian, Workspace, divide_scratch
 from stream_detector.models.numerics.basics import bounded
 from stream_detector.models.pace import CALM, end_episode, follow_episode, retention
@@ -120,30 +114,19 @@ def _forget(watch: Record, trails: NDArray[Any]) -> None:
 
 
 @loop
-def _update(
-    packed: Any,
-    all_rules: NDArray[Any],
-    space: Floats,
-    keys: NDArray[Any],
-    features: NDArray[Any],
-    factors: Floats,
-    pending: Floats,
-    watches: NDArray[Any],
-    all_trails: NDArray[Any],
-    vectors: Floats,
-    gain: float,
-) -> int:
+def _update(packed: Any, state: Any) -> int:
+    all_rules, space, keys, features, factors, pending, watches, all_trails, vectors, gain = state
     batch, output = unpack(packed)
     rules, work, count = all_rules[0], divide_scratch(space, factors.shape[1]), 0
     predicted, shift = vectors[0], vectors[1]
     for i in range(len(batch.rows)):
         row, clock, x = batch.rows[i], batch.clocks[i], batch.values[i]
         model = Gaussian(keys[row], features[row], factors[row], pending[row])
-        watch, trails, status = watches[row], all_trails[row], event_status(rules, model, x)
+        watch, trails, status = watches[row], all_trails[row], scoring.event_status(rules, model, x)
         warm = status == Status.SCORED
-        test = prepare(rules, model, x, warm, work)
+        test = scoring.prepare(rules, model, x, warm, work)
         _remove_prediction(trails, predicted, work)
-        distance, stretch, log_p = measure(test, work.deviation, work)
+        distance, stretch, log_p = scoring.measure(test, work.deviation, work)
         clips = rules.robust and log_p < rules.log_clip
         clip = clipping(rules.log_clip, test, stretch) if clips else 1.0
         # This gives the average the variance of one event, error of the mean included.
@@ -153,14 +136,14 @@ def _update(
             if warm and work.root[j]:
                 step_to = bounded(clip * work.deviation[j]) - trails[j].average
                 shift[j] = boost * (trails[j].average + gain * step_to)
-        shift_log_p = measure(test, shift, work)[2]
+        shift_log_p = scoring.measure(test, shift, work)[2]
         either = min(log_p, shift_log_p) + math.log(2)
         if not warm:
             leave_unscored(output, i, status)
-        elif report(batch, output, i, either, log_density_at(test, model, distance, work)):
+        elif report(batch, output, i, either, scoring.log_density_at(test, model, distance, work)):
             out, lasting = output.explained[count], shift_log_p < min(log_p, OUTLIER)
             deviation = shift if lasting else work.deviation
-            explain_event(test, model, deviation, batch.explain.tail, work, out)
+            scoring.explain_event(test, model, deviation, batch.explain.tail, work, out)
             _restate(model, predicted, shift, boost, lasting, out)
             output.positions[count] = i
             count += 1

@@ -28,13 +28,13 @@ DRIFT = np.dtype(
 
 
 @hot_step
-def prefetch_drift(drift: Record, channel: Record) -> None:
+def prefetch_due(drift: Record, channel: Record) -> None:
     if (drift.count + 1) % _STRIDE == 0:
         prefetch_channel(channel)
 
 
 @hot_step
-def follow_drift(
+def follow(
     drift: Record, channel: Record, values: Record, value: float, learns: bool, kept: float
 ) -> None:
     """Take a value that the channel `values` has learned. `log_p` stands until the next one."""
@@ -69,13 +69,13 @@ def _judge(drift: Record, channel: Record, values: Record, learns: bool, kept: f
 
 
 @step
-def reset_drift(drift: Record) -> None:
+def reset(drift: Record) -> None:
     """Start the means again, at a new normal. How far they usually part is still known."""
     drift.count, drift.recent, drift.long, drift.log_p = 0, 0.0, 0.0, 0.0
 
 
 @step
-def drift_range(drift: Record, channel: Record, outside: float) -> tuple[float, float, float]:
+def usual_means(drift: Record, channel: Record, outside: float) -> tuple[float, float, float]:
     """The long mean, and the range in which the recent mean usually lies."""
     _, low, high = usual_range(channel, drift.recent - drift.long, drift.width, outside)
     return drift.long, drift.long + min(low, 0.0), drift.long + max(high, 0.0)

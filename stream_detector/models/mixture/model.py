@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Flags, Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, prefetch, step
+from stream_detector.models import pace
 from stream_detector.models.base import as_record, leave_unscored, report, run, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
+from stream_detector.models.mixture import drift, surprises
 from stream_detector.models.mixture.channel import (
     CHANNEL,
     SAMPLE,
@@ -26,29 +27,8 @@ from stream_detector.models.mixture.channel import (
     usual_range,
     weigh,
 )
-from stream_detector.models.mixture.drift import (
-    DRIFT,
-    drift_range,
-    follow_drift,
-    prefetch_drift,
-    reset_drift,
-)
-from stream_detector.models.mixture.surprises import (
-    SURPRISE,
-    accept,
-    is_new_surprise,
-    set_aside,
-    settle,
-)
 from stream_detector.models.numerics.basics import bounded, larger
 from stream_detector.models.numerics.tails import TO_SCORE
-from stream_detector.models.pace import (
-    PACE_FIELDS,
-    end_episode,
-    follow_episode,
-    pace_rules,
-    retention,
-)
 from stream_detector.models.scores import Batch, Explained, Learning, Scores, Status
 from stream_detector.state.table import Store
 
@@ -81,13 +61,13 @@ class MixtureModel:
             robust=settings.robust,
             warmup=warmup,
             sample=min(SAMPLE, warmup),
-            **pace_rules(settings, features, least_memory=10),
+            **pace.pace_rules(settings, features, least_memory=10),
         )
         self._readings = np.zeros(features + related, _READING)
         self._state = state = store.scope("mixture")
-        state.declare("key", dtype=np.dtype(PACE_FIELDS))
+        state.declare("key", dtype=np.dtype(pace.PACE_FIELDS))
         state.declare("channels", features + related, dtype=CHANNEL)
-        state.declare("drifts", features, dtype=DRIFT)
+        state.declare("drifts", features, dtype=drift.DRIFT)
         state.declare("drift_channels", features, dtype=CHANNEL)
 
     def update(self, batch: Batch) -> Scores:
@@ -112,7 +92,7 @@ def _read(channel: Record, value: float, sample: int, warmup: int, reading: Reco
         noise, leap = channel.step * 0.25, (channel.high - channel.low) * 0.05  # between peaks
         width = bandwidth(channel, noise if noise < leap else leap) * (1 + _SETTLING * channel.gain)
         share, exponent, reading.closest = weigh(channel, value, width)
-        if exponent or share < math.exp(SURPRISE):
+        if exponent or share < math.exp(surprises.SURPRISE):
             share, reading.log_p = 1.0, math.log(share) + exponent
         reading.width, reading.share = width, share
 
@@ -125,23 +105,23 @@ def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: 
         collect(channel, value, rules.sample)
         return math.nan
     if reading.warm and not learns:
-        return value if reading.log_p >= SURPRISE else math.nan
+        return value if reading.log_p >= surprises.SURPRISE else math.nan
     if rules.robust and reading.warm:
-        if set_aside(channel, value, reading.log_p, 1):
+        if surprises.set_aside(channel, value, reading.log_p, 1):
             return math.nan
-    elif rules.robust and is_new_surprise(channel, value, reading.log_p, 1):
+    elif rules.robust and surprises.is_new_surprise(channel, value, reading.log_p, 1):
         return math.nan
     value = add(channel, value, reading.closest, reading.width, kept, 1.0)
-    settle(channel)
+    surprises.settle(channel)
     return value
 
 
 @step
 def _rebaseline(key: Record, channels: NDArray[Any], drifts: NDArray[Any]) -> None:
-    end_episode(key)
+    pace.end_episode(key)
     for j in range(len(drifts)):
-        if accept(channels[j]) or drifts[j].log_p < SURPRISE:
-            reset_drift(drifts[j])
+        if surprises.accept(channels[j]) or drifts[j].log_p < surprises.SURPRISE:
+            drift.reset(drifts[j])
     channels[-1].waiting = 0  # the Gaussian restarts too, so its high scores are not learned
 
 
@@ -160,8 +140,8 @@ def _explain(
         out[j].average = math.nan
         if reading.warm:
             log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
-            if drifts[j].log_p < min(reading.log_p, SURPRISE):
-                usual = drift_range(drifts[j], drift_channels[j], outside)
+            if drifts[j].log_p < min(reading.log_p, surprises.SURPRISE):
+                usual = drift.usual_means(drifts[j], drift_channels[j], outside)
                 out[j].average = drifts[j].recent
             else:
                 usual = usual_range(channels[j], reading.value, reading.width, outside)
@@ -173,17 +153,9 @@ def _explain(
 
 
 @loop
-def _update(
-    packed: Any,
-    all_rules: NDArray[Any],
-    readings: NDArray[Any],
-    keys: NDArray[Any],
-    all_channels: NDArray[Any],
-    all_drifts: NDArray[Any],
-    all_drift_channels: NDArray[Any],
-    joint_scores: Floats,
-    joint_rebaselined: Flags,
-) -> int:
+def _update(packed: Any, state: Any) -> int:
+    all_rules, readings, keys, all_channels, all_drifts, all_drift_channels = state[:6]
+    joint_scores, joint_rebaselined = state[6:]
     batch, output = unpack(packed)
     rules, d, count = all_rules[0], batch.values.shape[1], 0
     for i in range(len(batch.rows)):
@@ -206,7 +178,7 @@ def _update(
             elif reading.warm:
                 warm += 1
                 prefetch(all_drifts[following, j], 0)
-                prefetch_drift(drifts[j], drift_channels[j])
+                drift.prefetch_due(drifts[j], drift_channels[j])
                 least_share = reading.share if reading.share < least_share else least_share
                 own_log_p = -larger(-own_log_p, larger(-reading.log_p, -drifts[j].log_p))
                 density *= reading.share / (reading.width * math.sqrt(2 * math.pi))
@@ -218,7 +190,9 @@ def _update(
         if warm:
             log_density += math.log(density)
             wanted = report(batch, output, i, log_p + math.log(warm), log_density)
-            if wanted and joint_log_p >= min(own_log_p, SURPRISE):  # or else the Gaussian explains
+            if wanted and joint_log_p >= min(
+                own_log_p, surprises.SURPRISE
+            ):  # or else the Gaussian explains
                 outside, out = batch.explain.tail, output.explained[count]
                 _explain(channels, drifts, drift_channels, readings, outside, out)
                 output.positions[count] = i
@@ -228,15 +202,15 @@ def _update(
 
         if batch.learning == Learning.NEVER or not present:
             continue
-        learns, kept = batch.learning == Learning.ALWAYS, retention(rules, key, clock)
+        learns, kept = batch.learning == Learning.ALWAYS, pace.retention(rules, key, clock)
         for j in range(len(readings)):
             if not math.isnan(readings[j].value):
                 value = _learn(rules, channels[j], readings[j], learns, kept)
                 if j < d and not math.isnan(value):
-                    follow_drift(drifts[j], drift_channels[j], channels[j], value, learns, kept)
+                    drift.follow(drifts[j], drift_channels[j], channels[j], value, learns, kept)
         if warm and learns:
-            held = follow_episode(rules, key, log_p < SURPRISE, clock)
-            if held or (d > 1 and joint_rebaselined[i] and joint_log_p < SURPRISE):
+            held = pace.follow_episode(rules, key, log_p < surprises.SURPRISE, clock)
+            if held or (d > 1 and joint_rebaselined[i] and joint_log_p < surprises.SURPRISE):
                 output.rebaselined[i] = True
                 _rebaseline(key, channels, drifts)
     return count

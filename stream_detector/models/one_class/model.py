@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats
+from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
+from stream_detector.models import pace
 from stream_detector.models.base import as_record, is_learned, run, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
@@ -24,13 +24,6 @@ from stream_detector.models.one_class.process import (
     locate,
     novelty,
     set_lengths,
-)
-from stream_detector.models.pace import (
-    PACE_FIELDS,
-    end_episode,
-    follow_episode,
-    pace_rules,
-    retention,
 )
 from stream_detector.models.scores import Batch, Explained, Scores, Status
 from stream_detector.state.table import Store
@@ -49,7 +42,7 @@ _KEY = np.dtype(
         ("pair_cost", np.float64),  # of merging the closest two points, `first` and `second`
         ("first", np.int32),
         ("second", np.int32),
-        *PACE_FIELDS,
+        *pace.PACE_FIELDS,
     ]
 )
 
@@ -62,7 +55,9 @@ class OneClassModel:
 
     def __init__(self, settings: ModelSettings, features: int, store: Store) -> None:
         self._gaussian = GaussianModel(settings, features, store)
-        self._rules = as_record(robust=settings.robust, **pace_rules(settings, features, POINTS))
+        self._rules = as_record(
+            robust=settings.robust, **pace.pace_rules(settings, features, POINTS)
+        )
         self._space = np.zeros(POINTS + features)
         self._state = state = store.scope("one_class")
         state.declare("key", dtype=_KEY)
@@ -157,19 +152,9 @@ def _explain(process: Process, x: Floats, value: float, out: Explained) -> None:
 
 
 @loop
-def _update(
-    packed: Any,
-    all_rules: NDArray[Any],
-    space: Floats,
-    keys: NDArray[Any],
-    scales: Floats,
-    points: Floats,
-    weights: Floats,
-    factors: Floats,
-    status: Codes,
-    joint_score: Floats,
-    joint_rebaselined: Flags,
-) -> int:
+def _update(packed: Any, state: Any) -> int:
+    all_rules, space, keys, scales, points, weights, factors = state[:7]
+    status, joint_score, joint_rebaselined = state[7:]
     batch, output = unpack(packed)
     rules, place, vector, count = all_rules[0], space[POINTS:], space[:POINTS], 0
     for i in range(len(batch.rows)):
@@ -197,8 +182,8 @@ def _update(
         if status[i] == Status.SKIPPED or not is_learned(batch, own_status):
             continue
         outlier = log_p < OUTLIER
-        if joint_rebaselined[i] or (warm and follow_episode(rules, key, outlier, clock)):
-            end_episode(key)
+        if joint_rebaselined[i] or (warm and pace.follow_episode(rules, key, outlier, clock)):
+            pace.end_episode(key)
             key.count, output.rebaselined[i] = 0, True
             continue
         if key.count < POINTS:
@@ -213,7 +198,7 @@ def _update(
                 _fit_tail(key, value)
             if rules.robust and outlier:
                 continue
-            absorb(process, retention(rules, key, clock))
+            absorb(process, pace.retention(rules, key, clock))
         key.count += 1
         if key.count >= POINTS and key.count % _REFIT == 0:
             fit(process)

@@ -11,7 +11,7 @@ from stream_detector.kafka.client.producing import send
 from stream_detector.kafka.state import snapshots
 from stream_detector.live import checkpointer, commit, loop, session, shard
 from stream_detector.live.commit_policy import Action
-from stream_detector.monitor.exposition import registry_of
+from stream_detector.monitor.server import registry_of
 from tests.live.simulation.world import WatchedShard, World
 
 WRITES = [
