@@ -1,4 +1,8 @@
-"""Anomaly detection for Kafka topics, files and arrays."""
+"""Anomaly detection for Kafka topics, files and arrays.
+
+An event is flagged when its probability is under ε. A *shard* is the keys that are scored together,
+from one partition or from a whole topic. A *copy* is one process of `run`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -19,7 +19,7 @@ def show(*, json: Flag = False, options: SettingsOptions = NO_OPTIONS) -> None:
     json
         Print it as JSON.
     """
-    from stream_detector.tuning.live import show_history
+    from stream_detector.tuning.control import show_history
 
     print(show_history(options.load_location(), json))
 
@@ -40,7 +40,7 @@ def set_epsilon(
     reason
         A note for `threshold show`.
     """
-    from stream_detector.tuning.live import parse_epsilon, set_threshold
+    from stream_detector.tuning.control import parse_epsilon, set_threshold
 
     set_threshold(parse_epsilon(value), options.load_location(), reason)
 
@@ -52,6 +52,6 @@ def rollback(*, options: SettingsOptions = NO_OPTIONS) -> None:
     For example:
       stream-detector threshold rollback --topic checkout
     """
-    from stream_detector.tuning.live import roll_back
+    from stream_detector.tuning.control import roll_back
 
     print(roll_back(options.load_location()))

@@ -16,7 +16,7 @@ from stream_detector.drafting import MAX_EVENTS, Draft, Sample, plan, sample_fil
 from stream_detector.errors import UserError
 from stream_detector.events import decoders
 from stream_detector.files.outputs import STANDARD_STREAM, check_outputs, open_output
-from stream_detector.kafka.input.history import sample_topic
+from stream_detector.kafka.input.recent import sample_topic
 from stream_detector.terminal import progress_bar
 from stream_detector.text import printable
 

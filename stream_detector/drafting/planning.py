@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
-from stream_detector.drafting import features, requests
+from stream_detector.drafting import features, request_logs
 from stream_detector.drafting.draft import Draft
 from stream_detector.drafting.fields import Field
 from stream_detector.drafting.keys import choose_key, combine
@@ -84,10 +84,10 @@ def _choose_input(sample: Sample, draft: Draft) -> None:
     if draft.get("input", "features"):
         measured = [field for field in fields if field.name in source.features]
     else:
-        status = requests.http_status(fields) if times is not None else None
+        status = request_logs.http_status(fields) if times is not None else None
         measured = features.choose_features([f for f in fields if f is not status], keys, draft)
         if status and times is not None:
-            return requests.propose_windows(status, measured, keys, times, draft)
+            return request_logs.propose_windows(status, measured, keys, times, draft)
         if not measured:
             raise features.nothing_to_watch(draft)
         draft.propose(

@@ -173,7 +173,10 @@ class Engine:
                 self._take(events, self._clock.advance(events.times) if self._clock else None, call)
             start = part.stop
             if full:
-                self._evict(call)
+                evicted, names = self._table.evict()
+                call.evicted += names
+                for stage in filter(None, (self._windows, self._silence)):
+                    stage.forget(evicted)
         return self._result(call)
 
     def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:
@@ -285,13 +288,6 @@ class Engine:
             values=shown,
             explanations=why,
         )
-
-    def _evict(self, call: _Call) -> None:
-        rows, keys = self._table.evict()
-        call.evicted += keys
-        for stage in (self._windows, self._silence):
-            if stage:
-                stage.forget(rows)
 
     def _result(self, call: _Call) -> EngineResult:
         parts = call.parts or [ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)]

@@ -1,4 +1,4 @@
-"""Measures into the numbers that a model sees, and a model's numbers back into users' units."""
+"""Derives features from what is measured, and transforms them for the model and back."""
 
 import numpy as np
 

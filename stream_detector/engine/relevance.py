@@ -10,10 +10,10 @@ _SIGNS = {"both": 0.0, "up": 1.0, "down": -1.0}
 
 
 class Relevance:
-    """When the feature most to blame is excused, an event's score is its best other reason.
+    """When the feature most to blame is excused, rescores by the highest marginal score.
 
-    That is the highest score of a feature by itself. Given the others would not do: a fall
-    in one of two correlated features makes the other look too high.
+    Conditional scores would mislead: a fall in one of two correlated features makes the other
+    look too high.
     """
 
     # Lower scores are left as they are, because explaining an event takes time.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Codes, Flags, Floats, Ints, pick
 from stream_detector.config.alerts import Reading
-from stream_detector.models.scores import Explained, Explanations, Status
+from stream_detector.models.scores import EXPLANATION, Explained, Explanations, Status
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
@@ -107,7 +107,8 @@ class ScoredEvents:
         flagged, opens, rebaselined = np.zeros((3, size), np.bool_)
         codes, values = np.full(size, status, np.int8), np.full((size, features), np.nan)
         arrays = times, clocks, codes, score, log_density, flagged, opens, rebaselined, values
-        return cls(keys, *arrays, Explanations.none(features))
+        none = Explanations(np.empty(0, np.int64), np.empty((0, features), EXPLANATION))
+        return cls(keys, *arrays, none)
 
     def take(self, positions: Ints) -> Self:
         """A copy of the entries at these positions."""

@@ -12,7 +12,7 @@ from stream_detector.errors import UserError
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.control.admin import ThresholdAdmin
-from stream_detector.kafka.input.history import history_start
+from stream_detector.kafka.input.recent import history_start
 from stream_detector.kafka.input.replay import read_records
 from stream_detector.pipeline import TopicSource
 

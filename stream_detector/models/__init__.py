@@ -1,4 +1,4 @@
 """Models of what is normal for a key: a batch of values in, scores and explanations out.
 
-A new model is a folder here with a class that follows `base.Model`, and a line in `catalogue`.
+A new one is a folder with a `base.Model`, named in `catalogue` and in `config.model`'s `kind`.
 """

@@ -1,4 +1,4 @@
-"""The pace of learning: how fast a key forgets, and when a change has lasted."""
+"""Forgetting, by `memory`, and when a run of outliers has lasted for `hold`."""
 
 import math
 

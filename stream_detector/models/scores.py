@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,10 +70,6 @@ class Explanations:
 
     def __getitem__(self, name: str) -> Floats:
         return self.rows[name]
-
-    @classmethod
-    def none(cls, features: int) -> Self:
-        return cls(np.empty(0, np.int64), np.empty((0, features), EXPLANATION))
 
     def convert(self, function: Callable[[Floats], Floats]) -> None:
         """Change the units of the expected ranges."""

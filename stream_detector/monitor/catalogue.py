@@ -18,7 +18,7 @@ SECONDS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 _TAKEN = (KEY, "feature", "job", "instance", "le", "quantile", "alertname", "severity")
 
 
-class Definition(NamedTuple):
+class MetricSpec(NamedTuple):
     """What Prometheus is told of a metric."""
 
     type: Literal["counter", "gauge", "histogram"]
@@ -26,16 +26,16 @@ class Definition(NamedTuple):
     labels: tuple[str, ...]
 
 
-def _counter(text: str, *labels: str) -> Definition:
-    return Definition("counter", text, labels)
+def _counter(text: str, *labels: str) -> MetricSpec:
+    return MetricSpec("counter", text, labels)
 
 
-def _gauge(text: str, *labels: str) -> Definition:
-    return Definition("gauge", text, labels)
+def _gauge(text: str, *labels: str) -> MetricSpec:
+    return MetricSpec("gauge", text, labels)
 
 
-def _histogram(text: str) -> Definition:
-    return Definition("histogram", text, ())
+def _histogram(text: str) -> MetricSpec:
+    return MetricSpec("histogram", text, ())
 
 
 class Metric(Enum):

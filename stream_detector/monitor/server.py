@@ -59,16 +59,14 @@ def registry_of(monitor: Monitor) -> CollectorRegistry:
 
 
 class _Server(ThreadingWSGIServer):
-    """Prints no traceback for a failed request."""
+    """Listens on IPv4 or IPv6, and prints no traceback for a failed request."""
+
+    def __init__(self, address: tuple[str, int], handler: Any) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        super().__init__(address, handler)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.debug("A request for metrics failed.", exc_info=True)  # a client that went away
-
-
-class _IPv6Server(_Server):
-    """The same, for an IPv6 address."""
-
-    address_family = socket.AF_INET6
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -107,9 +105,8 @@ def serve(monitor: Monitor, listen: str) -> Iterator[None]:
         return [f"{text}\n".encode()]
 
     host, _, port = listen.rpartition(":")
-    kind = _IPv6Server if ":" in host else _Server
     try:
-        server = make_server(host.strip("[]"), int(port), application, kind, _QuietHandler)
+        server = make_server(host.strip("[]"), int(port), application, _Server, _QuietHandler)
     except OSError as error:
         advice = 'Give each copy on a machine its own metrics.listen, or "" for none.'
         raise UserError(f"Cannot serve metrics at {listen}: {error.strerror}. {advice}") from None

@@ -65,7 +65,7 @@ class Alert(Struct, gc=False):
         return {name: orjson.loads(bytes(raw)) for name, raw in members.items() if name != "event"}
 
 
-class AlertWriter:
+class AlertBuilder:
     """Gives one shard's notices their ids and their words."""
 
     def __init__(self, settings: Settings, source: Source, partition: int | None = None) -> None:
@@ -78,7 +78,7 @@ class AlertWriter:
         self._partition = partition
         self._includes_events = settings.alerts.include_event and not self._window
 
-    def write(
+    def build(
         self,
         notices: Sequence[Notice],
         threshold: Threshold,

@@ -16,7 +16,7 @@ from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records, Rejection
 from stream_detector.models.scores import Learning
-from stream_detector.pipeline.alerts import Alert, AlertWriter
+from stream_detector.pipeline.alerts import Alert, AlertBuilder
 from stream_detector.pipeline.ids import Source
 from stream_detector.pipeline.steps import End, KeyLimit, Mode, Step, Tick
 
@@ -58,7 +58,7 @@ class Pipeline:
         self.settings, self.diagnosis, self._edit_events = settings, diagnosis, edit_events
         self.engine = Engine(settings, shards, explain_all)
         self._extractor = Extractor(settings)
-        self._writer = AlertWriter(settings, source, partition)
+        self._builder = AlertBuilder(settings, source, partition)
         self._untimed = 0
 
     def apply(self, step: Step, mode: Mode = Mode.LIVE) -> StepResult:
@@ -140,7 +140,7 @@ class Pipeline:
     def _worded(
         self, found: EngineResult, event_at: Callable[[int], bytes] | None = None
     ) -> StepResult:
-        alerts = self._writer.write(found.notices, self.engine.threshold, event_at)
+        alerts = self._builder.build(found.notices, self.engine.threshold, event_at)
         return StepResult(found.scored, alerts, found.late, found.evicted)
 
 

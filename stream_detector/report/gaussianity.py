@@ -10,7 +10,7 @@ from stream_detector.arrays import Floats
 from stream_detector.config import Settings
 from stream_detector.report import axes
 from stream_detector.report.chart import Chart
-from stream_detector.report.tracks import Rows
+from stream_detector.report.tracks import KeyEvents
 
 _LEAST_EVENTS = 30
 _SHARES = np.linspace(0.005, 0.995, 199)
@@ -31,7 +31,7 @@ class Shape(NamedTuple):
     setting: str = ""
 
 
-def check_shape(settings: Settings, j: int, samples: Sequence[Rows]) -> Shape:
+def check_shape(settings: Settings, j: int, samples: Sequence[KeyEvents]) -> Shape:
     """Of the unflagged events, after the feature's own transform. Each key is scaled by itself."""
     name, feature = list(settings.features.items())[j]
     values = [rows.values[~rows.flagged, j] for rows in samples]

@@ -9,12 +9,12 @@ from stream_detector.config import Threshold, show_epsilon
 from stream_detector.report import axes
 from stream_detector.report.axes import Axis, extent
 from stream_detector.report.chart import Chart
-from stream_detector.report.tracks import Outline, Rows
+from stream_detector.report.tracks import KeyEvents, Outline
 
 WIDE, HALF = 1080, 520
 
 
-def close_up(rows: Rows, name: str, j: int, alone: bool) -> Chart:
+def close_up(rows: KeyEvents, name: str, j: int, alone: bool) -> Chart:
     xs, x = _time_axis(rows.times, rows.numbers.astype(float), 6)
     values, lows, highs = rows.values[:, j], rows.lows[:, j], rows.highs[:, j]
     chart = Chart(name, x, _value_axis(values, values, lows, highs), WIDE if alone else HALF, 150)

@@ -21,7 +21,7 @@ RECENT = 500
 BEFORE, AFTER = 70, 40  # events in a close-up, around the incident's start and its alert
 
 
-class Rows(NamedTuple):
+class KeyEvents(NamedTuple):
     """Some events of one key."""
 
     numbers: Ints  # counted within the key
@@ -34,11 +34,11 @@ class Rows(NamedTuple):
     highs: Floats
     blamed: Flags  # the features with the largest share of a flagged event, or half of that
 
-    def take(self, which: slice | Ints | Flags) -> "Rows":
-        return Rows._make(column[which] for column in self)
+    def take(self, which: slice | Ints | Flags) -> "KeyEvents":
+        return KeyEvents._make(column[which] for column in self)
 
-    def then(self, later: "Rows") -> "Rows":
-        return Rows._make(map(np.concatenate, zip(self, later, strict=True)))
+    def then(self, later: "KeyEvents") -> "KeyEvents":
+        return KeyEvents._make(map(np.concatenate, zip(self, later, strict=True)))
 
 
 class Outline:
@@ -50,7 +50,7 @@ class Outline:
         # A minimum is kept as the maximum of the negative, so that one operation serves all.
         self._most = np.full((BUCKETS, 3 + 6 * features), np.nan)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: KeyEvents) -> None:
         while rows.numbers[-1] // self.width >= BUCKETS:
             halved = np.fmax(self._most[0::2], self._most[1::2])
             self._most, self.width = np.vstack([halved, halved * np.nan]), 2 * self.width
@@ -81,13 +81,13 @@ class Outline:
 class Track:
     """One key's outline, its recent events, and an even sample of them all."""
 
-    def __init__(self, first: Rows) -> None:
+    def __init__(self, first: KeyEvents) -> None:
         self.outline = Outline(first.values.shape[1])
         self.sample = self.recent = first.take(slice(0))
         self.events = self.flagged = 0
         self._random, self._lots = np.random.default_rng(0), np.empty(0)  # the lowest are sampled
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: KeyEvents) -> None:
         self.outline.add(rows)
         self.events += len(rows.numbers)
         self.flagged += int(rows.flagged.sum())
@@ -111,7 +111,7 @@ class Tracks:
             str, Floats
         ] = {}  # each key's latest range for one value, less the expected
         self.by_key: dict[str, Track] = {}
-        self.close_ups: dict[str, Rows] = {}  # by incident
+        self.close_ups: dict[str, KeyEvents] = {}  # by incident
         self.centres: dict[str, int] = {}
 
     def wants(self, events: Events) -> Flags:
@@ -132,14 +132,14 @@ class Tracks:
     def _which(self, keys: Sequence[str]) -> Ints:
         return np.fromiter(map(self._index.get, keys, repeat(-1)), np.int64, len(keys))
 
-    def _rows(self, scored: ScoredEvents, at: Ints, track: Track | None) -> Rows:
+    def _rows(self, scored: ScoredEvents, at: Ints, track: Track | None) -> KeyEvents:
         values = scored.values[at]
         with np.errstate(over="ignore"):
             steps = np.diff(values, axis=0, prepend=track.recent.values[-1:] if track else np.nan)
         why, flagged = scored.explained(at), scored.flagged[at]
         lows, highs = self._ranges_of_values(scored.keys[at[0]], why)
         largest = np.fmax.reduce(why["share"], axis=1, keepdims=True)
-        return Rows(
+        return KeyEvents(
             numbers=np.arange(len(at)) + (track.events if track else 0),
             times=scored.times[at],
             levels=scored.levels(self._on)[at],
@@ -166,7 +166,9 @@ class Tracks:
             self._reaches[key] = held[:, -1:].copy()
             return np.where(of_average & ~np.isnan(held), why["expected"] + held, ranges)
 
-    def _follow(self, entry: LoggedIncident, earlier: Rows, rows: Rows, scores: Floats) -> None:
+    def _follow(
+        self, entry: LoggedIncident, earlier: KeyEvents, rows: KeyEvents, scores: Floats
+    ) -> None:
         """The pass is deterministic, so the alert's event is known by its score and time."""
         notice = entry.alert.notice
         if entry.id not in self.centres:

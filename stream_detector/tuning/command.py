@@ -13,9 +13,9 @@ from stream_detector.kafka.control.admin import ThresholdAdmin
 from stream_detector.kafka.control.labels import read_labels
 from stream_detector.tuning import text
 from stream_detector.tuning.cautions import is_drastic
+from stream_detector.tuning.control import connect, signed
 from stream_detector.tuning.label_files import read_label_files
 from stream_detector.tuning.labels import Labels
-from stream_detector.tuning.live import connect, signed
 from stream_detector.tuning.tune import Goal, Tuning, tune
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_detector.report.tracks import BUCKETS, Outline, Rows
+from stream_detector.report.tracks import BUCKETS, KeyEvents, Outline
 from tests.conftest import require_tools
 from tests.history.history import BY_HOST, MODELS, history, save
 
@@ -140,7 +140,7 @@ def test_an_outline_keeps_every_extreme_whatever_the_batches():
     values = np.random.default_rng(0).normal(size=(size, 1))
     numbers, column = np.arange(size), values[:, 0]
     times, flagged, band = numbers * 1.0, column > 3, (values - 1, values + 1)
-    rows = Rows(numbers, times, column, flagged, values, values, *band, flagged[:, None])
+    rows = KeyEvents(numbers, times, column, flagged, values, values, *band, flagged[:, None])
     outline = Outline(1)
     for start in range(0, size, 777):
         outline.add(rows.take(slice(start, start + 777)))

@@ -1,7 +1,7 @@
 """What people tell a running detector: commands on the control topic, and labels.
 
-A new command, such as a mute, is a `ControlRecord` with a tag of its own, in a file beside
-thresholds.py. `ControlTopic` (topic.py) decodes it, and a class like `ThresholdAdmin` (admin.py)
-writes it for the CLI. If it changes what a shard does, `Shard.configure` in live/ applies it as
-a field of `JournalStep` (state/journal.py), so that a recovery repeats it at the same event.
+A new command, such as a mute, is a `thresholds.ControlRecord` with a tag of its own, which
+`ControlTopic` decodes and keeps, and a class like `ThresholdAdmin` writes. The loop passes it to
+`Shard.configure`, which applies it as a `JournalStep`, so that a recovery repeats it at the same
+event. Its effect belongs in the key table, or a snapshot would lose it.
 """

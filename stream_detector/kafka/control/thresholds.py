@@ -16,7 +16,7 @@ class ControlRecord(msgspec.Struct, tag_field="type", kw_only=True):
 
 
 class SettingsRecord(ControlRecord, tag="settings"):
-    """A copy started with another ε or model than the one before. That is a decision too."""
+    """Written when a copy starts with a changed ε or model. It overrides earlier commands."""
 
     fingerprint: str
     log10_epsilon: float

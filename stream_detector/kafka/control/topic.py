@@ -132,5 +132,5 @@ class ControlTopic:
             return
         if isinstance(record, StartRecord):
             self.starts.append(record)
-        else:
+        elif isinstance(record, SettingsRecord | ThresholdRecord):
             self.thresholds.add(record)

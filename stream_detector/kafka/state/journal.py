@@ -1,4 +1,4 @@
-"""What a second reading of the input cannot tell: batch boundaries, ticks, ε and the key limit.
+"""A log of batch boundaries, ticks, and changes of ε or the key limit, which a recovery repeats.
 
 Each entry names the one before it, and the checkpoint names the last. Entries from an
 aborted commit or a fenced copy are on no chain, so they are never used.

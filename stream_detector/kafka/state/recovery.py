@@ -10,8 +10,8 @@ from stream_detector.events.table import Decoder
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
-from stream_detector.kafka.input.history import history_start
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
+from stream_detector.kafka.input.recent import history_start
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, agreed_checkpoint
 from stream_detector.kafka.state.journal import JournalStep, follow_chain
 from stream_detector.kafka.state.snapshots import ShardId, Snapshot, StateTopic

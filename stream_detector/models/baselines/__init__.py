@@ -1,1 +1,1 @@
-"""Steps before a model, which take out of the values what is not worth an alert."""
+"""Preprocessing before a model, which takes a season or heavy tails out of the values."""

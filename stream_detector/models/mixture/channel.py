@@ -34,7 +34,7 @@ CHANNEL = np.dtype(
         ("per_scale", np.float64),
         ("count", np.int32),
         ("size", np.int32),
-        # From here to `held`, see `surprises`.
+        # From here to `held`, see `held_outliers`.
         ("waiting", np.int32),
         ("since_surprise", np.int32),
         ("since_greatest", np.int32),

@@ -13,7 +13,7 @@ from stream_detector.models.mixture.channel import (
     usual_range,
     weigh,
 )
-from stream_detector.models.mixture.surprises import SURPRISE, is_new_surprise
+from stream_detector.models.mixture.held_outliers import SURPRISE, is_new_surprise
 from stream_detector.models.numerics.basics import larger
 
 _RECENT, _LONG = 64, 512  # events

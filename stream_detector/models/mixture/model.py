@@ -16,7 +16,7 @@ from stream_detector.models import pace
 from stream_detector.models.base import as_record, leave_unscored, report, run, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
-from stream_detector.models.mixture import drift, surprises
+from stream_detector.models.mixture import drift, held_outliers
 from stream_detector.models.mixture.channel import (
     CHANNEL,
     SAMPLE,
@@ -92,7 +92,7 @@ def _read(channel: Record, value: float, sample: int, warmup: int, reading: Reco
         noise, leap = channel.step * 0.25, (channel.high - channel.low) * 0.05  # between peaks
         width = bandwidth(channel, noise if noise < leap else leap) * (1 + _SETTLING * channel.gain)
         share, exponent, reading.closest = weigh(channel, value, width)
-        if exponent or share < math.exp(surprises.SURPRISE):
+        if exponent or share < math.exp(held_outliers.SURPRISE):
             share, reading.log_p = 1.0, math.log(share) + exponent
         reading.width, reading.share = width, share
 
@@ -105,14 +105,14 @@ def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: 
         collect(channel, value, rules.sample)
         return math.nan
     if reading.warm and not learns:
-        return value if reading.log_p >= surprises.SURPRISE else math.nan
+        return value if reading.log_p >= held_outliers.SURPRISE else math.nan
     if rules.robust and reading.warm:
-        if surprises.set_aside(channel, value, reading.log_p, 1):
+        if held_outliers.set_aside(channel, value, reading.log_p, 1):
             return math.nan
-    elif rules.robust and surprises.is_new_surprise(channel, value, reading.log_p, 1):
+    elif rules.robust and held_outliers.is_new_surprise(channel, value, reading.log_p, 1):
         return math.nan
     value = add(channel, value, reading.closest, reading.width, kept, 1.0)
-    surprises.settle(channel)
+    held_outliers.settle(channel)
     return value
 
 
@@ -120,7 +120,7 @@ def _learn(rules: Record, channel: Record, reading: Record, learns: bool, kept: 
 def _rebaseline(key: Record, channels: NDArray[Any], drifts: NDArray[Any]) -> None:
     pace.end_episode(key)
     for j in range(len(drifts)):
-        if surprises.accept(channels[j]) or drifts[j].log_p < surprises.SURPRISE:
+        if held_outliers.accept(channels[j]) or drifts[j].log_p < held_outliers.SURPRISE:
             drift.reset(drifts[j])
     channels[-1].waiting = 0  # the Gaussian restarts too, so its high scores are not learned
 
@@ -140,7 +140,7 @@ def _explain(
         out[j].average = math.nan
         if reading.warm:
             log_p = min(reading.log_p + math.log(reading.share), drifts[j].log_p, -1e-300)
-            if drifts[j].log_p < min(reading.log_p, surprises.SURPRISE):
+            if drifts[j].log_p < min(reading.log_p, held_outliers.SURPRISE):
                 usual = drift.usual_means(drifts[j], drift_channels[j], outside)
                 out[j].average = drifts[j].recent
             else:
@@ -191,7 +191,7 @@ def _update(packed: Any, state: Any) -> int:
             log_density += math.log(density)
             wanted = report(batch, output, i, log_p + math.log(warm), log_density)
             if wanted and joint_log_p >= min(
-                own_log_p, surprises.SURPRISE
+                own_log_p, held_outliers.SURPRISE
             ):  # or else the Gaussian explains
                 outside, out = batch.explain.tail, output.explained[count]
                 _explain(channels, drifts, drift_channels, readings, outside, out)
@@ -209,8 +209,8 @@ def _update(packed: Any, state: Any) -> int:
                 if j < d and not math.isnan(value):
                     drift.follow(drifts[j], drift_channels[j], channels[j], value, learns, kept)
         if warm and learns:
-            held = pace.follow_episode(rules, key, log_p < surprises.SURPRISE, clock)
-            if held or (d > 1 and joint_rebaselined[i] and joint_log_p < surprises.SURPRISE):
+            held = pace.follow_episode(rules, key, log_p < held_outliers.SURPRISE, clock)
+            if held or (d > 1 and joint_rebaselined[i] and joint_log_p < held_outliers.SURPRISE):
                 output.rebaselined[i] = True
                 _rebaseline(key, channels, drifts)
     return count

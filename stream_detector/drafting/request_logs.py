@@ -1,4 +1,4 @@
-"""Raw requests, which mean little one at a time, become figures for each window."""
+"""Proposes windowed aggregates for request logs, whose single events mean little."""
 
 import numpy as np
 

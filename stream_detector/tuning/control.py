@@ -1,4 +1,4 @@
-"""What people tell a live detector: whether its alerts were right, and which ε to use."""
+"""`label` and `threshold`: the commands that tell a running detector something."""
 
 import getpass
 import math

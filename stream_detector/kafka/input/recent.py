@@ -1,4 +1,4 @@
-"""A topic's latest records: the history to learn from, or a sample for a first look."""
+"""The recent part of a topic: how far back to begin learning, and a sample for `init`."""
 
 import math
 import time
@@ -11,7 +11,7 @@ from stream_detector.kafka.client.cluster import Cluster, Offsets
 _NEWEST_RECORDS = 16
 
 
-class Sample(NamedTuple):
+class TopicSample(NamedTuple):
     """Records as parallel lists."""
 
     values: list[bytes]
@@ -33,7 +33,7 @@ def history_start(cluster: Cluster, settings: Settings, ends: Offsets, share: fl
 
 def sample_topic(
     settings: KafkaSettings, topic: str, limit: int, most_bytes: int = 256 << 20
-) -> Sample:
+) -> TopicSample:
     """About `limit` records, without tombstones. Joins no group and writes nothing."""
     cluster = Cluster(settings, settings.group or f"stream-detector.{topic}")
     partitions = range(cluster.require(topic).partitions)
@@ -47,7 +47,11 @@ def sample_topic(
         if most_bytes < 0:
             break
     records.sort(key=lambda record: record[-1])
-    return Sample(*map(list, zip(*records, strict=True))) if records else Sample([], [], [], [])
+    return (
+        TopicSample(*map(list, zip(*records, strict=True)))
+        if records
+        else TopicSample([], [], [], [])
+    )
 
 
 def _latest(starts: Offsets, ends: Offsets, most: float) -> Offsets:
