@@ -175,8 +175,9 @@ class Engine:
             if full:
                 evicted, names = self._table.evict()
                 call.evicted += names
-                for stage in filter(None, (self._windows, self._silence)):
-                    stage.forget(evicted)
+                for stage in (self._windows, self._silence):
+                    if stage:
+                        stage.forget(evicted)
         return self._result(call)
 
     def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:

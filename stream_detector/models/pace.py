@@ -39,9 +39,8 @@ def pace_rules(settings: ModelSettings, features: int, least_memory: int) -> dic
 
 def _count(span: Span, name: str) -> float:
     """The number of events that applies when there are no times."""
-    return float(
-        ModelSettings.model_fields[name].default.events if span.events is None else span.events
-    )
+    default: Span = ModelSettings.model_fields[name].default
+    return float((default.events or 0) if span.events is None else span.events)
 
 
 @hot_step

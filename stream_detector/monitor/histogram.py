@@ -10,8 +10,6 @@ from stream_detector.arrays import Floats
 class Histogram:
     """Counts of values up to each bound, and their sum. One thread writes, and any may read."""
 
-    __slots__ = ("bounds", "cells")
-
     def __init__(self, bounds: Sequence[float]) -> None:
         """`bounds` ascend to infinity."""
         self.bounds = bounds

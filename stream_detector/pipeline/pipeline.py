@@ -133,9 +133,8 @@ class Pipeline:
         return result
 
     def _lacks_times(self, events: Events) -> bool:
-        if not (self.settings.model.season and events.used.any()):
-            return False
-        return bool(np.isnan(events.times[events.used]).all())
+        seasonal, used = self.settings.model.season, events.used
+        return bool(seasonal and used.any() and np.isnan(events.times[used]).all())
 
     def _worded(
         self, found: EngineResult, event_at: Callable[[int], bytes] | None = None

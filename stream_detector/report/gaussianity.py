@@ -54,9 +54,8 @@ def check_shape(settings: Settings, j: int, samples: Sequence[KeyEvents]) -> Sha
     coverage = [float(np.mean(np.abs(z) <= k)) for k in (1, 2, 3)]
     shape = Shape(name, _histogram(name, z), coverage, False, "")
     changes = np.concatenate(steps)
-    if feature.transform is None and (changes > 0).sum() > max(
-        _LEAST_EVENTS, 100 * (changes < 0).sum()
-    ):
+    rises, falls = (changes > 0).sum(), (changes < 0).sum()
+    if feature.transform is None and rises > max(_LEAST_EVENTS, 100 * falls):
         advice = "It only rises, as a counter does. Model its increase:"
         return shape._replace(advice=advice, setting='transform = "rate"')
     if own < _CLOSE + _CHANCE / len(z):
@@ -67,9 +66,8 @@ def check_shape(settings: Settings, j: int, samples: Sequence[KeyEvents]) -> Sha
         advice = "It has a long tail, and would be closer to Gaussian with"
         return shape._replace(advice=advice, setting=f'transform = "{best}"')
     if settings.model.kind in ("mixture", "one-class"):
-        return shape._replace(
-            advice=f"Not Gaussian, which the {settings.model.kind} model allows for."
-        )
+        advice = f"Not Gaussian, which the {settings.model.kind} model allows for."
+        return shape._replace(advice=advice)
     if coverage[-1] >= _LIGHT_TAILS:
         return shape._replace(advice="Not Gaussian, but its tails are light: few false alarms.")
     if settings.model.smooth:  # which goes with the Gaussians only
@@ -81,9 +79,8 @@ def check_shape(settings: Settings, j: int, samples: Sequence[KeyEvents]) -> Sha
 def misfit(z: Floats) -> float:
     """The share of the quantiles' variance that a Gaussian's do not explain."""
     quantiles = np.quantile(z, _SHARES) if len(z) else _SHARES * 0
-    return (
-        1 - float(np.corrcoef(quantiles, _NORMAL_QUANTILES)[0, 1]) ** 2 if np.ptp(quantiles) else 1
-    )
+    correlation = np.corrcoef(quantiles, _NORMAL_QUANTILES)[0, 1] if np.ptp(quantiles) else 0
+    return 1 - float(correlation) ** 2
 
 
 def _standardised(parts: Iterable[Floats]) -> Floats:

@@ -52,22 +52,19 @@ def make_report(
     samples = [tracks.by_key[key].sample for key in keys]
     shown = _by_blame(settings, worst)[:SHAPES] if samples else []
     contours = _contours(shards, tracks, keys, worst)
-    page = (
-        _environment()
-        .get_template("report.html")
-        .render(
-            name=history.name,
-            settings=settings,
-            unit=unit_of(settings),
-            threshold=threshold,
-            summary=summary,
-            incidents=[_incident(entry, settings, tracks, keys) for entry in worst],
-            keys=[_key(key, settings, threshold, tracks, worst, labels) for key in keys],
-            scores=levels.chart(threshold, alone=not contours),
-            tuning=tuning and _tuning(tuning),
-            contours=contours,
-            shapes=[check_shape(settings, j, samples) for j in sorted(shown)],
-        )
+    template = _environment().get_template("report.html")
+    page = template.render(
+        name=history.name,
+        settings=settings,
+        unit=unit_of(settings),
+        threshold=threshold,
+        summary=summary,
+        incidents=[_incident(entry, settings, tracks, keys) for entry in worst],
+        keys=[_key(key, settings, threshold, tracks, worst, labels) for key in keys],
+        scores=levels.chart(threshold, alone=not contours),
+        tuning=tuning and _tuning(tuning),
+        contours=contours,
+        shapes=[check_shape(settings, j, samples) for j in sorted(shown)],
     )
     return page.encode(errors="backslashreplace")
 
