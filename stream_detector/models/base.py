@@ -56,7 +56,9 @@ def run(kernel: Any, batch: Batch, *state: object) -> Scores:
     given = rows, times, clocks, values, int(learning)
     to_fill = status, score, log_density, rebaselined, positions, explained
     count = kernel((given, tuple(map(float, explain)), to_fill), state)
-    explanations = Explanations(positions[:count], explained[:count].copy())
+    explanations = Explanations(
+        positions[:count], explained.view(float)[:count].copy().view(EXPLANATION)
+    )
     return Scores(status, score, log_density, rebaselined, explanations)
 
 

@@ -80,10 +80,10 @@ class Explanations:
     def at(self, positions: Ints) -> Explained:
         """A row for each of these events, of NaN for one that was not explained."""
         places = self.positions.searchsorted(positions)
-        found = np.append(self.positions, -1)[places] == positions
-        rows = np.full((len(positions), self.rows.shape[1]), np.nan, EXPLANATION)
-        rows[found] = self.rows[places[found]]
-        return rows
+        places[np.append(self.positions, -1)[places] != positions] = len(self.rows)
+        # As plain floats, which NumPy copies several times faster than records.
+        numbers = self.rows.view(np.float64)
+        return np.vstack([numbers, np.full(numbers.shape[1], np.nan)])[places].view(EXPLANATION)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,8 @@
 """The engine's notices, as the JSON that is published."""
 
+import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -146,14 +148,12 @@ class AlertBuilder:
         return window_id(str(self._partition) if by_partition else key, time)
 
     def _report(self, explanation: Explained) -> list[FeatureReport]:
-        reports = []
-        for name, numbers in zip(self._features, explanation.tolist(), strict=True):
-            report = FeatureReport(name, *_REPORTED(numbers))
-            if report.average != report.average:
-                report.average = UNSET
-            # A feature that is missing, or still warming up, has NaN for its expected value.
-            if report.expected == report.expected:
-                reports.append(report)
+        *columns, averages = _REPORTED(tuple(zip(*explanation.tolist(), strict=True)))
+        reports = list(map(FeatureReport, self._features, *columns))
+        for j in compress(range(len(reports)), map(math.isfinite, averages)):
+            reports[j].average = averages[j]
+        # A feature that is missing, or still warming up, has no expected value.
+        reports = [report for report in reports if report.expected == report.expected]
         reports.sort(key=_SHARE, reverse=True)
         return reports
 
