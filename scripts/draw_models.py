@@ -12,8 +12,8 @@ ROOT = Path(__file__).parent.parent
 GREY, RED, BLUE = "#8a94a0", "#d62728", "#dbe9f6"
 
 
-def plain(features=1, **settings):
-    return Detector([f"x{j}" for j in range(features)], **settings)
+def plain(features=1, kind="multivariate", **settings):
+    return Detector([f"x{j}" for j in range(features)], kind, **settings)
 
 
 def preset(name, features=1):
@@ -69,7 +69,7 @@ def gaussians(random):
 def mixture(random):
     values = 20 * random.gamma(2, size=4000) + 150 * (random.random(4000) < 0.005)
     values[3200] = 520
-    detectors = {"default": plain(), "metrics.toml": preset("metrics")}
+    detectors = {"multivariate": plain(), "metrics.toml": preset("metrics")}
     over_time("mixture", detectors, np.arange(4000), values, ("event", "latency"))
 
 
@@ -77,27 +77,27 @@ def season(random):
     days = np.arange(0, 7, 1 / 288)
     values = 100 - 40 * np.cos(2 * np.pi * days) + random.normal(0, 3, len(days))
     values[(days > 5.03) & (days < 5.06)] += 60
-    detectors = {"default": plain(), 'season = "1d"': plain(season="1d")}
+    detectors = {"multivariate": plain(), 'season = "1d"': plain(season="1d")}
     over_time("season", detectors, days, values, ("day", "requests"), 86_400 * (20_000 + days))
 
 
 def smooth(random):
     values = random.normal(32, 0.4, 2500)
     values[1500:1850] -= 1
-    detectors = {"default": plain(), "sensors.toml": preset("sensors")}
+    detectors = {"multivariate": plain(), "sensors.toml": preset("sensors")}
     over_time("smooth", detectors, np.arange(2500), values, ("reading", "flow"))
 
 
 def records(random):
     events = np.exp(0.5 * random.normal(size=(3000, 2)) + 0.3 * random.normal(size=(3000, 1)))
-    detectors = {"default": plain(2), "records.toml": preset("records", 2)}
+    detectors = {"multivariate": plain(2), "records.toml": preset("records", 2)}
     in_the_plane("records", detectors, events * [40, 3], np.array([[60, 35]]), ("amount", "items"))
 
 
 def one_class(random):
     angle = random.uniform(0, 2 * np.pi, 2000)
     events = np.c_[np.cos(angle), np.sin(angle)] * random.normal(5, 0.3, (2000, 1))
-    detectors = {"default": plain(2), "one-class": plain(2, kind="one-class")}
+    detectors = {"multivariate": plain(2), "one-class": plain(2, kind="one-class")}
     in_the_plane("one-class", detectors, events, np.array([[0, 0], [8, 8]]), ("x", "y"))
 
 

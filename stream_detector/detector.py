@@ -11,6 +11,7 @@ import numpy as np
 from stream_detector.config import build_settings
 from stream_detector.config.alerts import AlertSettings
 from stream_detector.config.load import Tree, load_tree
+from stream_detector.config.model import gaussian_unless_named
 from stream_detector.engine import ScoredEvents
 from stream_detector.errors import UserError, did_you_mean
 from stream_detector.events.diagnosis import absent_field_message
@@ -37,7 +38,7 @@ class Detector:
     def __init__(
         self,
         features: Sequence[str],
-        kind: str = "multivariate",
+        kind: str | None = None,
         epsilon: float | None = None,
         *,
         log10_epsilon: float | None = None,
@@ -47,7 +48,7 @@ class Detector:
         given = {"epsilon": epsilon, "log10_epsilon": log10_epsilon, "on": on}
         tree = {
             "input": {"features": features if isinstance(features, str) else list(features)},
-            "model": {"kind": kind, **model},
+            "model": model if kind is None else {"kind": kind, **model},
             "threshold": {name: value for name, value in given.items() if value is not None},
         }
         self._set_up(tree, "Detector")
@@ -64,7 +65,9 @@ class Detector:
             header, state = read_archive(file, str(path))
         if "settings" not in header:
             raise UserError(f"{path} was not written by Detector.save.")
-        detector = cls.__new__(cls)._set_up(json.loads(header["settings"]), str(path))
+        tree = json.loads(header["settings"])
+        tree["model"] = gaussian_unless_named(tree.get("model", {}))  # format 1 may name no kind
+        detector = cls.__new__(cls)._set_up(tree, str(path))
         detector._pipeline.engine.restore(state)
         return detector
 
@@ -107,7 +110,8 @@ class Detector:
         for name in ("registry", "format"):
             tree.get("input", {}).pop(name, None)
         self.settings = build_settings(tree, source)
-        self._tree = tree
+        # A saved file names its model, so that no change of default can give it another.
+        self._tree = tree | {"model": tree.get("model", {}) | {"kind": self.settings.model.kind}}
         self._pipeline = Pipeline(self.settings, FileSource([]))
         self._readers: dict[tuple[int, bool, bool], _Reader] = {}
         return self

@@ -1,4 +1,5 @@
 import doctest
+import json
 import math
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 
 import stream_detector.detector
 from stream_detector import Detector
+from stream_detector.config.model import ModelSettings
 from stream_detector.errors import UserError
+from stream_detector.state.archive import read_archive
 
 X = np.random.default_rng(0).normal(size=(600, 2))
 HOSTS = np.array(["a", "b"] * 300)
@@ -55,8 +58,18 @@ def test_a_saved_detector_goes_on_exactly(tmp_path):
     np.testing.assert_array_equal(*later)
 
 
+def test_a_saved_file_names_its_model_though_its_settings_did_not(tmp_path):
+    (tmp_path / "d.toml").write_text('[input]\nfeatures = ["x"]\n')
+    detector = Detector.from_config(tmp_path / "d.toml")
+    detector.save(tmp_path / "model.npz")
+    with (tmp_path / "model.npz").open("rb") as file:
+        header, _ = read_archive(file, "model.npz")
+    assert json.loads(header["settings"])["model"] == {"kind": ModelSettings().kind}
+    assert Detector.load(tmp_path / "model.npz").settings == detector.settings
+
+
 def test_a_damaged_file_is_refused(tmp_path):
-    detector, path = Detector(["x", "y"]), tmp_path / "model.npz"
+    detector, path = Detector(["x", "y"], "multivariate"), tmp_path / "model.npz"
     detector.update(X)
     detector.save(path)
     whole = path.read_bytes()
@@ -78,7 +91,8 @@ def test_a_settings_file_names_the_columns_and_its_secrets_are_not_saved(tmp_pat
 
 
 def test_training_teaches_a_detector_that_does_not_learn():
-    detector = Detector(["x"], learn=False, robust=False, hold=math.inf, memory=math.inf)
+    textbook = {"robust": False, "hold": math.inf, "memory": math.inf}
+    detector = Detector(["x"], "multivariate", learn=False, **textbook)
     detector.train(X[:, 0])
     densities = detector.update([1.0, 5.0, 1.0]).log_density
     mean, variance = X[:, 0].mean(), X[:, 0].var()

@@ -1,12 +1,15 @@
 """Which model each key gets, and how it learns."""
 
-from typing import Literal, Self
+from typing import Final, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
 from stream_detector.config.values import Section, Span, SpanSetting
 from stream_detector.errors import did_you_mean
+
+# The default of release 0.1.0, whose fingerprints and saved models may leave it unnamed.
+FIRST_DEFAULT_KIND: Final = "multivariate"
 
 _GAUSSIANS = ("multivariate", "independent")
 _KINDS_FOR = {"smooth": _GAUSSIANS, "clip": _GAUSSIANS, "shrinkage": ("multivariate",)}
@@ -39,6 +42,13 @@ class ModelSettings(Section):
             raise ValueError(f'"{name}" is not a time zone such as "Europe/Paris".{hint}') from None
         return name
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gaussian_settings_imply_a_gaussian(cls, table: object) -> object:
+        if isinstance(table, dict) and any(table.get(name) is not None for name in _KINDS_FOR):
+            return gaussian_unless_named(table)
+        return table
+
     @model_validator(mode="after")
     def _allowed_together(self) -> Self:
         changed = self.changed
@@ -59,9 +69,23 @@ class ModelSettings(Section):
         return {name: value for name, value in self if value != fields[name].default}
 
     @property
+    def shaping_state(self) -> dict[str, object]:
+        """What goes into a fingerprint, which must not change from one release to the next."""
+        # Defaults are left out, so that a release that adds a setting keeps old snapshots.
+        shaping = {n: value for n, value in self.changed.items() if n not in ("kind", "max_keys")}
+        if self.kind != FIRST_DEFAULT_KIND:
+            shaping["kind"] = self.kind
+        return shaping
+
+    @property
     def has_density(self) -> bool:
         """Whether ε can be compared with a density: `threshold.on = "density"`."""
         return self.kind in _GAUSSIANS
 
     def warmup_events(self, features: int) -> int:
         return self.warmup or max(100, 10 * features)
+
+
+def gaussian_unless_named(table: dict[str, object]) -> dict[str, object]:
+    """The [model] table, with the kind that it meant in release 0.1.0 if it names none."""
+    return {"kind": FIRST_DEFAULT_KIND, **table}

@@ -11,7 +11,7 @@ from stream_detector.config.feature import Aggregate, FeatureSettings
 from stream_detector.config.input import InputSettings
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.config.metrics import MetricsSettings
-from stream_detector.config.model import ModelSettings
+from stream_detector.config.model import ModelSettings, gaussian_unless_named
 from stream_detector.config.values import Condition, Section
 from stream_detector.errors import UserError, did_you_mean
 
@@ -36,6 +36,17 @@ class Settings(Section):
     alerts: AlertSettings = AlertSettings()
     metrics: MetricsSettings = MetricsSettings()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _density_implies_a_gaussian(cls, tree: object) -> object:
+        if not isinstance(tree, dict):
+            return tree
+        model, threshold = tree.get("model", {}), tree.get("threshold")
+        by_density = isinstance(threshold, dict) and threshold.get("on") == "density"
+        if by_density and isinstance(model, dict):
+            return tree | {"model": gaussian_unless_named(model)}
+        return tree
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         used = [measure.name for measure in self.measures]
@@ -50,7 +61,10 @@ class Settings(Section):
             if divisor and divisor.divide_by:
                 raise ValueError(f"feature.{name}.divide_by names a feature that is itself a ratio")
         if self.threshold.on == "density" and not self.model.has_density:
-            raise ValueError('threshold.on = "density" goes with the two Gaussian models only')
+            raise ValueError(
+                f'threshold.on = "density" does not go with kind = "{self.model.kind}"; '
+                'remove it, or use "multivariate" or "independent"'
+            )
         self.metrics.listed_keys(self.input.key)
         if self.alerts.topic and self.alerts.topic == self.input.topic:
             raise ValueError("alerts.topic is the input topic; alerts would be read as events")
@@ -113,8 +127,7 @@ class Settings(Section):
             [source.where, source.key, source.time, source.window, source.grace_seconds],
             [source.time_unit, source.date_order, source.by_partition, self.measures],
             [[feature.divide_by, feature.transform] for feature in self.features.values()],
-            # Defaults are left out, so that a release that adds a setting keeps old snapshots.
-            {name: value for name, value in self.model.changed.items() if name != "max_keys"},
+            self.model.shaping_state,
         ]
         text = orjson.dumps(shape, default=list, option=orjson.OPT_SORT_KEYS)
         return hashlib.sha256(text).hexdigest()[:12]

@@ -62,7 +62,7 @@ def test_a_mistake_is_named(assignment, message):
 
 
 def test_density_needs_a_gaussian():
-    with pytest.raises(UserError, match="two Gaussian models only"):
+    with pytest.raises(UserError, match='"density" does not go with kind = "mixture"'):
         load("threshold.on=density", "model.kind=mixture")
 
 
@@ -84,3 +84,33 @@ def test_only_settings_that_shape_state_change_the_fingerprint():
         "input.sharding=partition",
     ):
         assert load(other).fingerprint != usual
+
+
+@pytest.mark.parametrize(
+    ("assignments", "released"),
+    [
+        ("model.kind=multivariate", "8efc6d1304f4"),
+        (
+            "model.kind=multivariate input.key=host input.window=1m feature.latency.transform=log",
+            "cbd87c8acb2b",
+        ),
+        ("model.kind=independent", "c6d64d4d911a"),
+        ("model.kind=mixture model.season=1d", "ce2780803248"),
+        ("model.kind=one-class", "3d0b8c6de202"),
+        ("model.smooth=25 model.hold=500", "2bc603c49bb9"),
+        ("threshold.on=density", "8efc6d1304f4"),
+    ],
+)
+def test_fingerprints_are_those_of_the_first_release(assignments, released):
+    assert load(*assignments.split()).fingerprint == released
+
+
+GAUSSIAN_ONLY = pytest.mark.parametrize(
+    "assignment",
+    ["model.smooth=10", "model.clip=0.2", "model.shrinkage=0.5", "threshold.on=density"],
+)
+
+
+@GAUSSIAN_ONLY
+def test_a_setting_for_gaussians_means_the_multivariate_one_unless_another_is_named(assignment):
+    assert load(assignment).model.kind == "multivariate"

@@ -10,7 +10,7 @@ import numpy as np
 START = 1_767_225_600  # 2026-01-01
 BY_HOST = ("--key", "host", "--time", "ts", "--features", "a,b")
 MODELS = {
-    "multivariate": [],
+    "multivariate": ["--model", "multivariate"],
     "independent": ["--model", "independent"],
     "mixture": ["--model", "mixture"],
     "one-class": ["--model", "one-class"],

@@ -15,7 +15,7 @@ from stream_detector.kafka.client.cluster import Committed
 from tests.live.simulation.world import World
 
 MODELS = {
-    "multivariate": {},
+    "multivariate": {"kind": "multivariate"},
     "independent-smooth": {"kind": "independent", "smooth": 10},
     "mixture-season": {"kind": "mixture", "season": "1d"},
     "one-class": {"kind": "one-class"},

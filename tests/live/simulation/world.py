@@ -166,7 +166,7 @@ class Copy:
 
 
 class World:
-    def __init__(self, seed, points, guarantee="exactly-once"):
+    def __init__(self, seed, points, guarantee="exactly-once", kind="multivariate"):
         """Among its random faults, this schedule aims some at one of `points`."""
         self.random = random.Random(seed)
         self.by_partition, windowed = bool(seed & 1), bool(seed & 2)
@@ -176,7 +176,7 @@ class World:
         self.tree = {
             "kafka": {"start": "earliest", "guarantee": guarantee},
             "input": source | ({"window": "2s", "grace": "1s"} if windowed else {}),
-            "model": {"warmup": 5, "hold": 6, "max_keys": 8},
+            "model": {"kind": kind, "warmup": 5, "hold": 6, "max_keys": 8},
             "threshold": {"epsilon": 0.1},
             "alerts": {
                 "quiet": 3,
