@@ -14,9 +14,9 @@ NOTHING = Explain()
 
 
 class Harness:
-    def __init__(self, features, **settings):
+    def __init__(self, features, kind="multivariate", **settings):
         self.table = KeyTable(10_000)
-        self.model = build_model(ModelSettings(**settings), features, self.table)
+        self.model = build_model(ModelSettings(kind=kind, **settings), features, self.table)
         self.features = features
 
     def __call__(self, values, keys=None, times=None, learning=Learning.ALWAYS, explain=NOTHING):

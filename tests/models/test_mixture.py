@@ -14,7 +14,7 @@ def incidents(values, **settings):
 
 def test_skew_raises_far_fewer_incidents_than_under_a_gaussian():
     values = np.exp(noise(100_000))
-    assert incidents(values, kind="mixture") < min(80, incidents(values) / 5)
+    assert incidents(values, kind="mixture") < min(80, incidents(values, kind="multivariate") / 5)
 
 
 def test_noise_raises_few_incidents():

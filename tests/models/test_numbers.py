@@ -8,7 +8,7 @@ from stream_detector import Detector
 from tests.models.harness import MONDAY, noise
 
 MODELS = {
-    "multivariate": {},
+    "multivariate": {"kind": "multivariate"},
     "independent": {"kind": "independent"},
     "mixture": {"kind": "mixture"},
     "one-class": {"kind": "one-class"},

@@ -33,8 +33,8 @@ def nightly_job(times):
     return 100 + 40.0 * ((hour(times) >= 3.08) & (hour(times) < 3.16))
 
 
-def detect(values, times, season="1d", **settings):
-    return Detector(["x"], season=season, **settings).update(values, times=times)
+def detect(values, times, season="1d", kind="multivariate", **settings):
+    return Detector(["x"], kind, season=season, **settings).update(values, times=times)
 
 
 def flags(result):
