@@ -20,7 +20,8 @@ SUITES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    epilog = "scripts/benchmark quality FOLDER measures how well the models detect."
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__, epilog=epilog)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
     parser.add_argument("--quick", action="store_true", help="fewer events, and one round")
     parser.add_argument("--brokers")
