@@ -54,6 +54,7 @@ class AlertSettings(Section):
     mode: Literal["events", "incidents"] = "events"
     persist: int = Field(default=1, ge=1)
     quiet: SpanSetting = Span(30, 60)
+    accept_after: Duration = Field(default=86_400.0, gt=0)
     silence: Duration | None = Field(default=None, gt=0)
     include_event: bool = True
 

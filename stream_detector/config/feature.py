@@ -1,9 +1,9 @@
 """How one number is made from events, and when it matters."""
 
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import PlainValidator
+from pydantic import Field, PlainValidator, model_validator
 
 from stream_detector.config.values import Section, Where
 
@@ -38,3 +38,11 @@ class FeatureSettings(Section):
     transform: Literal["log", "asinh", "diff", "rate"] | None = None
     direction: Literal["both", "up", "down"] = "both"
     min_change: Annotated[Change, PlainValidator(_parse_change)] = Change()
+    min: float | None = Field(default=None, allow_inf_nan=False)
+    max: float | None = Field(default=None, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min, {self.min:g}, is above max, {self.max:g}")
+        return self

@@ -11,8 +11,9 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine.features import Features
-from stream_detector.engine.incidents import OPENS, Incidents
-from stream_detector.engine.notices import notices_of
+from stream_detector.engine.incidents.incidents import Incidents
+from stream_detector.engine.incidents.state import from_format_1
+from stream_detector.engine.limits import Limits
 from stream_detector.engine.relevance import Relevance
 from stream_detector.engine.results import (
     EngineResult,
@@ -21,14 +22,17 @@ from stream_detector.engine.results import (
     KeyState,
     Notice,
     ScoredEvents,
+    SmallChanges,
+    Verdicts,
 )
 from stream_detector.engine.time.clocks import KeyClocks, ShardClock
 from stream_detector.engine.time.silence import Silence
 from stream_detector.engine.time.windows import NO_EVENT, Windows
 from stream_detector.models.catalogue import build_model
-from stream_detector.models.scores import Batch, Explain, Learning, Status
+from stream_detector.models.scores import Batch, Explain, Learning, Scores, Status
 from stream_detector.state.table import KeyTable, State
 
+_NONE_EXCUSED = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0)
 _DAY = 86_400.0
 _OF_SILENCE = ("silence", "silence.shard", "shard_clock")  # which may be turned off at any start
 
@@ -65,9 +69,9 @@ class Engine:
         self._learning = Learning.ALWAYS if settings.model.learn else Learning.WARMUP
         self._features = Features(settings, table)
         self._model = build_model(settings.model, self._width, table)
-        self._incidents = Incidents(settings.alerts, table)
+        self._incidents = Incidents(settings, self._features, table)
         self._key_clocks = KeyClocks(table)
-        self._relevance = Relevance(settings)
+        self._relevance, self._limits = Relevance(settings), Limits(settings)
         self._measures = len(settings.measures)
         # Set when a model starts on a batch. It needs no GIL, so another thread may get on.
         self.model_running = Event()
@@ -112,6 +116,19 @@ class Engine:
         silent = self._silence.since(rows) if self._silence else np.full(len(rows), np.nan)
         return list(map(KeyState, incidents, events.tolist(), seconds.tolist(), silent.tolist()))
 
+    def sustained(self, most: int, since: float) -> list[str]:
+        """Keys whose spell is sustained, the longest first, unless last heard before `since`."""
+        rows = self._incidents.sustained()
+        return self._table.keys_at(rows[~(self._incidents.last_heard(rows) < since)][:most])
+
+    def silent(self, most: int, since: float) -> tuple[int, list[str]]:
+        """How many keys are silent and were heard after `since`, and those heard most recently."""
+        if not self._silence:
+            return 0, []
+        rows, heard = self._silence.reported()
+        rows = rows[heard >= since][np.argsort(-heard[heard >= since], kind="stable")]
+        return len(rows), self._table.keys_at(rows[:most])
+
     def ask(
         self,
         keys: Sequence[str],
@@ -132,13 +149,14 @@ class Engine:
             values = self._features.derive(rows, own_times, values, learns=False)
         wanted = self._explaining(flagged=False, everything=explain)
         batch = Batch(rows, own_times, self._key_clocks.read(rows), values, Learning.NEVER, wanted)
-        return self._judge(keys, batch).among(known, keys, times, Status.WARMING)
+        return self._judge(keys, batch).scored.among(known, keys, times, Status.WARMING)
 
     def export(self) -> State:
         """A copy of all state, for `restore`."""
         return self._table.export()
 
     def restore(self, state: State) -> None:
+        state = from_format_1(state) if "incidents" in state else state
         self._table.restore(state, droppable=_OF_SILENCE)
 
     def set_threshold(self, threshold: Threshold) -> None:
@@ -173,11 +191,7 @@ class Engine:
                 self._take(events, self._clock.advance(events.times) if self._clock else None, call)
             start = part.stop
             if full:
-                evicted, names = self._table.evict()
-                call.evicted += names
-                for stage in (self._windows, self._silence):
-                    if stage:
-                        stage.forget(evicted)
+                self._evict(start, call)
         return self._result(call)
 
     def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:
@@ -229,20 +243,18 @@ class Engine:
         """Take events through the model, given their keys' clocks. Returns which were scored."""
         rows, times = events.rows, events.times
         shown = self._features.derive(rows, times, events.measures, learns=True)
-        explain = self._explaining(flagged=call.notify, everything=self._explain_all)
-        scored = self._judge(events.keys, Batch(rows, times, clocks, shown, call.learning, explain))
-        did, incidents = self._incidents.follow(rows, events.partitions, events.offsets, scored)
-        scored.opens = (did & OPENS) != 0
-        call.parts.append(scored)
-        if call.notify and did.any():
-            every = self._settings.alerts.mode == "events"
-            call.notices += notices_of(scored, events, did, incidents, every)
+        explain = self._explaining(flagged=True, everything=self._explain_all)
+        verdicts = self._judge(
+            events.keys, Batch(rows, times, clocks, shown, call.learning, explain)
+        )
+        call.notices += self._incidents.follow(events, verdicts, call.notify)
+        call.parts.append(scored := verdicts.scored)
         warm: Flags = scored.codes == Status.SCORED
         self._table["warm"][rows[warm]] = True
         return warm
 
     def _explaining(self, flagged: bool, everything: bool) -> Explain:
-        """Explaining takes time, so it is done only for events that someone will look at."""
+        """Explaining takes time, so it is done only for the events that need it."""
         if not (flagged or everything or self._relevance.applies):
             return Explain()
         log10_epsilon, on, _ = self._threshold
@@ -256,7 +268,7 @@ class Engine:
             return explain._replace(score_above=min(explain.score_above, Relevance.SCORE_FLOOR))
         return explain
 
-    def _judge(self, keys: Sequence[str], batch: Batch) -> ScoredEvents:
+    def _judge(self, keys: Sequence[str], batch: Batch) -> Verdicts:
         """Score a batch whose values are in users' units, explain in those, and compare with ε."""
         rows, shown, learns = batch.rows, batch.values, batch.learning != Learning.NEVER
         modelled = self._features.to_modelled(rows, shown, learns)
@@ -267,16 +279,16 @@ class Engine:
             flagged = scores.log_density < log10_epsilon * math.log(10)
         else:
             flagged = scores.score > -log10_epsilon
+        cutoff = -math.log10(batch.explain.tail) if on == "density" else -log10_epsilon
         why = scores.explanations
-        if len(why.positions):
-            why.convert(self._features.to_shown)
-            why.rows["value"] = shown[why.positions]
-            if self._relevance.applies:
-                weighty = (scores.score > Relevance.SCORE_FLOOR) | flagged
-                revised = self._relevance.revise(scores, weighty)
-                least = -math.log10(batch.explain.tail) if on == "density" else -log10_epsilon
-                flagged[revised] &= scores.score[revised] > least
-        return ScoredEvents(
+        why.convert(self._features.to_shown)
+        why.rows["value"] = shown[why.positions]
+        excused = (
+            self._excuse(rows, scores, flagged, cutoff)
+            if len(why.positions) and self._relevance.applies
+            else None
+        )
+        scored = ScoredEvents(
             keys=keys,
             times=batch.times,
             clocks=batch.clocks,
@@ -284,11 +296,43 @@ class Engine:
             score=scores.score,
             log_density=scores.log_density,
             flagged=flagged,
-            opens=np.zeros(len(rows), np.bool_),
+            steps=np.zeros(len(rows), np.int8),
             rebaselined=scores.rebaselined,
             values=shown,
             explanations=why,
         )
+        if self._limits.applies:
+            self._limits.enforce(scored)
+        return Verdicts(scored, modelled, scores.seasonal, excused or _NONE_EXCUSED, cutoff)
+
+    def _excuse(self, rows: Ints, scores: Scores, flagged: Flags, cutoff: float) -> SmallChanges:
+        """Take the flags off what `direction` and `min_change` excuse."""
+        why, before, was_flagged = scores.explanations, scores.score.copy(), flagged.copy()
+        revised, enough = self._relevance.revise(scores, flagged | (before > Relevance.SCORE_FLOOR))
+        flagged[revised] &= scores.score[revised] > cutoff
+        small, features = np.nonzero(
+            ~np.isnan(enough) & (was_flagged & ~flagged)[why.positions, None]
+        )
+        at = why.positions[small]
+        ends = [
+            self._features.to_modelled(rows[at], x[small], learns=False)
+            for x in (enough, why["expected"])
+        ]
+        return (
+            at,
+            features.copy(),
+            before[at],
+            np.abs(ends[0] - ends[1])[np.arange(len(at)), features],
+        )
+
+    def _evict(self, position: int, call: _Call) -> None:
+        rows = self._table.idlest()
+        call.evicted += self._table.keys_at(rows)
+        call.notices += self._incidents.forget(rows, position)
+        for stage in (self._windows, self._silence):
+            if stage:
+                stage.forget(rows)
+        self._table.drop(rows)
 
     def _result(self, call: _Call) -> EngineResult:
         parts = call.parts or [ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)]

@@ -76,6 +76,11 @@ class Features:
             shown[:, self._asinhs] = np.sinh(modelled[:, self._asinhs])
         return np.clip(shown, self._lowest, _LARGEST, out=shown)
 
+    def one_to_shown(self, features: Ints, modelled: Floats) -> Floats:
+        """For numbers that each belong to one of the features."""
+        table = np.repeat(modelled.astype(np.float64)[:, None], self._count, axis=1)
+        return self.to_shown(table)[np.arange(len(features)), features]
+
     def _state(self, name: str, rows: Ints, learns: bool) -> tuple[Floats, Ints]:
         """An array and the events' rows in it; or a copy, in which each event has its own row."""
         state = self._table[name]

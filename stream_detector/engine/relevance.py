@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_detector.arrays import Flags, Ints
+from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.models.scores import Scores
 
@@ -25,18 +25,25 @@ class Relevance:
         self._absolute, self._relative = np.array([feature.min_change for feature in features]).T
         self.applies = settings.excuses_deviations
 
-    def revise(self, scores: Scores, among: Flags) -> Ints:
-        """Lower scores and move blame, by explanations in users' units. Returns where."""
+    def revise(self, scores: Scores, among: Flags) -> tuple[Ints, Floats]:
+        """Lower scores and move blame, by explanations in users' units.
+
+        Returns the positions. And for each explanation whose leading feature went the right way,
+        but not far enough, the value at which it would have been far enough; NaN for all else.
+        """
         why = scores.explanations
         values = np.where(np.isnan(why["average"]), why["value"], why["average"])
         with np.errstate(over="ignore", invalid="ignore"):
             change = values - why["expected"]
             least = self._absolute + self._relative * np.abs(why["expected"])
-            excused = (change * self._signs < 0) | (np.abs(change) < least)
-        culprit_excused = excused[np.arange(len(values)), why["share"].argmax(axis=1)]
-        revised = np.flatnonzero(culprit_excused & among[why.positions])
-        reasons = np.where(excused, 0.0, why["alone"])[revised]
+            wrong_way, small = change * self._signs < 0, np.abs(change) < least
+            enough = why["expected"] + np.copysign(least, change)
+        excused = wrong_way | small
+        leading = np.arange(values.shape[1]) == why["share"].argmax(axis=1)[:, None]
+        revised = np.flatnonzero(excused[leading] & among[why.positions])
+        reasons = np.where(excused, 0.0, why["alone"])
         positions = why.positions[revised]
-        scores.score[positions] = np.minimum(scores.score[positions], reasons.max(axis=1))
-        why["share"][revised] = reasons / np.maximum(reasons.sum(axis=1, keepdims=True), 1e-300)
-        return positions
+        scores.score[positions] = np.minimum(scores.score[positions], reasons[revised].max(axis=1))
+        totals = np.maximum(reasons.sum(axis=1, keepdims=True), 1e-300)
+        why["share"][revised], why.rows["alone"] = (reasons / totals)[revised], reasons
+        return positions, np.where(leading & small & ~wrong_way, enough, np.nan)

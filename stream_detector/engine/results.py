@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Self
 
@@ -39,6 +39,31 @@ class Kind(StrEnum):
     SILENCE = "silence"
 
 
+class IncidentStep(IntEnum):
+    """What an event did to its key's incidents, as bits."""
+
+    ALERTS = 1
+    OPENS = 2
+    OPENS_ANOTHER = 4  # while one was open already
+    COMES_BACK = 8  # it was flagged only for going back to the range that the key had left
+    HOLDS = 16  # no flag has come for `alerts.quiet`, but the key has not recovered
+
+
+class Resolution(StrEnum):
+    """Why an incident was resolved."""
+
+    RECOVERED = "recovered"
+    EXPIRED = "expired"
+    FORGOTTEN = "forgotten"
+
+
+class Levels(NamedTuple):
+    """Where an incident's feature was before it, and where it is now, in users' units."""
+
+    before: float
+    now: float
+
+
 class Incident(Struct, gc=False):
     """A key's run of flagged events, as it stands."""
 
@@ -47,6 +72,10 @@ class Incident(Struct, gc=False):
     opened: float  # the time of that event
     events: int  # flagged so far
     peak: float  # the highest score so far
+    feature: int  # most to blame for that
+    value: float  # of that feature then, beside the range that was expected; NaN if not known
+    low: float
+    high: float
 
 
 class Notice(Struct, gc=False):
@@ -62,6 +91,8 @@ class Notice(Struct, gc=False):
     incident: Incident | None = None
     opens: bool = False
     explanation: Explained | None = None  # of an anomaly
+    levels: Levels | None = None  # for a rebaseline or an expiry, if they are known
+    reason: Resolution | None = None
     silent_since: float | None = None
 
 
@@ -76,13 +107,26 @@ class ScoredEvents:
     score: Floats  # NaN unless scored, as is `log_density`
     log_density: Floats
     flagged: Flags
-    opens: Flags
+    steps: Codes  # what each did to its key's incidents: bits of `IncidentStep`
     rebaselined: Flags
     values: Floats  # a column for each feature, in users' units
-    explanations: Explanations  # in users' units; of the flagged entries, where alerts are built
+    explanations: Explanations  # in users' units; of the flagged entries at least
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @property
+    def opens(self) -> Flags:
+        return self.did(IncidentStep.OPENS)
+
+    @property
+    def alerting(self) -> Flags:
+        """Flagged, and part of an incident."""
+        return self.did(IncidentStep.ALERTS)
+
+    def did(self, step: IncidentStep) -> Flags:
+        found: Flags = (self.steps & int(step)) != 0
+        return found
 
     @property
     def status(self) -> NDArray[np.str_]:
@@ -104,9 +148,10 @@ class ScoredEvents:
     def unscored(cls, keys: Sequence[str], times: Floats, features: int, status: Status) -> Self:
         size = len(times)
         clocks, score, log_density = np.full((3, size), np.nan)
-        flagged, opens, rebaselined = np.zeros((3, size), np.bool_)
+        flagged, rebaselined = np.zeros((2, size), np.bool_)
+        steps = np.zeros(size, np.int8)
         codes, values = np.full(size, status, np.int8), np.full((size, features), np.nan)
-        arrays = times, clocks, codes, score, log_density, flagged, opens, rebaselined, values
+        arrays = times, clocks, codes, score, log_density, flagged, steps, rebaselined, values
         none = Explanations(np.empty(0, np.int64), np.empty((0, features), EXPLANATION))
         return cls(keys, *arrays, none)
 
@@ -138,6 +183,21 @@ class ScoredEvents:
 _ARRAYS = [each.name for each in fields(ScoredEvents) if each.name not in ("keys", "explanations")]
 
 
+# The events that only `min_change` kept from being flagged: their positions, their features, the
+# scores that they had, and `min_change` in the model's units.
+SmallChanges = tuple[Ints, Ints, Floats, Floats]
+
+
+class Verdicts(NamedTuple):
+    """A batch that has been scored and compared with ε, with what incidents need besides."""
+
+    scored: ScoredEvents
+    modelled: Floats  # the values, in the model's units
+    seasonal: Floats | None  # the part of those that is due to the time of day or week
+    small_changes: SmallChanges
+    cutoff: float  # a feature whose own score is above this would alert by itself
+
+
 @dataclass(slots=True)
 class EngineResult:
     """What came of some events, or of time passing."""
@@ -161,7 +221,7 @@ class EngineStats(NamedTuple):
 class KeyState(Struct, gc=False):
     """How one key stands now."""
 
-    incident: Incident | None  # that is open
+    incident: Incident | None  # the oldest that is open
     spell_events: float  # flagged in its spell, or 0
     spell_seconds: float  # of event time, from the first of those to the latest
     silent_since: float  # NaN unless it has raised `silence` and sent nothing since

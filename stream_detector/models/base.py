@@ -86,3 +86,11 @@ def is_learned(batch: Batch, status: Status) -> bool:
     if status == Status.SCORED:
         return batch.learning == Learning.ALWAYS
     return status == Status.WARMING and batch.learning != Learning.NEVER
+
+
+@hot_step
+def start_explanation(output: Output, count: int, i: int) -> None:
+    """Give row `count` of the explanations to event `i`. Its features have no pattern yet."""
+    output.positions[count], out = i, output.explained[count]
+    for j in range(len(out)):
+        out[j].pattern = out[j].slope = 0.0

@@ -15,6 +15,7 @@ class Adjusted(NamedTuple):
 
     values: Floats  # NaN where a value is missing, or the baseline is not yet known
     undo: Callable[[Ints, Floats], Floats]  # (positions, adjusted numbers) → the units before
+    seasonal: Floats | None = None  # as in `Scores`
 
 
 class Baseline(Protocol):
@@ -31,17 +32,19 @@ class WithBaseline:
         self._baseline, self._model = baseline, model
 
     def update(self, batch: Batch) -> Scores:
-        adjusted, undo = self._baseline.adjust(batch)
+        adjusted, undo, seasonal = self._baseline.adjust(batch)
         scores = self._model.update(batch._replace(values=adjusted))
         held_back = np.flatnonzero(scores.status == Status.SKIPPED)
         scores.status[held_back[~np.isnan(batch.values[held_back]).all(axis=1)]] = Status.WARMING
         why = scores.explanations
         why.convert(lambda numbers: undo(why.positions, numbers))
+        if seasonal is not None:
+            scores.seasonal = seasonal if scores.seasonal is None else seasonal + scores.seasonal
         return scores
 
 
-def overlay(under: Explanations, over: Explanations, wanted: Flags) -> Explanations:
+def overlay(under: Explanations, over: Explanations, wanted: Flags | None = None) -> Explanations:
     """Explanations of the wanted events: from `over` where it has one, otherwise from `under`."""
     positions, first = np.unique(np.append(over.positions, under.positions), return_index=True)
-    kept = wanted[positions]
+    kept = slice(None) if wanted is None else wanted[positions]
     return Explanations(positions[kept], np.concatenate([over.rows, under.rows])[first[kept]])

@@ -20,9 +20,23 @@ EXPLANATION_FIELDS = (
     "average",  # of recent values, where the range is for that rather than the value; or NaN
     "share",  # of the blame; an event's shares sum to 1
     "alone",  # the score of this feature by itself
+    "pattern",  # a Pattern
+    "slope",  # of a trend, for each second, where that is known; or 0
 )
 EXPLANATION = np.dtype([(name, np.float64) for name in EXPLANATION_FIELDS])
 Explained = NDArray[Any]  # of EXPLANATION, with the features on the last axis
+
+
+class Pattern(IntEnum):
+    """What kind of thing happened to a feature. Only `auto` tells the model's own kinds apart."""
+
+    UNKNOWN = 0
+    SPIKE = 1
+    SHIFT = 2
+    TREND = 3
+    BROKEN_RELATION = 4
+    STUCK = 5
+    LIMIT = 6  # it is past its `min` or `max`
 
 
 class Status(IntEnum):
@@ -74,6 +88,9 @@ class Explanations:
     def convert(self, function: Callable[[Floats], Floats]) -> None:
         """Change the units of the expected ranges."""
         if len(self.positions):
+            if self["slope"].any():
+                later = function(self["average"] + self["slope"])
+                self.rows["slope"] = np.nan_to_num(later - function(self["average"]))
             for name in ("expected", "low", "high", "average"):
                 self.rows[name] = function(self.rows[name])
 
@@ -95,3 +112,4 @@ class Scores:
     log_density: Floats
     rebaselined: Flags  # at this event, a lasting change became the new normal
     explanations: Explanations
+    seasonal: Floats | None = None  # the part of each value that is due to the time of day or week

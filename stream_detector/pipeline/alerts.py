@@ -13,18 +13,21 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import Kind, Notice
+from stream_detector.engine.results import Resolution
 from stream_detector.events.texts import show_key, split_key
 from stream_detector.events.times.iso import format_time, format_times
-from stream_detector.models.scores import EXPLANATION_FIELDS, Explained
-from stream_detector.pipeline import wording
+from stream_detector.models.scores import EXPLANATION_FIELDS, Explained, Pattern
 from stream_detector.pipeline.ids import Source, alert_id, window_id
-from stream_detector.pipeline.wording import FeatureReport
+from stream_detector.pipeline.wording import FeatureReport, Wording, silence_summary
 
 # Well under a broker's default limit of 1 MB a record.
 MAX_INCLUDED_EVENT_BYTES = 100_000
 
 _SHARE = attrgetter("share")
-_REPORTED = itemgetter(*map(EXPLANATION_FIELDS.index, FeatureReport.__struct_fields__[1:]))
+_REPORTED = itemgetter(
+    *map(EXPLANATION_FIELDS.index, (*FeatureReport.__struct_fields__[1:], "pattern", "slope"))
+)
+_PATTERNS = [pattern.name.lower().replace("_", " ") for pattern in Pattern]
 _encode_into = msgspec.json.Encoder().encode_into
 
 
@@ -43,6 +46,8 @@ class _Document(Struct, gc=False):
     log10_epsilon: float
     threshold_version: int
     incident: dict[str, object] | None = None
+    reason: Resolution | UnsetType = UNSET
+    pattern: str | UnsetType = UNSET
     summary: str = ""
     features: Sequence[FeatureReport] = ()
     event: Raw | UnsetType = UNSET
@@ -75,7 +80,7 @@ class AlertBuilder:
         self._source = source
         self._detector = settings.group
         self._key_fields, self._features = settings.input.key, settings.input.features
-        self._subjects = wording.subjects(settings)
+        self._wording = Wording(settings)
         self._window = settings.input.window
         self._partition = partition
         self._includes_events = settings.alerts.include_event and not self._window
@@ -125,20 +130,23 @@ class AlertBuilder:
         if incident is None:
             assert notice.silent_since is not None
             document.id = alert_id(self._source.id(*notice.origin), kind)
-            document.summary = wording.silence_summary(notice.time - notice.silent_since)
+            document.summary = silence_summary(notice.time - notice.silent_since)
             return None
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
         document.incident = {"id": incident_id, "opens": notice.opens}
         if notice.explanation is not None:
-            document.id, document.features = own_id, self._report(notice.explanation)
-            document.summary = wording.anomaly_summary(document.features, self._subjects)
-        elif kind is Kind.REBASELINE:
-            document.id = alert_id(own_id, kind)
-            document.summary = wording.rebaseline_summary(incident)
+            document.id = own_id
+            document.features, pattern, slope = self._report(notice.explanation)
+            if pattern:
+                document.pattern = _PATTERNS[pattern]
+            document.summary = self._wording.anomaly(document.features, pattern, slope)
+        elif notice.reason:
+            document.id, document.reason = alert_id(incident_id, kind), notice.reason
+            document.summary = self._wording.resolved(incident, notice.reason, notice.levels)
         else:
-            document.id = alert_id(incident_id, kind)
-            document.summary = wording.resolved_summary(incident)
+            document.id = alert_id(own_id, kind)
+            document.summary = self._wording.rebaseline(incident, notice.levels)
         return incident_id
 
     def _id(self, key: str, time: float, partition: int, offset: int) -> str:
@@ -147,15 +155,18 @@ class AlertBuilder:
         by_partition = not self._key_fields and self._partition is not None
         return window_id(str(self._partition) if by_partition else key, time)
 
-    def _report(self, explanation: Explained) -> list[FeatureReport]:
-        *columns, averages = _REPORTED(tuple(zip(*explanation.tolist(), strict=True)))
-        reports = list(map(FeatureReport, self._features, *columns))
+    def _report(self, explanation: Explained) -> tuple[list[FeatureReport], int, float]:
+        """The features in order of share, and the pattern and the slope of the first."""
+        columns = _REPORTED(tuple(zip(*explanation.tolist(), strict=True)))
+        *published, shares, averages, patterns, slopes = columns
+        reports = list(map(FeatureReport, self._features, *published, shares))
         for j in compress(range(len(reports)), map(math.isfinite, averages)):
             reports[j].average = averages[j]
         # A feature that is missing, or still warming up, has no expected value.
         reports = [report for report in reports if report.expected == report.expected]
         reports.sort(key=_SHARE, reverse=True)
-        return reports
+        first = shares.index(max(shares))
+        return reports, int(patterns[first]), slopes[first]
 
 
 def _include(event: bytes, document: _Document) -> None:

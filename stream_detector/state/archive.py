@@ -9,7 +9,7 @@ import orjson
 from stream_detector.errors import UserError
 from stream_detector.state.table import State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedArchiveError(UserError):

@@ -53,7 +53,7 @@ class KeyTable:
     def read(self, name: str, rows: Ints) -> NDArray[Any]:
         """A copy of these rows of an array, with zeros for the row -1."""
         found: NDArray[Any] = self._arrays[name][rows]
-        found[rows < 0] = 0
+        found[rows < 0] = np.zeros((), found.dtype)
         return found
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -76,7 +76,7 @@ class KeyTable:
             return to_integers(list(map(self.index.get, keys, repeat(-1))))
 
     def admit(self, keys: Sequence[str]) -> Ints:
-        """Rows for the longest run of `keys` that fits. After a short one, `evict` and go on.
+        """Rows for the longest run of `keys` that fits. After a short one, drop the `idlest`.
 
         Eviction thus falls at the same event however the stream is cut into batches.
         """
@@ -92,18 +92,18 @@ class KeyTable:
         self._events += len(rows)
         return rows
 
-    def evict(self) -> tuple[Ints, list[str]]:
-        """Drop the keys that have been idle longest, and return their rows and names."""
+    def idlest(self) -> Ints:
+        """The rows to drop to make room: those of the keys that have been idle longest."""
         count = len(self) - self.limit + max(1, int(self.limit * _EVICTED_AT_ONCE))
         used = np.flatnonzero(self["keys.last_event"])
-        rows = used[np.argpartition(self["keys.last_event"][used], count - 1)[:count]]
-        keys = self.keys_at(rows)
-        for key in keys:
+        return used[np.argpartition(self["keys.last_event"][used], count - 1)[:count]]
+
+    def drop(self, rows: Ints) -> None:
+        for key in self.keys_at(rows):
             self.keys[self.index.pop(key)] = None
         for array in self._arrays.values():
             array[rows] = np.zeros((), array.dtype)
         self._free = sorted([*self._free, *rows.tolist()], reverse=True)
-        return rows, keys
 
     def keys_at(self, rows: Ints) -> list[str]:
         return cast(list[str], list(pick(self.keys, rows.tolist())))

@@ -1,4 +1,4 @@
-"""What tuning keeps of each event: 29 bytes."""
+"""What tuning keeps of each event: 30 bytes."""
 
 from array import array
 from dataclasses import dataclass
@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Codes, Flags, Floats, pick
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import Status
+from stream_detector.engine.results import IncidentStep
 from stream_detector.events.table import Records
+from stream_detector.models.scores import Pattern
 from stream_detector.pipeline import StepResult
 from stream_detector.state.table import KeyTable
 from stream_detector.tuning.labels import UNLABELLED
 from stream_detector.tuning.levels import EventsByKey, Levels, alert_levels
 from stream_detector.tuning.markers import Marker
+
+_PAST_A_LIMIT = 1e6  # the level of an event that no ε silences
 
 
 @dataclass(slots=True)
@@ -34,10 +38,10 @@ class Trace:
 
 
 def scoring_threshold(settings: Settings) -> Threshold:
-    """The ε for the pass that is recorded. It flags nothing, or all that some ε could flag."""
+    """The ε for the pass that is recorded. The settings' own, or all that some ε could flag."""
     # `direction` and `min_change` lower a score but not a density, so only flags show them there.
     flags_all = settings.threshold.on == "density" and settings.excuses_deviations
-    return Threshold(1e300 if flags_all else -1e300, settings.threshold.on)
+    return Threshold(1e300, "density") if flags_all else settings.threshold.initial
 
 
 class TraceRecorder:
@@ -46,31 +50,36 @@ class TraceRecorder:
     def __init__(self, settings: Settings, marker: Marker | None = None) -> None:
         self._settings, self._marker = settings, marker
         self.rejected = 0
-        self._flags_all = scoring_threshold(settings).log10_epsilon > 0
+        self._flags_all = scoring_threshold(settings) != settings.threshold.initial
         self._table = KeyTable(2**31)  # only to number the keys
         # These grow in place, where joining NumPy arrays would need twice the memory.
-        self._columns: list[array[Any]] = [array(code) for code in "idddb"]
+        self._columns: list[array[Any]] = [array(code) for code in "idddbb"]
 
     def add(self, records: Records | None, result: StepResult) -> None:
         scored = result.scored
         self.rejected += len(result.rejections)
-        levels = scored.levels(self._settings.threshold.on)
+        levels, steps = scored.levels(self._settings.threshold.on).copy(), scored.steps
         if self._flags_all:
             levels[(scored.codes == Status.SCORED) & ~scored.flagged] = -np.inf
+            steps = np.zeros_like(steps)
+        levels[(steps & IncidentStep.COMES_BACK) != 0] = -np.inf
+        why = scored.explanations
+        levels[why.positions[(why["pattern"] == Pattern.LIMIT).any(axis=1)]] = _PAST_A_LIMIT
         marks = np.full(len(scored), UNLABELLED, np.int8)
         if self._marker:
             marks = self._marker.marks(records, result)
         keys, times, clocks = scored.keys, scored.times, scored.clocks
         if not (taken := scored.codes <= Status.WARMING).all():
             keys = pick(keys, np.flatnonzero(taken).tolist())
-            times, clocks, levels, marks = times[taken], clocks[taken], levels[taken], marks[taken]
+            times, clocks, levels = times[taken], clocks[taken], levels[taken]
+            marks, steps = marks[taken], steps[taken]
         rows = self._table.admit(keys)
-        parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks]
+        parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks, steps]
         for column, part in zip(self._columns, parts, strict=True):
             column.frombytes(part.tobytes())
 
     def finish(self) -> Trace:
-        rows, times, clocks, levels, marks = (
+        rows, times, clocks, levels, marks, steps = (
             np.frombuffer(column, column.typecode) for column in self._columns
         )
         self._columns.clear()
@@ -79,5 +88,5 @@ class TraceRecorder:
         del rows
         scored = ~np.isnan(levels)
         levels[~scored] = -np.inf
-        followed = alert_levels(by_key, levels, clocks, self._settings.alerts)
+        followed = alert_levels(by_key, levels, clocks, steps, self._settings.alerts)
         return Trace(keys, by_key, times, scored, followed, marks)

@@ -179,7 +179,9 @@ def test_a_battery_may_run_down_but_not_collapse(init, cli):
     events["battery"][7900:][::4] = 40
     assert init(events)["feature"] == {"battery": {"min_change": 3}}
     alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
-    assert {a["event"]["battery"] for a in alerts} == {40}
+    levels = [a["event"]["battery"] for a in alerts if a["kind"] == "anomaly"]
+    assert 40 in levels
+    assert max(levels) <= 97  # a fall is told only once its steps add up to `min_change`
 
 
 def test_heavy_tailed_records_get_their_preset(init):

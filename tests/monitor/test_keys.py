@@ -44,8 +44,8 @@ def test_a_spell_is_timed_from_its_own_events_and_ends_in_calm(every):
     for i in range(30 * every + 1):
         rig.send([rig.event(shift=50 * (i % every == 0))], 10)
     assert spell(rig) == (31, pytest.approx(300 * every, abs=10 * every + 0.01))
-    rig.send([rig.event() for _ in range(30)])
-    assert spell(rig) == (0, 0)
+    rig.send([rig.event() for _ in range(30 if every == 1 else 1100)], 10)
+    assert spell(rig) == (0, 0)  # one that was sustained lasts as long as its incident
 
 
 @pytest.mark.parametrize(("gap", "shown_for"), [(10, 300), (3600, 3 * 3600)])

@@ -92,7 +92,7 @@ def test_a_key_whose_clock_was_ahead_for_a_while_still_ends_incidents_and_rebase
     ahead = [event | {"x": 20} for event in normal(3, start=10**8)]
     shifted = [event | {"x": event["x"] + 20} for event in normal(1000, 2, start=600)]
     stream.send([*normal(300), *ahead, *normal(300, 1, start=300), *shifted])
-    assert stream.kinds() == ["anomaly", "resolved", "anomaly", "rebaseline", "resolved"]
+    assert stream.kinds() == ["anomaly", "resolved", "anomaly", "rebaseline"]
 
 
 def test_a_wrong_timestamp_does_not_spoil_the_next_rate():

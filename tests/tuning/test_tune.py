@@ -110,7 +110,9 @@ def test_false_alarms_beside_windows_are_the_incidents_that_replay_opens(tune, c
         false = sum(
             row["opens"] == "1" and not within for row, within in zip(rows, inside, strict=True)
         )
-        assert counts(result[part]) == (10, 10, false)
+        # That pass flags all that any ε could, so it cannot see a further fault in an incident.
+        slack = int("threshold.on=density" in settings)
+        assert counts(result[part]) == (10, 10, pytest.approx(false, abs=slack))
     assert result["current"]["false_alarms"] > result["fit"]["false_alarms"]
 
 

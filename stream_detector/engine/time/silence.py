@@ -54,6 +54,13 @@ class Silence:
         silent = (state[:, _WARM] > 0) & (state[:, _WATCHED] == 0) & ~just_heard
         return np.where(silent, state[:, _HEARD], np.nan)
 
+    def reported(self) -> tuple[Ints, Floats]:
+        """The rows of all keys that are silent, and when each was last heard."""
+        state = self._table["silence"]
+        rows = np.flatnonzero((state[:, _WATCHED] == 0) & (state[:, _WARM] > 0))
+        heard = self.since(rows)
+        return rows[~np.isnan(heard)], heard[~np.isnan(heard)]
+
     def forget(self, rows: Ints) -> None:
         if self._shard[_LAST_ROW] in rows:
             self._shard[_LAST_ROW] = -1

@@ -68,7 +68,7 @@ class Season:
                 restored = expected[positions] + (numbers - centre[positions]) * spread[positions]
             return np.asarray(restored.clip(-FINITE, FINITE))
 
-        return Adjusted(adjusted, undo)
+        return Adjusted(adjusted, undo, expected - centre)
 
 
 @hot_step

@@ -6,7 +6,14 @@ from numpy.typing import NDArray
 
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import loop, prefetch_row
-from stream_detector.models.base import is_learned, leave_unscored, report, run, unpack
+from stream_detector.models.base import (
+    is_learned,
+    leave_unscored,
+    report,
+    run,
+    start_explanation,
+    unpack,
+)
 from stream_detector.models.gaussian import scoring
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.state import (
@@ -69,9 +76,9 @@ def _update(packed: Any, state: Any) -> int:
         if not warm:
             leave_unscored(output, i, status)
         elif report(batch, output, i, log_p, scoring.log_density_at(test, model, distance, work)):
+            start_explanation(output, count, i)
             out = output.explained[count]
             scoring.explain_event(test, model, work.deviation, batch.explain.tail, work, out)
-            output.positions[count] = i
             count += 1
 
         if not is_learned(batch, status):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, step
-from stream_detector.models.base import leave_unscored, report, run, unpack
+from stream_detector.models.base import leave_unscored, report, run, start_explanation, unpack
 from stream_detector.models.gaussian import scoring
 from stream_detector.models.gaussian.learning import clipping, learn, restart
 from stream_detector.models.gaussian.model import GaussianModel
@@ -141,11 +141,11 @@ def _update(packed: Any, state: Any) -> int:
         if not warm:
             leave_unscored(output, i, status)
         elif report(batch, output, i, either, scoring.log_density_at(test, model, distance, work)):
+            start_explanation(output, count, i)
             out, lasting = output.explained[count], shift_log_p < min(log_p, OUTLIER)
             deviation = shift if lasting else work.deviation
             scoring.explain_event(test, model, deviation, batch.explain.tail, work, out)
             _restate(model, predicted, shift, boost, lasting, out)
-            output.positions[count] = i
             count += 1
 
         if batch.learning == Learning.NEVER or status == Status.SKIPPED:

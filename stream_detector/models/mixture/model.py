@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, prefetch, step
 from stream_detector.models import pace
-from stream_detector.models.base import as_record, leave_unscored, report, run, unpack
+from stream_detector.models.base import (
+    as_record,
+    leave_unscored,
+    report,
+    run,
+    start_explanation,
+    unpack,
+)
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.mixture import drift, held_outliers
@@ -193,9 +200,9 @@ def _update(packed: Any, state: Any) -> int:
             if wanted and joint_log_p >= min(
                 own_log_p, held_outliers.SURPRISE
             ):  # or else the Gaussian explains
+                start_explanation(output, count, i)
                 outside, out = batch.explain.tail, output.explained[count]
                 _explain(channels, drifts, drift_channels, readings, outside, out)
-                output.positions[count] = i
                 count += 1
         else:
             leave_unscored(output, i, Status.WARMING if present else Status.SKIPPED)

@@ -9,7 +9,7 @@ from stream_detector.arrays import Floats
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, loop, step
 from stream_detector.models import pace
-from stream_detector.models.base import as_record, is_learned, run, unpack
+from stream_detector.models.base import as_record, is_learned, run, start_explanation, unpack
 from stream_detector.models.combine import overlay
 from stream_detector.models.gaussian.model import GaussianModel
 from stream_detector.models.gaussian.state import OUTLIER
@@ -174,8 +174,8 @@ def _update(packed: Any, state: Any) -> int:
             own = log_p < OUTLIER and joint_score[i] < TO_SCORE * log_p
             output.score[i] = max(max(joint_score[i], TO_SCORE * log_p) - math.log10(2), 0.0)
             if own and output.score[i] > batch.explain.score_above:
+                start_explanation(output, count, i)
                 _explain(process, x, value, output.explained[count])
-                output.positions[count] = i
                 count += 1
 
         own_status = Status.SCORED if warm else Status.WARMING

@@ -1,0 +1,151 @@
+"""The course of one incident: how it opens, follows its features, and ends."""
+
+import math
+
+from stream_detector.arrays import Floats
+from stream_detector.engine.incidents import ranges
+from stream_detector.engine.incidents.state import KeyIncidents, is_quiet
+from stream_detector.jit import Record, step
+from stream_detector.models.scores import Pattern
+
+OPEN, RECOVERED, EXPIRED = range(3)
+_AVERAGED = 16  # events in an incident's level
+_REACH_MEMORY = 200  # events
+_LASTING = 20  # flagged events, after which a small change of the average counts too
+_GAPS = 12  # a fault that comes and goes is over only after this many of its usual gaps
+_MOST = 2**31 - 1
+
+
+@step
+def take_slot(state: KeyIncidents, clock: float, displace: bool) -> int:
+    """A cleared slot for a new incident, or -1. With `displace`, an untold one gives way."""
+    slot, serial = -1, 0
+    for s in range(len(state.slots)):
+        serial = max(serial, state.slots[s].serial)
+        if not state.slots[s].serial or (displace and slot < 0 and not state.slots[s].events):
+            slot = s
+    if slot < 0:
+        return slot
+    incident = state.slots[slot]
+    if incident.serial:
+        release(state, slot, False)
+    state.key.used += 1
+    incident.serial, incident.events, incident.peak, incident.nested = serial + 1, 0, -1.0, False
+    incident.age = incident.calm = incident.unflagged = incident.unmoved = 0
+    incident.gap, incident.least, incident.pattern = 0.0, math.inf, Pattern.UNKNOWN
+    incident.last_flagged = incident.moved = clock
+    return slot
+
+
+@step
+def lead_with(state: KeyIncidents, slot: int, j: int, offset: float, past_limit: bool) -> None:
+    """Make feature j the one whose level the incident follows."""
+    incident, usual = state.slots[slot], state.ranges[j]
+    incident.feature, incident.level, incident.reach, incident.farthest = j, offset, offset, 0.0
+    incident.below, incident.above = ranges.bounds(usual)
+    usual.owner = usual.owner or slot + 1
+    incident.nested = usual.owner != slot + 1
+    if incident.nested:  # the range that it left is that of the older incident
+        older, margin = state.slots[usual.owner - 1], 3 * ranges.sigma(usual)
+        reach = older.reach if older.feature == j else usual.accepted
+        incident.below = -math.inf if past_limit else min(incident.below, reach - margin)
+        incident.above = math.inf if past_limit else max(incident.above, reach + margin)
+
+
+@step
+def follow(
+    state: KeyIncidents, slot: int, flagged: bool, offsets: Floats, shown: Floats, clock: float
+) -> bool:
+    """Take one event, which is `flagged` for this incident or not. Was it a sign of the fault?"""
+    incident = state.slots[slot]
+    offset, usual = offsets[incident.feature], state.ranges[incident.feature]
+    outside = offset < incident.below or offset > incident.above
+    if not math.isnan(offset + incident.below) and not _is_another_fault(state, slot, offset):
+        _follow_level(incident, offset, outside, ranges.sigma(usual), clock)
+    unusual = flagged or outside
+    unusual |= incident.pattern == Pattern.STUCK and shown[incident.feature] == incident.value
+    for j in range(len(offsets)):
+        if state.ranges[j].owner == slot + 1 and j != incident.feature:
+            unusual |= ranges.is_outside(state.ranges[j], offsets[j])
+    incident.age, incident.unmoved = min(incident.age + 1, _MOST), min(incident.unmoved + 1, _MOST)
+    incident.unflagged = 0 if flagged else min(incident.unflagged + 1, _MOST)
+    if flagged or clock < incident.last_flagged:  # or else the key's clock has been set back
+        incident.last_flagged = clock
+    if unusual:
+        incident.gap += (incident.calm - incident.gap) / 8
+        incident.calm = 0
+    elif not (math.isnan(shown[incident.feature]) and _is_away(state, slot)):
+        incident.calm = min(incident.calm + 1, _MOST)
+    return bool(unusual)
+
+
+@step
+def _is_another_fault(state: KeyIncidents, slot: int, offset: float) -> bool:
+    own = state.slots[slot]
+    for s in range(len(state.slots)):
+        other = state.slots[s]
+        newer = other.serial > own.serial and other.nested and other.feature == own.feature
+        if newer and (offset < other.below or offset > other.above):
+            return True
+    return False
+
+
+@step
+def _follow_level(
+    incident: Record, offset: float, outside: bool, sigma: float, clock: float
+) -> None:
+    if math.isnan(incident.level):
+        incident.level = incident.reach = offset
+    if not outside:  # a wild value must not hold the average away for long
+        incident.level = min(max(incident.level, incident.below), incident.above)
+    incident.level += (offset - incident.level) / min(incident.age + 1, _AVERAGED)
+    kept = incident.reach * (1 - 1 / _REACH_MEMORY)
+    incident.reach = offset if abs(offset) > abs(kept) else kept
+    if abs(incident.level) > 1.05 * incident.farthest + sigma or not clock >= incident.moved:
+        incident.unmoved *= abs(incident.level) <= 1.05 * incident.farthest + sigma
+        incident.farthest, incident.moved = max(incident.farthest, abs(incident.level)), clock
+
+
+@step
+def _is_away(state: KeyIncidents, slot: int) -> bool:
+    """By the average, so that a change too small for single values to show holds it open too."""
+    incident = state.slots[slot]
+    if incident.level < incident.below or incident.level > incident.above:
+        return bool(incident.events == 0 or incident.events >= _LASTING)
+    lasting = incident.events >= _LASTING or incident.pattern == Pattern.TREND
+    displaced = ranges.is_displaced(state.ranges[incident.feature], incident.level)
+    return bool(lasting and displaced and not incident.nested)
+
+
+@step
+def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float) -> int:
+    """OPEN, RECOVERED or EXPIRED."""
+    incident = state.slots[slot]
+    seconds = clock - incident.last_flagged
+    if incident.unflagged == 0 or not is_quiet(rules, incident.unflagged, seconds):
+        return OPEN
+    least = rules.quiet_untimed if math.isnan(seconds) else rules.quiet_events
+    if incident.age > 4 * rules.quiet_untimed:
+        least = max(least, min(_GAPS * incident.gap, 10 * rules.quiet_untimed))
+    if incident.calm >= max(least, 1) and not _is_away(state, slot):
+        return RECOVERED
+    unmoved = clock - incident.moved
+    if math.isnan(unmoved):
+        return EXPIRED if incident.unmoved >= rules.accept_untimed else OPEN
+    return EXPIRED if unmoved >= rules.accept_after else OPEN
+
+
+@step
+def release(state: KeyIncidents, slot: int, relearn: bool) -> None:
+    """Free a slot. With `relearn`, its features' ranges are learned afresh where they now are."""
+    state.slots[slot].serial = 0
+    state.key.used -= 1
+    for j in range(len(state.ranges)):
+        usual = state.ranges[j]
+        if usual.owner == slot + 1:
+            usual.owner = 0
+            for s in range(len(state.slots)):  # a newer incident on it takes it over
+                if state.slots[s].serial and state.slots[s].feature == j:
+                    usual.owner = s + 1
+            if relearn and not usual.owner:
+                usual.count = 0

@@ -1,0 +1,184 @@
+"""A shard's incidents: their arrays, and the notices that come of them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.config import Settings
+from stream_detector.engine.features import Features
+from stream_detector.engine.incidents import spells
+from stream_detector.engine.incidents.kernel import News, follow_batch, new_log
+from stream_detector.engine.incidents.ranges import RANGE
+from stream_detector.engine.incidents.state import INCIDENT, KEY, SLOTS, incident_rules
+from stream_detector.engine.results import (
+    Incident,
+    KeyedEvents,
+    Kind,
+    Levels,
+    Notice,
+    Resolution,
+    ScoredEvents,
+    Verdicts,
+)
+from stream_detector.models.combine import overlay
+from stream_detector.models.scores import Explanations, Pattern
+from stream_detector.state.table import KeyTable
+
+_RESOLUTIONS = {News.RECOVERED: Resolution.RECOVERED, News.EXPIRED: Resolution.EXPIRED}
+_LOG_ROOM = 4096
+
+
+class Incidents:
+    """Opens an incident at `alerts.persist` flags in a row, and keeps it until the key recovers."""
+
+    def __init__(self, settings: Settings, features: Features, table: KeyTable) -> None:
+        width = len(settings.input.features)
+        self._rules, self._offsets = incident_rules(settings), np.empty(width)
+        self._features, self._table, self._log = features, table, new_log(_LOG_ROOM)
+        self._state = table.scope("incidents")
+        self._state.declare("key", dtype=KEY)
+        self._state.declare("slots", SLOTS, dtype=INCIDENT)
+        self._state.declare("ranges", width, dtype=RANGE)
+
+    def follow(self, events: KeyedEvents, verdicts: Verdicts, notify: bool) -> list[Notice]:
+        """Fills in the entries' `steps`. A change that has crept past `min_change` is flagged."""
+        scored, modelled, seasonal, small_changes, cutoff = verdicts
+        arrays = self._rules, self._offsets, *self._state.arrays("key", "slots", "ranges")
+        places = events.rows, events.partitions, events.offsets, scored.times, scored.clocks
+        judged = scored.codes, scored.score, scored.flagged, scored.rebaselined, scored.steps
+        values = scored.values, modelled, modelled if seasonal is None else modelled - seasonal
+        reasons = (
+            scored.explanations.positions,
+            scored.explanations.rows,
+            float(cutoff),
+            *small_changes,
+        )
+        notices, done, log = list[Notice](), 0, self._log
+        while done < len(scored):
+            log.used[0] = 0
+            done = follow_batch(arrays, places + judged + values, reasons, tuple(log), done)
+            if count := log.used[0]:
+                entries, incidents = log.entries[:count], log.incidents[:count]
+                self._explain_creep(scored, entries, incidents)
+                notices += self._notices(events, scored, entries, incidents) if notify else ()
+        return notices
+
+    def forget(self, rows: Ints, position: int) -> Iterator[Notice]:
+        """End the incidents of keys that are being dropped."""
+        if not self._rules["every"][0]:
+            slots = self._table["incidents.slots"][rows]
+            told = _are_told(slots)
+            keys, slots = self._table.keys_at(rows[told.nonzero()[0]]), slots[told]
+            for key, each, time in zip(
+                keys, _described(slots), slots["moved"].tolist(), strict=True
+            ):
+                origin, reason = (each.partition, each.offset), Resolution.FORGOTTEN
+                yield Notice(
+                    Kind.RESOLVED, key, time, position, origin, incident=each, reason=reason
+                )
+
+    def count_open(self) -> int:
+        busy = np.flatnonzero(self._table["incidents.key"]["used"])
+        return int(np.count_nonzero(_are_told(self._table["incidents.slots"][busy])))
+
+    def describe(self, rows: Ints) -> tuple[list[Incident | None], Floats, Floats]:
+        """Each key's oldest open incident, and the events and seconds of its spell."""
+        slots = self._table.read("incidents.slots", rows)
+        told = _are_told(slots)
+        oldest = np.where(told, slots["serial"], np.inf).argmin(axis=1)
+        at = np.arange(len(rows)), oldest
+        found = zip(_described(slots[at]), told[at], strict=True)
+        events, seconds, _ = spells.describe(self._table.read("incidents.key", rows))
+        return [incident if is_open else None for incident, is_open in found], events, seconds
+
+    def sustained(self) -> Ints:
+        """The rows of the keys whose spell is sustained, the longest first."""
+        keys = self._table["incidents.key"]
+        rows = np.flatnonzero(keys["cusum"])
+        _, seconds, sustained = spells.describe(keys[rows])
+        return rows[sustained][np.argsort(-seconds[sustained], kind="stable")]
+
+    def last_heard(self, rows: Ints) -> Floats:
+        """The clock at the latest event of these keys, whose spells must be sustained."""
+        clocks: Floats = self._table["incidents.key"]["spell_end"][rows]
+        return clocks
+
+    def clear(self) -> None:
+        keys, slots, ranges = self._state.arrays("key", "slots", "ranges")
+        ranges["count"][ranges["owner"] > 0] = ranges["owner"] = 0
+        for array in (keys, slots):
+            array[:] = np.zeros((), array.dtype)
+
+    def _explain_creep(
+        self, scored: ScoredEvents, entries: NDArray[Any], incidents: NDArray[Any]
+    ) -> None:
+        """The model has got used to the change, so only its incident can say what was expected."""
+        if not len(at := np.flatnonzero(entries["news"] == News.CREEP)):
+            return
+        positions, usual, crept = entries["position"][at], entries["usual"][at], incidents[at]
+        rows, cells = scored.explained(positions), (np.arange(len(at)), crept["feature"])
+        rows["expected"], rows["share"], rows["alone"] = np.nan, 0, 0
+        offsets = {"expected": 0, "low": crept["below"], "high": crept["above"]}
+        for name, offset in (offsets | {"average": crept["level"]}).items():
+            rows[name][cells] = self._features.one_to_shown(crept["feature"], usual + offset)
+        change, seconds = (
+            (rows["average"] - rows["expected"])[cells],
+            scored.clocks[positions] - crept["watched"],
+        )
+        rows["slope"][cells] = np.divide(change, seconds, out=np.zeros(len(at)), where=seconds > 0)
+        rows["share"][cells], rows["alone"][cells], rows["pattern"][cells] = (
+            1,
+            crept["peak"],
+            Pattern.TREND,
+        )
+        scored.explanations = overlay(scored.explanations, Explanations(positions, rows))
+
+    def _notices(
+        self,
+        events: KeyedEvents,
+        scored: ScoredEvents,
+        entries: NDArray[Any],
+        incidents: NDArray[Any],
+    ) -> Iterator[Notice]:
+        at, news, features = entries["position"], entries["news"], incidents["feature"]
+        # These stay arrays: as Python's floats, a storm's would take most of its time and memory.
+        explanations = iter(scored.explanations.at(at[news <= News.CREEP]))
+        others = np.flatnonzero(news > News.CREEP)
+        before = entries["usual"][others]
+        ends = (before, before + incidents["level"][others])
+        levels = map(
+            Levels, *(self._features.one_to_shown(features[others], x).tolist() for x in ends)
+        )
+        places = scored.times, events.positions, events.partitions, events.offsets
+        columns = *places, scored.score, scored.log_density, scored.opens
+        keys, anomaly, last_anomaly = scored.keys, Kind.ANOMALY, int(News.CREEP)  # enums are slow
+        for i, what, incident, time, position, partition, offset, score, density, opens in zip(
+            at.tolist(),
+            news.tolist(),
+            _described(incidents),
+            *(c[at].tolist() for c in columns),
+            strict=True,
+        ):
+            facts = keys[i], time, position, (partition, offset), score, density, incident
+            if what <= last_anomaly:
+                yield Notice(anomaly, *facts, opens, next(explanations))
+                continue
+            kind, level = (
+                Kind.REBASELINE if what == News.REBASELINE else Kind.RESOLVED,
+                next(levels),
+            )
+            known = None if math.isnan(level.now) else level
+            yield Notice(kind, *facts, levels=known, reason=_RESOLUTIONS.get(what))
+
+
+def _are_told(slots: NDArray[Any]) -> Flags:
+    told: Flags = (slots["serial"] > 0) & (slots["events"] > 0)
+    return told
+
+
+def _described(slots: NDArray[Any]) -> Iterator[Incident]:
+    return map(Incident, *(slots[name].tolist() for name in Incident.__struct_fields__))
