@@ -12,13 +12,18 @@ from stream_detector.errors import did_you_mean
 FIRST_DEFAULT_KIND: Final = "multivariate"
 
 _GAUSSIANS = ("multivariate", "independent")
-_KINDS_FOR = {"smooth": _GAUSSIANS, "clip": _GAUSSIANS, "shrinkage": ("multivariate",)}
+_KINDS_FOR = {
+    "smooth": _GAUSSIANS,
+    "clip": _GAUSSIANS,
+    "shrinkage": ("multivariate",),
+    "scaling": (*_GAUSSIANS, "mixture", "one-class"),
+}
 
 
 class ModelSettings(Section):
     """The [model] table."""
 
-    kind: Literal["multivariate", "independent", "mixture", "one-class"] = "multivariate"
+    kind: Literal["auto", "multivariate", "independent", "mixture", "one-class"] = "multivariate"
     memory: SpanSetting = Span(3000, 3600)
     warmup: int | None = Field(default=None, ge=2)
     robust: bool = True
@@ -83,7 +88,7 @@ class ModelSettings(Section):
         return self.kind in _GAUSSIANS
 
     def warmup_events(self, features: int) -> int:
-        return self.warmup or max(100, 10 * features)
+        return self.warmup or (100 if self.kind == "auto" else max(100, 10 * features))
 
 
 def gaussian_unless_named(table: dict[str, object]) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from stream_detector.config.model import ModelSettings
+from stream_detector.models.auto.model import AutoModel
 from stream_detector.models.base import Model
 from stream_detector.models.baselines.scaling import RobustScaling, sample_size
 from stream_detector.models.baselines.season import Season
@@ -15,6 +16,7 @@ from stream_detector.state.table import Store
 
 # By model.kind, whose choices are in config/model.py.
 MODELS: dict[str, Callable[[ModelSettings, int, Store], Model]] = {
+    "auto": AutoModel,
     "multivariate": GaussianModel,
     "independent": GaussianModel,
     "mixture": MixtureModel,

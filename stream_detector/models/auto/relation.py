@@ -1,0 +1,76 @@
+"""How the features' errors go together: their covariance, as a factor with rank-one updates."""
+
+import math
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Floats
+from stream_detector.jit import hot_step, step
+from stream_detector.models.numerics.basics import copy, fill
+from stream_detector.models.numerics.factor import drop, mahalanobis, rank_one_update, solve
+
+LEAST_VARIANCE = 1e-3  # so that features which always add up still have some room
+_MEMORY = 2000  # events
+_MOST_TAUGHT = 4.0  # usual errors
+_EVERY = 4  # once it has settled, only one event in this many is learned, which is much quicker
+
+
+class Scratch(NamedTuple):
+    """Room to work in, for one event."""
+
+    marginal: Floats  # a factor
+    vector: Floats
+    spare: Floats
+
+
+@hot_step
+def largest_break(factor: Floats, readings: NDArray[Any], scored: int, work: Scratch) -> float:
+    """The largest error that the errors of the features before it leave unexplained."""
+    if scored < len(readings):
+        _marginalise(factor, readings, work)
+        factor = work.marginal
+    for j in range(len(readings)):
+        work.vector[j] = readings[j].z
+    mahalanobis(factor, work.vector)
+    largest = 0.0
+    for j in range(len(readings)):
+        largest = max(largest, work.vector[j] ** 2 / (factor[j] + readings[j].slack))
+    return math.sqrt(largest)
+
+
+@hot_step
+def learn(factor: Floats, readings: NDArray[Any], size: float, events: int, work: Scratch) -> None:
+    """`size` is the event's `largest_break`."""
+    every = 1 if events < _MEMORY // _EVERY else _EVERY
+    if events % every:
+        return
+    gain = every * max(1 / _MEMORY, min(4 / (events + 1), 0.1))
+    shrink = _MOST_TAUGHT / max(size, _MOST_TAUGHT)
+    for j in range(len(readings)):
+        factor[j] = max(factor[j] * (1 - gain * readings[j].scored), LEAST_VARIANCE)
+        work.vector[j] = readings[j].z * shrink
+    rank_one_update(factor, work.vector, gain)
+
+
+@step
+def given_others(
+    factor: Floats, readings: NDArray[Any], j: int, work: Scratch
+) -> tuple[float, float]:
+    """The part of feature j's error that the others' leave unexplained, and its variance."""
+    _marginalise(factor, readings, work)
+    precisions, weighted = work.vector, 0.0
+    fill(precisions, 0.0)
+    precisions[j] = 1.0
+    solve(work.marginal, precisions)
+    for k in range(len(readings)):
+        weighted += precisions[k] * readings[k].z
+    return weighted / precisions[j], 1 / precisions[j] + readings[j].slack
+
+
+@step
+def _marginalise(factor: Floats, readings: NDArray[Any], work: Scratch) -> None:
+    copy(factor, work.marginal)
+    for j in range(len(readings)):
+        if not readings[j].scored:
+            drop(work.marginal, j, work.spare)
