@@ -14,6 +14,7 @@ from scripts.benchmarks.workloads import Workload
 from tests.kafka.helpers import Topic
 
 ROOT = Path(__file__).parents[2]
+GAUSSIAN = "model.kind=multivariate"
 Contender = Callable[[], float]
 
 

@@ -15,16 +15,19 @@ from scripts.benchmarks.peers import Scorer, river_gaussians, river_multivariate
 from scripts.benchmarks.workloads import Workload
 from stream_detector import Detector
 
+_KEYS_WEIGHED = {"auto": 100_000, "multivariate": 1_000_000}
 _MEMORY_PROBE = """
+import sys
 import numpy as np
 from stream_detector import Detector
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
-detector, X = Detector([f"f{j}" for j in range(8)]), np.random.normal(size=(10_000, 8))
+kind, keys = sys.argv[1], int(sys.argv[2]) - 10_000
+detector, X = Detector([f"f{j}" for j in range(8)], kind), np.random.normal(size=(10_000, 8))
 detector.update(X, keys="first")
 before = resident()
-for first in 3 * [*range(1, 990_000, 10_000)]:
+for first in 3 * [*range(1, keys, 10_000)]:
     detector.update(X, keys=[f"host-{i}" for i in range(first, first + 10_000)])
-print((resident() - before) / 990_000)
+print((resident() - before) / keys)
 """
 
 
@@ -39,18 +42,20 @@ def python(bench: Bench) -> None:
         work()
         return count / (time.perf_counter() - began)
 
-    def in_batches(size: int, count: int) -> float:
-        update = Detector(fields).update
+    def in_batches(size: int, count: int, kind: str = "auto") -> float:
+        update = Detector(fields, kind).update
         parts = [slice(i, i + size) for i in range(0, count, size)]
         return rate(count, lambda: [update(X[part], keys[part]).flagged for part in parts])
 
     def one_by_one(score: Scorer, count: int) -> float:
         return rate(count, lambda: [score(event) for event in events[:count]])
 
-    in_batches(1000, 1000)  # loads the kernels
+    for kind in ("auto", "multivariate"):
+        in_batches(1000, 1000, kind)  # loads the kernels
     rates = bench.race(
         {
             "Detector.update, batches of 10,000": lambda: in_batches(10_000, len(X)),
+            "The same, `multivariate`": lambda: in_batches(10_000, len(X), "multivariate"),
             "Detector.update, batches of 100": lambda: in_batches(100, len(X) // 4),
             "Detector.update, one event": lambda: in_batches(1, 30_000),
             "River's Gaussians": lambda: one_by_one(river_gaussians(fields), len(X) // 2),
@@ -61,8 +66,10 @@ def python(bench: Bench) -> None:
     header("Python", "Call", "Thousand events/s", "÷ River's Gaussians", "÷ its multivariate")
     for name, each in rates.items():
         row(name, each, ratio(each, gaussians), ratio(each, multivariate))
-    grown = float(subprocess.check_output([sys.executable, "-c", _MEMORY_PROBE]))
-    print(f"\nResident memory, a million keys with 8 features: {grown:.0f} bytes a key.")
+    header("Resident memory, with 8 features", "Model", "Keys", "Bytes a key")
+    for kind, many in _KEYS_WEIGHED.items():
+        grown = subprocess.check_output([sys.executable, "-c", _MEMORY_PROBE, kind, str(many)])
+        row(f"`{kind}`", f"{many:,}", f"{float(grown):,.0f}")
 
 
 def startup(bench: Bench) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from scripts.benchmarks.contest import Bench, header, ours, ratio, row, run_detector
+from scripts.benchmarks.contest import GAUSSIAN, Bench, header, ours, ratio, row, run_detector
 from scripts.benchmarks.workloads import Workload, encoded, loaded_topic
 from tests.kafka.helpers import Copy, Topic, eventually
 
@@ -96,7 +96,7 @@ def latency(bench: Bench) -> None:
 def storm(bench: Bench) -> None:
     workload = bench.sized(Workload(events=1_200_000, keys=100))
     with loaded_topic(bench.brokers, workload) as topic:
-        result = run_detector(topic, workload, "threshold.epsilon=0.99")
+        result = run_detector(topic, workload, GAUSSIAN, "threshold.epsilon=0.99")
         alerts = sum(1 for _ in topic.read(result["alerts"]))
     header("A storm", "Alerts", "Thousand alerts/s")
     row(f"{alerts:,}", result["rate"] * alerts / workload.events)
@@ -136,8 +136,8 @@ def snapshots(bench: Bench) -> None:
     keys = 100_000 if bench.quick else 1_000_000
     workload = Workload(events=40 * keys, keys=keys)
     with loaded_topic(bench.brokers, workload) as topic:
-        without = run_detector(topic, workload, variant="without_snapshots")
-        usual = run_detector(topic, workload)
+        without = run_detector(topic, workload, GAUSSIAN, variant="without_snapshots")
+        usual = run_detector(topic, workload, GAUSSIAN)
     columns = (
         "Thousand events/s",
         "Without snapshots",
@@ -146,7 +146,7 @@ def snapshots(bench: Bench) -> None:
         "Rebalances",
         "Peak MB",
     )
-    header(f"Snapshots of {keys:,} keys", *columns)
+    header(f"Snapshots of {keys:,} keys, `multivariate`", *columns)
     rebalances = usual["log"].count("is running") - 1
     rates = usual["rate"], without["rate"]
     peaks = f"{usual['megabytes']:,.0f} ({without['megabytes']:,.0f} without)"

@@ -19,11 +19,12 @@ from stream_detector.state.table import KeyTable
 
 _PRESETS = "metrics", "sensors", "records"
 _MODELS = {
-    "Default": "",
+    "`auto`, the default": "",
+    "`multivariate`": 'model.kind = "multivariate"',
     **{f"`{name}`": (ROOT / f"config/{name}.toml").read_text() for name in _PRESETS},
     "`independent`": 'model.kind = "independent"',
     "`one-class`": 'model.kind = "one-class"',
-    'Default with `season = "1d"`': 'model.season = "1d"',
+    '`multivariate` with `season = "1d"`': 'model = { kind = "multivariate", season = "1d" }',
 }
 _BATCH = 10_000
 

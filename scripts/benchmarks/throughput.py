@@ -4,14 +4,15 @@ import gc
 from dataclasses import replace
 from functools import partial
 
-from scripts.benchmarks.contest import Bench, header, ours, peer, peer_job, ratio, row
+from scripts.benchmarks.contest import GAUSSIAN, Bench, header, ours, peer, peer_job, ratio, row
 from scripts.benchmarks.encodings import deserializer, loopback_registry, serializer
 from scripts.benchmarks.peers import poll_loop
 from scripts.benchmarks.workloads import Workload, loaded_topic
 
 PLAIN = Workload()
 RIVER = "poll+river_gaussians"
-_KEYS_THAT_RIVER_FITS = 100_000  # its models for a million do not fit in 24 GB
+# For a million keys, neither River's models nor `auto` with its snapshot fit in 24 GB.
+_KEYS_THAT_ANY_MODEL_FITS = 100_000
 CELLS = {
     "Plain": PLAIN,
     "1 feature": replace(PLAIN, features=1),
@@ -20,7 +21,7 @@ CELLS = {
     "1 key": replace(PLAIN, keys=1),
     "100,000 keys": replace(PLAIN, keys=100_000, events=6_000_000),
     # As many events as come between two snapshots, since the run ends with one.
-    "1,000,000 keys": replace(PLAIN, keys=1_000_000, events=30_000_000),
+    "1,000,000 keys, `multivariate`": replace(PLAIN, keys=1_000_000, events=30_000_000),
     "100-byte events (5 features)": replace(PLAIN, features=5),
     "2 KB events": replace(PLAIN, padding=1900, events=900_000),
     "1 partition": replace(PLAIN, partitions=1),
@@ -36,6 +37,7 @@ def peers(bench: Bench) -> None:
         rates = bench.race(
             {
                 "stream-detector": ours(topic, workload),
+                "stream-detector, `multivariate`": ours(topic, workload, GAUSSIAN),
                 "stream-detector, partition shards": ours(
                     topic, workload, "input.sharding=partition"
                 ),
@@ -80,6 +82,7 @@ def shapes(bench: Bench) -> None:
                 "Windows of a minute, with a p99": plain(
                     "input.window=1m", *(f"feature.f{j}.{a}" for j, a in enumerate(aggregates))
                 ),
+                "multivariate": plain(GAUSSIAN),
                 "independent": plain("model.kind=independent"),
                 **{
                     f"{name}.toml": plain(preset=name) for name in ("metrics", "sensors", "records")
@@ -124,13 +127,15 @@ def matrix(bench: Bench) -> None:
     header("Workloads, in thousands of events a second", "Workload", *columns)
     for name, workload in CELLS.items():
         workload = bench.sized(workload)
+        fits = workload.keys <= _KEYS_THAT_ANY_MODEL_FITS
+        model = [] if fits else [GAUSSIAN]
         with loaded_topic(bench.brokers, workload) as topic:
             contenders = {
-                "topic": ours(topic, workload),
-                "partition": ours(topic, workload, "input.sharding=partition"),
+                "topic": ours(topic, workload, *model),
+                "partition": ours(topic, workload, *model, "input.sharding=partition"),
                 "parse": peer(topic, workload, "poll"),
             }
-            if workload.keys <= _KEYS_THAT_RIVER_FITS:
+            if fits:
                 contenders["river"] = peer(topic, workload, RIVER)
             rates = bench.race(contenders, rounds=3 if workload.events < 10_000_000 else 1)
         slower, river = min(rates["topic"], rates["partition"]), rates.pop("river", None)

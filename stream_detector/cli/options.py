@@ -51,7 +51,7 @@ class SettingsOptions:
     features: str | None = None
     """Fields to watch, comma-separated."""
     model: str | None = None
-    """multivariate, independent, mixture or one-class."""
+    """auto (the default), multivariate, independent, mixture or one-class."""
     epsilon: str | None = None
     """Alert when p(x) is below this."""
 

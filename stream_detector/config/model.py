@@ -23,7 +23,7 @@ _KINDS_FOR = {
 class ModelSettings(Section):
     """The [model] table."""
 
-    kind: Literal["auto", "multivariate", "independent", "mixture", "one-class"] = "multivariate"
+    kind: Literal["auto", "multivariate", "independent", "mixture", "one-class"] = "auto"
     memory: SpanSetting = Span(3000, 3600)
     warmup: int | None = Field(default=None, ge=2)
     robust: bool = True
@@ -87,8 +87,13 @@ class ModelSettings(Section):
         """Whether ε can be compared with a density: `threshold.on = "density"`."""
         return self.kind in _GAUSSIANS
 
+    @property
+    def forecasts(self) -> bool:
+        """Whether an event is judged by a forecast of each feature, and not by a distribution."""
+        return self.kind == "auto"
+
     def warmup_events(self, features: int) -> int:
-        return self.warmup or (100 if self.kind == "auto" else max(100, 10 * features))
+        return self.warmup or (100 if self.forecasts else max(100, 10 * features))
 
 
 def gaussian_unless_named(table: dict[str, object]) -> dict[str, object]:

@@ -38,16 +38,20 @@ class Scenario:
                 yield TimedEvent(seconds * round_ / ROUNDS, orjson.dumps(event))
 
     def verdict(self, alerts: Sequence[dict[str, Any]]) -> Iterator[str]:
-        opened = [
-            (alert["key"][KEY], alert["source"]["offset"] // len(self.fleet.hosts))
-            for alert in alerts
-            if alert["kind"] == "anomaly" and alert["incident"]["opens"]
-        ]
+        opened = [a for a in alerts if a["kind"] == "anomaly" and a["incident"]["opens"]]
+        endings = {a["incident"]["id"]: a["reason"] for a in alerts if a["kind"] == "resolved"}
         caught = 0
         for kind, host, rounds in FAULTS:
-            hits = [at for key, at in opened if key == host and at in rounds]
-            opened = [(key, at) for key, at in opened if not (key == host and at in rounds)]
-            caught += bool(hits)
-            when = f", at its event {hits[0] - rounds.start + 1}" if hits else ""
-            yield f"  {'caught' if hits else 'MISSED'}  {kind} on {host}{when}"
+            hits = [a for a in opened if a["key"][KEY] == host and self._round_of(a) in rounds]
+            if not hits:
+                yield f"  MISSED  {kind} on {host}"
+                continue
+            opened = [alert for alert in opened if alert not in hits]
+            caught += 1
+            event = self._round_of(hits[0]) - rounds.start + 1
+            ending = endings.get(hits[0]["incident"]["id"], "still open")
+            yield f"  caught  {kind} on {host}, at its event {event}; {ending}"
         yield f"Caught {caught} of {len(FAULTS)} planted faults. False alarms: {len(opened)}."
+
+    def _round_of(self, alert: dict[str, Any]) -> int:
+        return int(alert["source"]["offset"]) // len(self.fleet.hosts)

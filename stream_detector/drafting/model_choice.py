@@ -1,4 +1,4 @@
-"""Chooses the model by trying each candidate on the sample."""
+"""Chooses the model: `auto` for events in time order, and otherwise by a trial on the sample."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +20,7 @@ from stream_detector.text import columns
 
 # A simpler model stays unless another's merit is this many times its own.
 _CLEARLY_BETTER = 1.15
-_MISFIT_SHARE = 0.002  # 200 times what the default flags of bell curves
+_MISFIT_SHARE = 0.002  # 200 times what a Gaussian flags of bell curves
 _SEASONS = {"1d": "a daily season", "1w": "a weekly season"}
 _HEADER = ["Model", "Scored", "Flagged", "Incidents", "Planted faults caught"]
 
@@ -68,7 +68,16 @@ class _Entry(NamedTuple):
 
 
 def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
-    """The draft with the best model in it, and a table of how each did."""
+    """The draft with the best model in it, and a table of how each did if any was tried."""
+    named = draft.get("model", "kind")
+    if draft.settings().model.forecasts and (named or series.is_ordered()):
+        reason = "The events are in time order, and it learns their levels, trends and routines."
+        draft.propose(("model", "kind"), "auto", reason)
+        return draft, []
+    return _choose_by_trial(series, draft)
+
+
+def _choose_by_trial(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
     entries = list(_entries(series, draft))
     runs = [trial.run(entry.settings, series) for entry in entries]
     warm = list(map(trial.was_scored, runs))
@@ -81,11 +90,11 @@ def choose_model(series: Series, draft: Draft) -> tuple[Draft, list[str]]:
         return entries[0].draft, []
     results = {i: trial.judge(entries[i].settings, series, runs[i], compared, rounds) for i in fair}
     best, why = _simplest_good(results), "No other did clearly better on the sample."
-    # Odd records differ in many features and planted faults in one, which flatters the default.
+    # Odd records differ in many features and planted faults in one, which flatters a Gaussian.
     for_records = {i: v for i, v in results.items() if entries[i].candidate.ordered is False}
     misfit = runs[best].flagged[compared].mean() > _MISFIT_SHARE
     if misfit and for_records and best not in for_records and not series.is_ordered():
-        best, why = _simplest_good(for_records), "The default flags too much of the sample to fit."
+        best, why = _simplest_good(for_records), "A plain Gaussian flags too much of the sample."
     chosen = entries[best]
     chosen.draft.explain(("model", "kind"), f"Suits {chosen.candidate.suits}. {why}")
     rows = [_row(entries[i].settings, runs[i], results[i], i == best) for i in fair]

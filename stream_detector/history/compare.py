@@ -1,8 +1,10 @@
 """What a change of settings would do: the incidents that it adds and removes."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -75,13 +77,31 @@ def _unmatched(
     for key, listed in spans.items():
         starts, ends = np.array(sorted(listed)).T
         reach[key] = starts.copy(), np.maximum.accumulate(ends)
+    earliest = _earliest_counterparts(entries)
 
     def overlaps(entry: LoggedIncident) -> bool:
         starts, ends = reach.get(same_keys and entry.alert.key, np.empty((2, 0)))
         begun = starts.searchsorted(entry.end, "right")
-        return bool(begun and ends[begun - 1] >= entry.start)
+        if not begun or starts[begun - 1] < earliest.get(entry.id, -math.inf):
+            return False
+        return bool(ends[begun - 1] >= entry.start)
 
     return [entry for entry in entries if not overlaps(entry)]
+
+
+def _earliest_counterparts(entries: list[LoggedIncident]) -> dict[str, float]:
+    """For each incident that opened during another, how early its counterpart may have opened.
+
+    That is halfway between the two, or the older one's counterpart would be taken for it too.
+    """
+    earliest = {}
+    still_open: dict[str, list[LoggedIncident]] = defaultdict(list)
+    for entry in sorted(entries, key=attrgetter("start")):
+        older = [each for each in still_open[entry.alert.key] if each.end >= entry.start]
+        if older:
+            earliest[entry.id] = (older[-1].start + entry.start) / 2
+        still_open[entry.alert.key] = [*older, entry]
+    return earliest
 
 
 def _differences(before: Settings, after: Settings) -> Iterator[str]:

@@ -63,6 +63,8 @@ class Summary:
         title = ["", "Worst incidents, each at its worst alert:"] if lines else []
         alerts = [_tally("Alerts", {k: self.alerts[k] for k in Kind})] if self.alerts else []
         findings = [self.finding(), *alerts] if self.statuses[Status.SCORED] else alerts
+        if unresolved := sum(engine.stats().open_incidents for engine in self.shards.engines):
+            findings.append(f"Still open at the end: {count(unresolved, 'incident')}.")
         return "\n".join(map(printable, [*self.input_facts(), *findings, *title, *lines]))
 
     def input_facts(self) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.arrays import Floats
 from stream_detector.config import Settings
 from stream_detector.engine import Engine, ScoredEvents, Status
-from stream_detector.models.scores import Explained
+from stream_detector.models.scores import Explained, Pattern
 
 _REACH = 2.0 ** np.arange(-10, 200, 1 / 8)  # in widths of the expected range
 _REFINEMENTS = 3
@@ -34,13 +34,17 @@ def belief_of(
         return engine.ask([key] * len(values), np.full(len(values), time), values, explain=explain)
 
     width, known = len(latest), ~np.isnan(latest)
-    alone = np.where(np.eye(width, dtype=bool), np.where(known, latest, 1.0), np.nan)
-    usual = np.diagonal(ask(alone, explain=True).explained()["expected"])
+    probe = _within_limits(np.where(known, latest, 1.0), settings)
+    alone = np.where(np.eye(width, dtype=bool), probe, np.nan)
+    each_alone = np.diagonal(ask(alone, explain=True).explained())
+    usual = each_alone["expected"]
     scored = ask(np.array([np.where(known, latest, usual), usual]), explain=True)
-    if scored.codes[0] != Status.SCORED:
+    if scored.codes[0] != Status.SCORED or np.isnan(usual).all():
         return None
     row = int(scored.flagged[0] and not scored.flagged[1])
     base, ranges, limits = scored.values[row], scored.explained()[row], np.full((2, width), np.nan)
+    if (ranges["pattern"] == Pattern.LIMIT).any():  # even the usual values are past a limit
+        ranges = each_alone
     for j, feature in enumerate(settings.features.values()):
         if scored.flagged[row] or np.isnan(ranges["expected"][j]):
             continue
@@ -52,6 +56,15 @@ def belief_of(
             trials = below, base[j] + step * _REACH
         limits[:, j] = [_first_flagged(ask, base, j, values) for values in trials]
     return Belief(ranges, limits[0], limits[1], not row and bool(known.any()))
+
+
+def _within_limits(values: Floats, settings: Settings) -> Floats:
+    """A value past a limit would be explained by that limit, and not by the model."""
+    features = settings.features.values()
+    lows = np.array([feature.min for feature in features], float)  # None becomes NaN
+    highs = np.array([feature.max for feature in features], float)
+    within: Floats = np.fmin(np.fmax(values, lows), highs)
+    return within
 
 
 def _first_flagged(

@@ -10,7 +10,9 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings, show_epsilon
+from stream_detector.config.values import format_duration
 from stream_detector.engine import Engine, ScoredEvents, Status
+from stream_detector.engine.results import Incident, IncidentStep
 from stream_detector.errors import did_you_mean
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records
@@ -19,7 +21,7 @@ from stream_detector.events.times.iso import format_time
 from stream_detector.history.shards import Shards
 from stream_detector.history.summary import place_of, unit_of
 from stream_detector.inspection.belief import Belief, belief_of
-from stream_detector.models.scores import Explained
+from stream_detector.models.scores import Explained, Pattern
 from stream_detector.pipeline import Mode, Pipeline, Step
 from stream_detector.text import columns, count, printable, show_number, show_score
 
@@ -51,6 +53,7 @@ class Inspector:
         self._measures: Floats | None = None
         self._latest: _Seen | None = None
         self._peak: _Seen | None = None
+        self._further: _Seen | None = None  # the latest to open an incident beside another
         self._scored = self._flagged = self._warming = 0
         self._evicted = False
 
@@ -97,6 +100,9 @@ class Inspector:
         self._scored += len(warm)
         self._warming = len(own) - int(warm[-1]) - 1 if len(warm) else self._warming + len(own)
         self._latest = self._seen(scored, int(own[-1]))
+        if len(opening := own[scored.opens[own]]):
+            is_further = scored.did(IncidentStep.OPENS_ANOTHER)[opening[-1]]
+            self._further = self._seen(scored, int(opening[-1])) if is_further else None
         if len(warm) and not (self._peak and self._peak.level > levels[warm].max()):
             self._peak = self._seen(scored, int(own[np.nanargmax(levels)]))
 
@@ -112,7 +118,10 @@ class Inspector:
             values = latest.features["value"] if latest else unknown
             belief = belief_of(engine, self._settings, self.key, self._time, values)
         name = show_key(self.key) or "The model"
-        lines = [f"{name}: {self._verdict(engine, belief)}", *remarks]
+        lines = [f"{name}: {self._verdict(engine, belief)}"]
+        if self.knows(engine) and (incident := engine.key_states([self.key])[0].incident):
+            lines += self._about(incident)
+        lines += [*self._past_limits(), *remarks]
         lines += ["", *self._table(belief)] if belief else []
         return "\n".join(map(printable, [*lines, "", *self._facts(engine, resumed)])).rstrip()
 
@@ -149,13 +158,13 @@ class Inspector:
         (state,) = engine.key_states([self.key])
         if not math.isnan(state.silent_since):
             return f"silent. Nothing has been heard since {format_time(state.silent_since)}."
-        if belief is None:
-            return self._warming_up()
         if incident := state.incident:
             since = "" if math.isnan(incident.opened) else f" since {format_time(incident.opened)}"
             flagged = count(incident.events, f"flagged {unit}")
             peak = f"peak {show_score(incident.peak)}"
             return f"alerting. An incident is open{since}: {flagged}, {peak}."
+        if belief is None:
+            return self._warming_up()
         if self._fate == "filtered":
             return "filtered. `where` leaves out its latest record."
         epsilon = show_epsilon(engine.threshold)
@@ -168,9 +177,41 @@ class Inspector:
             return f"flagged. Its latest {unit} has a {p}, under ε = {epsilon}."
         return f"normal. Its latest {unit} has a {p}, and an alert takes one under ε = {epsilon}."
 
+    def _about(self, incident: Incident) -> Iterator[str]:
+        """What the key's oldest open incident is about, and what keeps it open."""
+        names, alerts = self._settings.input.features, self._settings.alerts
+        step = (incident.high - incident.low) / 20
+        # A stuck value, or one in a slow trend, may well be within its range.
+        if not (math.isnan(step) or incident.low <= incident.value <= incident.high):
+            value, low, high = (
+                show_number(x, step) for x in (incident.value, incident.low, incident.high)
+            )
+            name = names[incident.feature]
+            yield f"At its worst, {name} was {value}, and {low} to {high} was expected."
+        if (further := self._further) and further.time != incident.opened:
+            name = names[np.nan_to_num(further.features["share"]).argmax()]
+            when = "" if math.isnan(further.time) else f" at {format_time(further.time)}"
+            yield f"A further fault, in {name}, opened an incident of its own{when}."
+        if self._latest and not self._latest.flagged:
+            expiry = f"alerts.accept_after ({format_duration(alerts.accept_after)})"
+            if math.isnan(self._latest.time):
+                expiry = "model.hold"
+            yield (
+                f"The model does not flag its latest {self._unit}. The incident lasts until the "
+                f"key has spent alerts.quiet in the range that it left, or expires after {expiry}."
+            )
+
+    def _past_limits(self) -> Iterator[str]:
+        latest = self._latest.features if self._latest else ()
+        for name, own in zip(self._settings.input.features, latest, strict=False):
+            if own["pattern"] == Pattern.LIMIT:
+                limit = own["expected"]
+                side = "above its max" if own["value"] > limit else "below its min"
+                yield f"{name} is {side} of {limit:,.12g}, which always alerts."
+
     def _warming_up(self) -> str:
         model, unit = self._settings.model, self._unit
-        if self._peak:
+        if self._scored > self._flagged:  # an event past a limit is flagged even in warm-up
             ago = count(self._warming, unit)
             return f"warming up again, since a lasting change became its new normal {ago} ago."
         needed = model.warmup_events(len(self._settings.input.features))
@@ -187,7 +228,11 @@ class Inspector:
         rows = [["Feature", "Latest", "Expected", "Usual range", "Fires below", "Fires above"]]
         for j, name in enumerate(self._settings.input.features):
             own, band = latest.features[j] if latest else None, belief.usual[j]
-            if own is not None and not math.isnan(own["expected"]):
+            if (
+                own is not None
+                and own["pattern"] != Pattern.LIMIT
+                and not np.isnan(own["expected"])
+            ):
                 band = own
             numbers = [math.nan if own is None else own["value"], band["expected"]]
             numbers += [band["low"], band["high"], belief.fires_below[j], belief.fires_above[j]]

@@ -32,7 +32,8 @@ class LevelCounts:
         bins = (np.clip(np.arcsinh(levels), -_REACH, _REACH) + _REACH) * _BINS_IN_ONE
         self._counts += np.bincount(bins.astype(np.int64), minlength=len(self._counts))
 
-    def chart(self, threshold: Threshold, alone: bool) -> Chart | None:
+    def chart(self, threshold: Threshold, alone: bool, by_chance: bool) -> Chart | None:
+        """With `by_chance`, a line shows how many would be flagged if ε were a false-alarm rate."""
         if not len(used := np.flatnonzero(self._counts)):
             return None
         bars = np.sinh(np.append(used, used[-1] + 1) / _BINS_IN_ONE - _REACH)
@@ -42,7 +43,7 @@ class LevelCounts:
         y, size = axes.logarithmic(0.5, 2.0 * above[0]), (WIDE, _HEIGHT) if alone else (HALF, 400)
         chart = Chart("Events flagged at each ε", x, y, *size)
         chart.line(np.repeat(bars, 2)[:-1], np.repeat(above, 2)[1:], "value bold")
-        if self._on == "probability":
+        if by_chance:
             chance = np.linspace(0, np.log10(2.0 * above[0]), 30)
             chart.line(chance, above[0] * 10**-chance, "ideal")
         chart.mark(-threshold.log10_epsilon, f"ε = {show_epsilon(threshold)}", "epsilon")

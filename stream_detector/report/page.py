@@ -50,8 +50,11 @@ def make_report(
     keys = [key for key in keys if key in tracks.by_key]
     labels = goal.target if goal and isinstance(goal.target, Labels) else Labels()
     samples = [tracks.by_key[key].sample for key in keys]
-    shown = _by_blame(settings, worst)[:SHAPES] if samples else []
-    contours = _contours(shards, tracks, keys, worst)
+    # A model that forecasts has no fixed distribution to draw, or to compare a feature's with.
+    has_shape = bool(samples) and not settings.model.forecasts
+    shown = _by_blame(settings, worst)[:SHAPES] if has_shape else []
+    contours = _contours(shards, tracks, keys, worst) if has_shape else None
+    by_chance = threshold.on == "probability" and not settings.model.forecasts
     template = _environment().get_template("report.html")
     page = template.render(
         name=history.name,
@@ -61,7 +64,8 @@ def make_report(
         summary=summary,
         incidents=[_incident(entry, settings, tracks, keys) for entry in worst],
         keys=[_key(key, settings, threshold, tracks, worst, labels) for key in keys],
-        scores=levels.chart(threshold, alone=not contours),
+        scores=levels.chart(threshold, alone=not contours, by_chance=by_chance),
+        by_chance=by_chance,
         tuning=tuning and _tuning(tuning),
         contours=contours,
         shapes=[check_shape(settings, j, samples) for j in sorted(shown)],

@@ -16,8 +16,8 @@ def is_drastic(new: Threshold, old: Threshold) -> bool:
 def cautions_about(new: Threshold, old: Threshold) -> Iterator[str]:
     if new.on == "probability" and new.log10_epsilon > _LOG10_LOOSE:
         yield (
-            f"ε = {show_epsilon(new)} flags about {100 * new.epsilon:.2g}% of ordinary events. "
-            "Usual values are 1e-4 and below."
+            f"ε = {show_epsilon(new)} is loose: a Gaussian model would flag about "
+            f"{100 * new.epsilon:.2g}% of ordinary events. Usual values are 1e-4 and below."
         )
     if is_drastic(new, old):
         yield (

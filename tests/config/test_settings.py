@@ -105,12 +105,22 @@ def test_fingerprints_are_those_of_the_first_release(assignments, released):
     assert load(*assignments.split()).fingerprint == released
 
 
-GAUSSIAN_ONLY = pytest.mark.parametrize(
+@pytest.mark.parametrize(
     "assignment",
     ["model.smooth=10", "model.clip=0.2", "model.shrinkage=0.5", "threshold.on=density"],
 )
-
-
-@GAUSSIAN_ONLY
 def test_a_setting_for_gaussians_means_the_multivariate_one_unless_another_is_named(assignment):
     assert load(assignment).model.kind == "multivariate"
+    with pytest.raises(UserError, match=r'does not go with kind = "auto"; .* use "multivariate"'):
+        load(assignment, "model.kind=auto")
+
+
+def test_the_default_is_auto_which_shares_no_state_with_the_first_default():
+    assert load().model.kind == "auto"
+    assert load().fingerprint == load("model.kind=auto").fingerprint
+    assert load().fingerprint != load("model.kind=multivariate").fingerprint
+
+
+def test_auto_warms_up_no_longer_for_many_features():
+    assert load().model.warmup_events(40) == 100
+    assert load("model.kind=multivariate").model.warmup_events(40) == 400

@@ -5,7 +5,8 @@ def test_the_demo_catches_its_planted_faults(cli):
     status, out, _ = cli("demo", "--seconds", "0")
     assert status == 0
     assert "Caught 3 of 3 planted faults. False alarms: 0." in out
-    assert "rebaseline" in out
+    endings = [line.rpartition("; ")[2] for line in out.splitlines() if line.startswith("  caught")]
+    assert endings == ["recovered", "recovered", "still open"]
 
 
 def test_the_demo_owns_up_to_a_miss(cli):

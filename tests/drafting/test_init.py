@@ -102,10 +102,11 @@ def test_a_spreadsheet_export_with_a_daily_season(init):
     )
     found = init("export.csv")
     assert found["input"] == {"time": "Zeit", "date_order": "day-first", "features": ["Temp (°C)"]}
-    assert found["model"]["season"] == "1d"
+    assert found["model"] == {"kind": "auto"}
+    assert init("export.csv", "--force", "--model", "multivariate")["model"]["season"] == "1d"
 
 
-def test_plain_noise_keeps_the_default_model_and_skew_gets_a_logarithm(init):
+def test_noise_in_no_order_gets_the_gaussian_and_skew_gets_a_logarithm(init):
     found = init(
         {
             "a": noise(3000),
@@ -117,9 +118,25 @@ def test_plain_noise_keeps_the_default_model_and_skew_gets_a_logarithm(init):
     assert found["feature"] == {"c": {"transform": "log"}}
 
 
-def test_two_peaks_get_the_mixture(init):
-    peaks = 30 * (np.random.default_rng(1).random(4000) < 0.3) + noise(4000)
-    assert init({"t": np.arange(4000), "x": peaks})["model"]["kind"] == "mixture"
+@pytest.mark.parametrize("times", [{"t": START + np.arange(4000)}, {}], ids=["times", "no times"])
+def test_events_in_order_get_auto_with_no_transform_and_no_trial(init, times):
+    skewed = np.exp(noise(4000) / 4 + np.sin(np.arange(4000) / 50))
+    found = init(times | {"x": skewed})
+    assert (found["model"], "feature" in found) == ({"kind": "auto"}, False)
+    assert "Planted faults" not in init.out
+
+
+@pytest.mark.parametrize(
+    ("given", "kind"), [("model.smooth=10", "multivariate"), ("model.season=1d", "auto")]
+)
+def test_the_model_goes_with_the_settings_that_were_given(init, given, kind):
+    model = init(fleet(), "--set", given)["model"]
+    assert (model["kind"], bool(model.keys() & {"smooth", "season"})) == (kind, True)
+
+
+def test_auto_is_kept_for_rows_in_no_order_if_it_is_asked_for(init):
+    found = init({"x": np.exp(noise(3000))}, "--model", "auto")
+    assert (found["model"], "feature" in found) == ({"kind": "auto"}, False)
 
 
 def payments(sigma, size=12_000):
@@ -130,10 +147,11 @@ def payments(sigma, size=12_000):
     return {"ts": START + 7 * np.arange(size), "shop": np.array([*"abc"])[shop], "amount": amount}
 
 
-@pytest.mark.parametrize("options", [[], ["--model", "mixture"]])
 @pytest.mark.parametrize("sigma", [0.5, 1.2])
-def test_log_normal_payments_give_one_alert_with_a_positive_range(init, cli, sigma, options):
-    assert init(payments(sigma), *options)["feature"] == {"amount": {"transform": "log"}}
+def test_log_normal_payments_give_one_alert_with_a_positive_range(init, cli, sigma):
+    assert init(payments(sigma), "--model", "mixture")["feature"] == {
+        "amount": {"transform": "log"}
+    }
     (alert,) = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
     assert (alert["id"], alert["features"][0]["low"] > 0) == ("events.csv:9000", True)
 
@@ -141,7 +159,7 @@ def test_log_normal_payments_give_one_alert_with_a_positive_range(init, cli, sig
 def test_with_refunds_the_mixture_is_tried_both_ways(init):
     events = payments(1.2)
     events["amount"][::200] *= -1
-    init(events)
+    init(events, "--model", "mixture")
     tried = re.findall(r"^(mixture.*?)(?: \(chosen\))?  ", init.out, re.MULTILINE)
     assert tried == ["mixture + asinh", "mixture"]
 
@@ -150,7 +168,9 @@ def test_the_chosen_row_has_the_words_of_the_file_and_the_counts_of_a_replay(ini
     tails = np.random.default_rng(1).standard_t(3, 4000)
     peaks = 30 * (np.random.default_rng(1).random(4000) < 0.3) + tails
     peaks[[150, 155]] = 900  # before the slowest candidate has warmed up
-    found = init({"t": np.arange(4000), "x": peaks}, "--set", "alerts.quiet=2")
+    found = init(
+        {"t": np.arange(4000), "x": peaks}, "--model", "multivariate", "--set", "alerts.quiet=2"
+    )
     assert re.search(r"^Model +Scored +Flagged +Incidents", init.out, re.MULTILINE)
     row = next(line for line in init.out.splitlines() if "(chosen)" in line)
     name, scored, flagged, incidents, _ = re.split("  +", row)

@@ -9,14 +9,17 @@ import numpy as np
 
 START = 1_767_225_600  # 2026-01-01
 BY_HOST = ("--key", "host", "--time", "ts", "--features", "a,b")
+GAUSSIAN = ("--model", "multivariate")
 MODELS = {
-    "multivariate": ["--model", "multivariate"],
+    "auto": [],
+    "multivariate": GAUSSIAN,
     "independent": ["--model", "independent"],
     "mixture": ["--model", "mixture"],
     "one-class": ["--model", "one-class"],
-    "season": ["--set", "model.season=1d"],
+    "auto-season": ["--set", "model.season=1d"],
+    "season": [*GAUSSIAN, "--set", "model.season=1d"],
     "smooth": ["--set", "model.smooth=10"],
-    "scaled": ["--set", "model.scaling=robust"],
+    "scaled": [*GAUSSIAN, "--set", "model.scaling=robust"],
 }
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.history.history import BY_HOST, history, save
+from tests.history.history import BY_HOST, GAUSSIAN, history, save
 
 EVENTS = history({1000: 14.0, 1002: 6.0, 1501: 6.0, 2000: 6.0, 2002: 14.0})
 
@@ -22,7 +22,8 @@ def compare(cli):
 @pytest.mark.parametrize("options", [BY_HOST, ("--key", "host", "--features", "a,b")])
 @pytest.mark.parametrize("mode", ["events", "incidents"])
 def test_an_incident_that_opens_later_is_the_same_incident(compare, options, mode):
-    out = compare("[threshold]\nepsilon = 1e-15", *options, "--set", f"alerts.mode={mode}")
+    options = *options, *GAUSSIAN, "--set", f"alerts.mode={mode}"  # which scores 14σ over 15
+    out = compare("[threshold]\nepsilon = 1e-15", *options)
     assert "2 incidents in place of 3: 0 added, 1 removed." in out
     assert "h1  e.csv:1501" in out.partition("Removed")[2]
 
@@ -44,3 +45,17 @@ def test_standard_input_is_read_twice_and_keeps_its_name(cli, monkeypatch):
     with Path(save("e.csv", EVENTS)).open("rb") as file:
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(file))
         assert "stdin:1501" in cli("replay", "-", *BY_HOST, "--compare", "other.toml")[1]
+
+
+@pytest.mark.parametrize("mode", ["events", "incidents"])
+def test_a_further_fault_is_not_taken_for_the_incident_that_it_came_in(cli, mode):
+    events = history(size=1300, hosts=["h"], step=10)
+    for event in events[1000:]:
+        event["a"] += 30
+    events[1250]["b"] = 20
+    Path("other.toml").write_text('[feature.b]\ndirection = "down"')
+    options = *BY_HOST, "--set", f"alerts.mode={mode}", "--compare", "other.toml"
+    out = cli("replay", save("e.csv", events), *options)[1]
+    assert "Still open at the end" in out
+    assert "1 incident in place of 2: 0 added, 1 removed." in out
+    assert "e.csv:1250" in out.partition("Removed")[2]

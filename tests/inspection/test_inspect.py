@@ -103,3 +103,45 @@ def test_a_key_that_has_raised_silence_is_silent_until_it_sends(inspect, window)
     assert inspect("h0", gap, *options).startswith("h0: silent. Nothing has been heard since 20")
     assert inspect("h1", gap, *options).startswith("h1: normal.")
     assert inspect("h0", [*gap, events[-2]], *options).startswith("h0: normal.")
+
+
+def outage(size):
+    """From event 1,000 on, a is 30 higher."""
+    events = history(size=size, hosts=["h"], step=10)
+    return events[:1000] + [event | {"a": event["a"] + 30} for event in events[1000:]]
+
+
+@pytest.mark.parametrize(("kind", "size"), [("auto", 4000), ("multivariate", 1150)])
+def test_an_outage_that_the_model_has_got_used_to_is_still_alerting(inspect, kind, size):
+    out = inspect("h", outage(size), "--model", kind)
+    assert out.startswith(f"h: alerting. An incident is open since {iso(1000, 10)[:-1]}")
+    assert re.search(r"At its worst, a was [23]\d", out)
+    assert "The model does not flag its latest event" in out
+
+
+def test_a_further_fault_is_told_beside_the_oldest_incident(inspect):
+    events = outage(3000)
+    events[-1]["b"] = 20
+    out = inspect("h", events)
+    assert f"is open since {iso(1000, 10)[:-1]}" in out
+    assert f"A further fault, in b, opened an incident of its own at {iso(2999, 10)[:-1]}" in out
+
+
+@pytest.mark.parametrize("size", [20, 600], ids=["warming", "warm"])
+def test_a_key_past_a_limit_is_alerting(inspect, size):
+    events = history({size - 1: 3.5}, size, hosts=["h"])
+    out = inspect("h", events, "--set", "feature.a.max=3.2")
+    assert out.startswith("h: alerting.")
+    assert "a is above its max of 3.2" in out
+    assert ("Usual range" in out) == (size > 100)
+
+
+def test_the_model_s_range_is_shown_though_it_has_settled_past_a_limit(inspect):
+    out = inspect("h", outage(3000), "--set", "feature.a.max=20")
+    low, high = re.search(r"^a .* (\S+) to (\S+)$", out, re.MULTILINE).groups()
+    assert 25 < float(low) < 30 < float(high) < 35
+
+
+def test_a_limit_fires_before_the_model_would(inspect):
+    _, above = limits(inspect("h0", history(size=600), "--set", "feature.a.max=3.2"))
+    assert above == pytest.approx(3.2, abs=0.05)

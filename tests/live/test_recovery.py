@@ -145,6 +145,24 @@ def test_changed_model_settings_learn_afresh_and_a_rollback_is_warm(topic, run_t
 
 
 @SHARDINGS
+def test_a_group_of_the_first_default_relearns_as_auto_and_leaves_its_tuned_epsilon_behind(
+    topic, cli, run_to_end, sharding
+):
+    gaussian = topic.options(sharding, "model.kind=multivariate")
+    topic.produce(noise(600, spikes={500}))
+    run_to_end(gaussian)
+    assert cli("threshold", "set", "1e-30", *gaussian)[0] == 0
+    topic.produce(noise(300, start=600, spikes={700}))
+    assert "learns afresh" not in run_to_end(gaussian)
+    topic.produce(noise(300, start=900, spikes={901}))
+    assert "learns afresh" in run_to_end(topic.options(sharding))
+    alerts = sorted(topic.alerts(), key=lambda alert: alert["time"])
+    anomalies = [alert for alert in alerts if alert["kind"] == "anomaly"]
+    assert spike_indices(anomalies) == [500, 700, 901]
+    assert [alert["epsilon"] for alert in anomalies] == [1e-5, 1e-30, 1e-5]
+
+
+@SHARDINGS
 def test_an_added_partition_is_read_from_its_beginning(brokers, tmp_path, sharding):
     topic = Topic(brokers, 1)
     refresh = "kafka.client.topic.metadata.refresh.interval.ms=500"

@@ -8,7 +8,7 @@ import pytest
 
 from stream_detector.report.tracks import BUCKETS, KeyEvents, Outline
 from tests.conftest import require_tools
-from tests.history.history import BY_HOST, MODELS, history, save
+from tests.history.history import BY_HOST, GAUSSIAN, MODELS, history, save
 
 FAULTS = {row: 10 + row / 200 for row in range(1000, 4000, 300)}
 MARKUP = '</svg><script>console.error("ran")</script><img src=x>{{7*7}}'
@@ -44,11 +44,15 @@ def report(cli):
 
 
 @pytest.mark.parametrize("options", [*MODELS.values(), ["--set", "input.window=20m"]], ids=str)
-def test_every_model_gets_every_chart(report, options):
-    events = [e | {"y": i in FAULTS} for i, e in enumerate(history(FAULTS))]
+def test_every_model_gets_the_charts_that_suit_it(report, options):
+    faults = dict.fromkeys(range(1000, 12_000, 1111), 20.0)  # too rare to be learned as routine
+    events = [e | {"y": i in faults} for i, e in enumerate(history(faults, 12_000))]
     page = report(events, *BY_HOST, *options, "--label", "y", command="tune")
-    for style in ("band", "dots alert", "score", "contour", "precision", "recall", "bars"):
+    for style in ("band", "dots alert", "score", "precision", "recall"):
         assert page.paths(style), style
+    has_distribution = "auto model" not in page.text
+    for style in ("contour", "bars", "ideal"):
+        assert bool(page.paths(style)) == has_distribution, style
     assert page.markup.count('class="badge"') == 6
 
 
@@ -84,7 +88,7 @@ def test_with_smooth_the_band_keeps_its_width_and_the_shifted_feature_is_blamed(
 
 def test_contours_of_a_logarithm_keep_to_positive_values(report):
     events = [e | {"a": np.exp(e["a"]).item()} for e in history(hosts=["h"], size=1000)]
-    page = report(events, *BY_HOST, "--set", "feature.a.transform=log")
+    page = report(events, *BY_HOST, *GAUSSIAN, "--set", "feature.a.transform=log")
     contours = page.markup.split("Density contours")[-1].split("</svg>")[0]
     ticks = re.findall(r'class="middle"[^>]*>([-−]?[\d.]+)<', contours)
     assert min(float(tick.replace("−", "-")) for tick in ticks) > 0
@@ -108,7 +112,7 @@ def test_advice_on_transforms(report):
         }
         for i, (a, b) in enumerate(normal)
     ]
-    text = report(events, "--features", "fine,skewed,total,split,flat,heavy").text
+    text = report(events, *GAUSSIAN, "--features", "fine,skewed,total,split,flat,heavy").text
     advice = re.split("fine|skewed|total|split|flat|heavy", text.partition("How Gaussian")[2])[1:]
     expected = ["Close to Gaussian", '"log"', '"rate"', "light", "Constant", '"mixture"']
     assert [word in said for word, said in zip(expected, advice, strict=True)] == [True] * 6
@@ -131,8 +135,9 @@ def test_advice_on_transforms(report):
         history({500: 20.0}, 600, step=10**8),
     ],
 )
-def test_awkward_histories_still_get_a_page(report, events):
-    assert "Over time" in report(events, *BY_HOST).text
+@pytest.mark.parametrize("kind", ["auto", "multivariate"])
+def test_awkward_histories_still_get_a_page(report, events, kind):
+    assert "Over time" in report(events, *BY_HOST, "--model", kind).text
 
 
 def test_an_outline_keeps_every_extreme_whatever_the_batches():

@@ -15,6 +15,7 @@ from stream_detector.kafka.client.cluster import Committed
 from tests.live.simulation.world import World
 
 MODELS = {
+    "auto": {"kind": "auto"},
     "multivariate": {"kind": "multivariate"},
     "independent-smooth": {"kind": "independent", "smooth": 10},
     "mixture-season": {"kind": "mixture", "season": "1d"},

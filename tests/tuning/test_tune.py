@@ -2,8 +2,11 @@ import json
 
 import pytest
 
-from tests.history.history import BY_HOST, MODELS, START, history, iso, save, scores
+from tests.history.history import BY_HOST as WITH_DEFAULT
+from tests.history.history import GAUSSIAN, MODELS, START, history, iso, save, scores
 
+# These faults come so often that `auto` would learn them as routine. A Gaussian scores each alike.
+BY_HOST = (*WITH_DEFAULT, *GAUSSIAN)
 FAULTS = dict.fromkeys(range(1000, 4000, 300), 14.0)
 BLIPS = dict.fromkeys(range(1150, 4000, 300), 6.0)
 
@@ -23,9 +26,9 @@ def ids(right=(), wrong=()):
 
 @pytest.fixture
 def tune(cli):
-    def run(events, *options, labels=None, name="e.csv"):
+    def run(events, *options, labels=None, name="e.csv", base=BY_HOST):
         options += ("--labels", save("labels.csv", labels)) if labels else ()
-        status, out, err = cli("tune", save(name, events), *BY_HOST, *options, "--json")
+        status, out, err = cli("tune", save(name, events), *base, *options, "--json")
         return json.loads(out) if status == 0 else (status, err)
 
     return run
@@ -43,6 +46,16 @@ def test_chosen_on_earlier_events_and_tried_on_later_ones(tune, cli):
     assert result["fit"]["events"] + result["holdout"]["events"] == 3800
     rows = scores(cli, "e.csv", *BY_HOST, "--epsilon", result["epsilon"])
     assert [int(row["row"]) for row in rows if row["flagged"] == "1"] == list(FAULTS)
+
+
+def test_the_default_model_is_tuned_to_tell_rare_faults_from_blips(tune, cli):
+    faults = dict.fromkeys(range(2000, 24_000, 2222), 20.0)
+    events = history(faults | dict.fromkeys(range(3111, 24_000, 2222), 8.0), 24_000)
+    result = tune(events, labels=windows(faults), base=WITH_DEFAULT)
+    assert [counts(result[part]) for part in ("fit", "holdout")] == [(7, 7, 0), (3, 3, 0)]
+    assert result["current"]["false_alarms"] > 0
+    rows = scores(cli, "e.csv", *WITH_DEFAULT, "--epsilon", result["epsilon"])
+    assert [int(row["row"]) for row in rows if row["opens"] == "1"] == list(faults)
 
 
 def test_the_later_part_gets_its_share_of_faults_that_all_came_early(tune):
@@ -244,8 +257,8 @@ def test_only_wrong_alerts_name_the_epsilon_that_would_silence_them(tune, cli):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_does_live_what_tune_said(tune, cli, model):
-    result = tune(labelled(), "--label", "y", "--holdout", 0, *MODELS[model])
-    rows = scores(cli, "e.csv", *BY_HOST, *MODELS[model], "--epsilon", result["epsilon"])
+    result = tune(labelled(), "--label", "y", "--holdout", 0, *MODELS[model], base=WITH_DEFAULT)
+    rows = scores(cli, "e.csv", *WITH_DEFAULT, *MODELS[model], "--epsilon", result["epsilon"])
     flagged = {int(row["row"]) for row in rows if row["flagged"] == "1"}
     assert counts(result["fit"]) == (len(flagged & set(FAULTS)), 10, len(flagged - set(FAULTS)))
     assert result["fit"]["f1"] >= result["current"]["f1"] > 0

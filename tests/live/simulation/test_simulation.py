@@ -70,7 +70,7 @@ def test_alerts_equal_an_undisturbed_run_whatever_the_faults(first):
     faults, kinds = set(), set()
     for seed in range(first, first + 250):
         print("seed", seed)
-        world = World(seed, POINTS).run()
+        world = World(seed, POINTS, kind="multivariate" if seed % 3 else "auto").run()
         check_exactly_once(world)
         check_monitors(world)
         alerts = list(map(orjson.loads, world.published(world.topics.alerts)))
