@@ -10,7 +10,7 @@ def test_threshold_set_warns_of_an_epsilon_that_is_likely_a_slip(topic, cli):
         assert status == 0
         return err
 
-    assert "flags about 50% of ordinary events" in warning("0.5")
+    assert "would flag about 50% of ordinary events" in warning("0.5")
     assert warning("1e-7") == ""
     assert "far stricter than 1e-07" in warning("1e-70")
 

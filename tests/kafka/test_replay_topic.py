@@ -99,5 +99,7 @@ def test_inspect_follows_the_journal_of_a_running_copy(topic, cli, tmp_path):
         eventually(lambda: sum(offset for offset, _ in topic.committed().values()) == 900)
         out = cli("inspect", "h0", *options)[1]
     assert out.startswith("h0: alerting.")
-    assert "peak {:.4g}.\n\n".format(topic.alerts()[0]["score"]) in out
+    assert "peak {:.4g}.\n".format(topic.alerts()[0]["score"]) in out
+    assert "is running" not in out
+    assert "not committed" not in out
     assert "among the 900 read: 300 used" in out
