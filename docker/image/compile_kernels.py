@@ -27,7 +27,6 @@ VARIATIONS = [
     {"model.smooth": 20, "input.time": "seconds"},
     {"model.scaling": "robust", "model.shrinkage": 0.5, "model.clip": 0.2},
     {"feature.a.transform": "log", "feature.b.transform": "rate"},
-    {"feature.a.min": 0, "feature.a.max": 10},
     {"input.window": "30m", "feature.a.aggregate": "p99", "alerts.silence": "1h"},
 ]
 

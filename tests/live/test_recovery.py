@@ -157,9 +157,10 @@ def test_a_group_of_the_first_default_relearns_as_auto_and_leaves_its_tuned_epsi
     topic.produce(noise(300, start=900, spikes={901}))
     assert "learns afresh" in run_to_end(topic.options(sharding))
     alerts = sorted(topic.alerts(), key=lambda alert: alert["time"])
-    anomalies = [alert for alert in alerts if alert["kind"] == "anomaly"]
-    assert spike_indices(anomalies) == [500, 700, 901]
-    assert [alert["epsilon"] for alert in anomalies] == [1e-5, 1e-30, 1e-5]
+    assert len({alert["id"] for alert in alerts}) == len(alerts)
+    openings = [alert for alert in alerts if alert["incident"]["opens"]]
+    assert spike_indices(openings) == [500, 700, 901]
+    assert [alert["epsilon"] for alert in openings] == [1e-5, 1e-30, 1e-5]
 
 
 @SHARDINGS
