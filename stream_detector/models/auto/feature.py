@@ -61,6 +61,8 @@ def take(
         feature.away = min(feature.away + 1, 2**30)
         if back * back < _AWAY * (least + grain) + floor:
             fast, mid = _recall(views[FAST], fast, back), _recall(views[MID], mid, back)
+            if feature.jumped and now.alarmed:  # or the drift would keep up the alarm
+                feature.drift = 0.0
             feature.away = 0
         elif feature.away > _LONGEST_AWAY and not now.alarmed:
             feature.away = 0

@@ -11,7 +11,7 @@ from stream_detector.models.numerics.basics import copy, fill
 from stream_detector.models.numerics.factor import drop, mahalanobis, rank_one_update, solve
 
 LEAST_VARIANCE = 1e-3  # so that features which always add up still have some room
-_MEMORY = 2000  # events
+_SETTLED, _MEMORY, _EVENTS_A_FEATURE = 500, 2000, 5  # events
 _MOST_TAUGHT = 4.0  # usual errors
 _EVERY = 4  # once it has settled, only one event in this many is learned, which is much quicker
 
@@ -42,10 +42,11 @@ def largest_break(factor: Floats, readings: NDArray[Any], scored: int, work: Scr
 @hot_step
 def learn(factor: Floats, readings: NDArray[Any], size: float, events: int, work: Scratch) -> None:
     """`size` is the event's `largest_break`."""
-    every = 1 if events < _MEMORY // _EVERY else _EVERY
+    prior = _EVENTS_A_FEATURE * len(readings)  # it starts as if that many had shown no relation
+    every = 1 if events < _SETTLED + 4 * prior else _EVERY
     if events % every:
         return
-    gain = every * max(1 / _MEMORY, min(4 / (events + 1), 0.1))
+    gain = every / (min(events / 2, _MEMORY + 8 * prior) + prior)
     shrink = _MOST_TAUGHT / max(size, _MOST_TAUGHT)
     for j in range(len(readings)):
         factor[j] = max(factor[j] * (1 - gain * readings[j].scored), LEAST_VARIANCE)

@@ -63,7 +63,8 @@ def routine_at(key: Record, time: float) -> Routine:
 def remember(key: Record, routine: Routine, level: float) -> None:
     level = min(level, 1e30)
     key.minute_peak = max(key.minute_peak, level)
-    key.half_hour_peak = max(key.half_hour_peak, level)
+    if not routine.hourly:  # or a job of two minutes would hide the whole half hour
+        key.half_hour_peak = max(key.half_hour_peak, level)
     if level > routine.by_clock or not routine.scheduled:
         key.stretch_peak = max(key.stretch_peak, level)
     key.in_stretch += 1

@@ -12,7 +12,7 @@ from stream_detector.jit import Record, step
 from stream_detector.models.base import as_record
 
 BLOCK = 64  # events, after which the spans and the bars are worked out again
-_HOLD = Span(500, 600)  # the default: real incidents often outlast the Gaussians' 100 events
+_HOLD = Span(450, 600)  # the default: real incidents often outlast the Gaussians' 100 events
 _LONGEST_HOLD, _FEWEST_HELD = 3 * 86_400.0, 30  # for a hold in events, on a key that seldom sends
 _STRETCH_EVENTS, _STRETCH_SECONDS = 256.0, 240.0
 _LEAST_MEMORY = 32
