@@ -87,7 +87,9 @@ def test_a_fault_that_comes_and_goes_is_not_recovered_while_it_lasts(kind):
     assert 6000 < of_kind(alerts, "resolved")[0]["row"] < 7000
 
 
-@pytest.mark.parametrize(("kind", "minutes"), [("multivariate", 1440), ("auto", 1440), ("auto", 7 * 1440)])
+@pytest.mark.parametrize(
+    ("kind", "minutes"), [("multivariate", 1440), ("auto", 1440), ("auto", 7 * 1440)]
+)
 def test_a_leak_in_steps_smaller_than_min_change_is_told_once_they_add_up(kind, minutes):
     used = 41 + noise(2880 + minutes, 0, 0.4) + np.r_[np.zeros(2880), np.linspace(0, 54, minutes)]
     alerts = told(kind, {"mem": used}, step=60, feature__mem__min_change=5)

@@ -10,7 +10,7 @@ from stream_detector.models.scores import Explained, Pattern
 
 NEW, NONE = -1, -2  # in place of a slot
 _ONSET = 30  # events. What goes wrong this soon after an incident opens is part of it
-_MUCH_LARGER = 3.0
+_LARGER, _MUCH_LARGER = 1.25, 3.0
 
 
 @step
@@ -109,6 +109,6 @@ def _incident_of(
         return int(slot)
     quiet = is_quiet(rules, incident.unflagged, clock - incident.last_flagged)
     margin = 3 * ranges.sigma(state.ranges[j])
-    reach = abs(incident.reach) * (1 if quiet else _MUCH_LARGER) + margin
+    reach = abs(incident.reach) * (_LARGER if quiet else _MUCH_LARGER) + margin
     other_side = quiet and offset * incident.reach < 0
     return NEW if abs(offset) > reach or other_side else int(slot)

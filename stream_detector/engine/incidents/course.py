@@ -12,6 +12,7 @@ OPEN, RECOVERED, EXPIRED = range(3)
 _AVERAGED = 16  # events in an incident's level
 _REACH_MEMORY = 200  # events
 _LASTING = 20  # flagged events, after which a small change of the average counts too
+_WATCHED = 100  # events
 _GAPS = 12  # a fault that comes and goes is over only after this many of its usual gaps
 _MOST = 2**31 - 1
 
@@ -34,6 +35,7 @@ def take_slot(state: KeyIncidents, clock: float, displace: bool) -> int:
     incident.age = incident.calm = incident.unflagged = incident.unmoved = 0
     incident.gap, incident.least, incident.pattern = 0.0, math.inf, Pattern.UNKNOWN
     incident.last_flagged = incident.moved = clock
+    incident.gradual = False
     return slot
 
 
@@ -111,10 +113,13 @@ def _is_away(state: KeyIncidents, slot: int) -> bool:
     """By the average, so that a change too small for single values to show holds it open too."""
     incident = state.slots[slot]
     if incident.level < incident.below or incident.level > incident.above:
-        return bool(incident.events == 0 or incident.events >= _LASTING)
-    lasting = incident.events >= _LASTING or incident.pattern == Pattern.TREND
-    displaced = ranges.is_displaced(state.ranges[incident.feature], incident.level)
-    return bool(lasting and displaced and not incident.nested)
+        return bool(incident.gradual or incident.events >= _LASTING)
+    usual = state.ranges[incident.feature]
+    if incident.nested:
+        return False
+    if incident.gradual:  # a slow leak takes a while to stand clear of the noise
+        return bool(incident.age < _WATCHED or abs(incident.level) > ranges.sigma(usual) / 2)
+    return bool(incident.events >= _LASTING) and ranges.is_displaced(usual, incident.level)
 
 
 @step

@@ -176,7 +176,7 @@ def _watch(state: KeyIncidents, reasons: Reasons, at: int, offsets: Floats, cloc
         course.lead_with(state, slot, j, offsets[j], False)
         incident = state.slots[slot]
         incident.peak, incident.least = reasons.small_scores[at], reasons.least_changes[at]
-        incident.watched = clock
+        incident.watched, incident.gradual = clock, True
 
 
 @step
@@ -211,6 +211,8 @@ def _alert(
     if j == incident.feature and (is_worst or int(why[j].pattern) >= Pattern.STUCK):
         incident.value, incident.low, incident.high = why[j].value, why[j].low, why[j].high
         incident.pattern = why[j].pattern
+    if is_new and why[j].pattern and not math.isnan(why[j].average):
+        incident.gradual = True
     if past_limit:
         incident.pattern = Pattern.LIMIT
     incident.peak = max(incident.peak, score) if incident.events else score

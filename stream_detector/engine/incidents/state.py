@@ -38,6 +38,7 @@ INCIDENT = np.dtype(
         ("feature", np.int16),
         ("pattern", np.int8),
         ("nested", np.bool_),  # an older incident has the same feature
+        ("gradual", np.bool_),  # it began as a change too small for one value to show
         ("value", np.float64),  # with `low` and `high`, in users' units
         ("low", np.float32),
         ("high", np.float32),

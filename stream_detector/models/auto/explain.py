@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stream_detector.jit import Record, step
 from stream_detector.models.auto import relation
 from stream_detector.models.auto.forecast import MID
-from stream_detector.models.auto.guards import CLEAR
+from stream_detector.models.auto.guards import CLEAR, usual_drift2
 from stream_detector.models.auto.routines import Routine
 from stream_detector.models.auto.state import KeyModel
 from stream_detector.models.auto.verdict import ALERTING, LIMIT
@@ -80,13 +80,14 @@ def _explain_drift(model: KeyModel, j: int, reading: Record, why: Record) -> Non
     """The range is for the average of recent values, which keeps much closer than one does."""
     feature, expected = model.features[j], model.features[j].last - reading.slow_error
     is_growing = reading.lean * feature.drift > feature.drift**2
-    _set_range(feature, expected, feature.drift_square, why)
+    square = usual_drift2(feature, reading.slow_square)
+    _set_range(feature, expected, square, why)
     why.average = expected + (reading.lean if is_growing else feature.drift)
     is_trend = is_growing and feature.leaning >= _SHORTEST_TREND
     why.pattern = Pattern.TREND.value if is_trend else Pattern.SHIFT.value
     if is_trend and model.key.pace > 0:
         # The forecast's own slope takes a few hundred values to catch up with a new trend.
-        since = (abs(reading.lean) - CLEAR * math.sqrt(feature.drift_square)) / feature.leaning
+        since = (abs(reading.lean) - CLEAR * math.sqrt(square)) / feature.leaning
         sign = math.copysign(1.0, reading.lean)
         why.slope = sign * max(since, sign * model.forecasts[j, MID].slope, 0.0) / model.key.pace
 

@@ -73,7 +73,7 @@ def take(
     _note(feature, fast, mid, slow, best, grain, reading)
     reading.record = guards.record(feature, value, max(fast.z2, mid.z2, slow.z2), now.features)
     _learn(feature, views, value, fast, mid, slow, now)
-    reading.drift2 = guards.drift(feature, floor)
+    reading.drift2 = guards.drift(feature, slow.square, floor)
 
 
 @hot_step
@@ -124,7 +124,7 @@ def _note(
     reading.error, reading.square = best.error, best.square
     reading.slow_error, reading.slow_square = slow.error, slow.square
     reading.lean = slow.error - mid.error
-    is_clear = reading.lean**2 > guards.CLEAR**2 * feature.drift_square
+    is_clear = reading.lean**2 > guards.CLEAR**2 * guards.usual_drift2(feature, slow.square)
     feature.leaning = min(feature.leaning + 1, 2**30) * is_clear
 
 
@@ -150,7 +150,10 @@ def _learn(
     if frozen:
         return
     to_slow = limited(slow, _MOST_WHEN_WARY if wary else _MOST_TAUGHT)
+    if to_mid != mid.error:  # a value that is wild to one forecast is wild to all
+        to_slow = min(max(slow.error - mid.error + to_mid, -abs(to_slow)), abs(to_slow))
     forecast.follow(views[SLOW], slow, to_slow, max(youth, now.slow_gain), 0.0)
+    feature.anchor -= max(youth, now.slow_gain) * to_slow
     least, floor = now.slow_gain * (1 / _ERROR_MEMORIES), _floor(views)
     # Large errors are part of what is usual, once there are enough others to bear them.
     most = _MOST_WHEN_WARY if wary else min(max(feature.age * 0.01, 4.0), _MOST_TAUGHT)

@@ -36,10 +36,16 @@ def record(feature: Record, value: float, z2: float, features: int) -> float:
 
 
 @hot_step
-def drift(feature: Record, floor: float) -> float:
+def usual_drift2(feature: Record, square: float) -> float:
+    """At least that of independent errors of this square, since it is slow to be learned."""
+    return float(max(feature.drift_square, square * (DRIFT_GAIN / (2 - DRIFT_GAIN))))
+
+
+@hot_step
+def drift(feature: Record, square: float, floor: float) -> float:
     """The square of the slow forecast's recent mean error, against its usual square."""
     applies = feature.age > YOUNG and feature.drift_square > floor
-    return feature.drift**2 / feature.drift_square if applies else 0.0
+    return feature.drift**2 / usual_drift2(feature, square) if applies else 0.0
 
 
 @hot_step

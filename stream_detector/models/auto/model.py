@@ -22,8 +22,6 @@ from stream_detector.models.numerics.tails import TO_SCORE
 from stream_detector.models.scores import Batch, Learning, Scores, Status
 from stream_detector.state.table import Store
 
-_WARY_AFTER = 8  # events in a row with large errors
-
 
 class AutoModel:
     """For metrics in time order. It follows levels, slopes, the time of day and routines."""
@@ -81,7 +79,7 @@ def _update(packed: Any, given: Any) -> int:
         if key.events % spans.BLOCK == 0:
             _start_block(rules, model, time, frozen)
         routine = routines.routine_at(key, time)
-        wary = routine.hourly or (rules.robust and key.run >= _WARY_AFTER)
+        wary = routine.hourly or (rules.robust and key.run >= verdict.WARY_AFTER)
         now = feature.Moment(
             len(values), key.slow_gain, frozen, wary, routine.scheduled, key.alarmed
         )
@@ -127,7 +125,7 @@ def _take_values(
     offset = profile.advance(key, model.features, model.profile, time) if timed else 0.0
     here = model.profile[key.half_hour % profile.SLOTS]
     after = model.profile[(key.half_hour + 1) % profile.SLOTS]
-    hot = (key.run > 0 or key.alarmed) and not now.frozen
+    hot = (key.energy > verdict.LIMIT**2 or key.alarmed) and not now.frozen
     for j in range(len(values)):
         own, views, reading = model.features[j], model.forecasts[j], readings[j]
         usual = profile.usual_value(own, here[j], after[j], offset) if timed else math.nan

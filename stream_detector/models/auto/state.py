@@ -21,7 +21,7 @@ KEY = np.dtype(
         ("drift_peak", np.float32),  # in this block
         ("drift_record", np.float32),
         ("drift_inverse", np.float32),  # of the bar that a drift must clear
-        ("run", np.int16),  # of events at which the energy was high
+        ("run", np.int16),  # rises while the energy is high, and soon falls
         ("alarmed", np.bool_),
         *SPAN_FIELDS,
         *PROFILE_KEY_FIELDS,

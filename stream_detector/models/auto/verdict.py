@@ -13,6 +13,7 @@ from stream_detector.models.auto.state import KeyModel
 
 ALERTING = 5.0  # the score of the default ε
 LIMIT = 2.75  # usual errors, as the root of the energy
+WARY_AFTER = 8  # events with a high energy, and few others between them
 _ENERGY_GAIN = 1 / 4
 _ECHO, _REST_LIMIT = 1.3, 2.25  # of what is left of the energy without its largest value
 _RELEASE = 0.75  # of the burst, under which an alarm ends
@@ -57,7 +58,7 @@ def follow_energy(key: Record, evidence: Evidence) -> float:
     key.energy += (evidence.energy - key.energy) * _ENERGY_GAIN
     key.top = max((1 - _ENERGY_GAIN) * key.top, _ENERGY_GAIN * evidence.loudest / evidence.scored)
     size = math.sqrt(key.energy) * (1 / LIMIT)
-    key.run = min(key.run + 1, 2**15 - 1) if size > 1 else 0
+    key.run = min(key.run + 1, 2 * WARY_AFTER) if size > 1 else max(key.run - 2, 0)
     return size
 
 
