@@ -40,7 +40,7 @@ def test_an_alert_gives_the_range_expected_given_the_other_features():
     assert (top["name"], top["value"]) == ("x", 150)
     assert [top["low"], top["expected"], top["high"]] == pytest.approx([low, 104.5, high], abs=0.7)
     assert sum(feature["share"] for feature in alert["features"]) == pytest.approx(1)
-    assert alert["summary"].startswith("x is 150; given the other features, 9")
+    assert alert["summary"].startswith("x is 150, a broken relation; given the other features, 9")
     assert alert["incident"] == {"id": "t:0:2000", "opens": True}
     assert (alert["epsilon"], alert["threshold_version"]) == (1e-5, 0)
 
@@ -75,13 +75,13 @@ def test_ratios_and_differences():
 def test_a_summary_shows_enough_digits_to_tell_its_numbers_apart():
     stream = Stream()
     stream.send([*({"x": 10_000 + event["x"] / 100} for event in normal(300)), {"x": 10_000.25}])
-    assert stream.alerts[0]["summary"] == "x is 10,000.25; 9,999.97 to 10,000.03 was expected"
+    assert stream.alerts[0]["summary"] == "x is 10,000.25, a spike up; 9,999.97 to 10,000.03 was expected"
 
 
 def test_a_feature_that_was_always_zero_is_expected_to_be_zero():
     stream = Stream()
     stream.send([*[{"x": 0}] * 300, {"x": 4.0047351}])
-    assert stream.alerts[0]["summary"] == "x is 4; 0 was expected"
+    assert stream.alerts[0]["summary"] == "x is 4, a spike up; 0 was expected"
 
 
 def test_a_small_lasting_shift_is_explained_by_its_average():
@@ -178,7 +178,7 @@ def test_a_count_is_never_expected_to_be_negative():
     counts = [*np.random.default_rng(0).poisson(0.5, 400).tolist(), 60, 1, 1, 1]
     stream.send({"t": T0 + second} for second, count in enumerate(counts) for _ in range(count))
     stream.finish()
-    assert stream.alerts[-1]["summary"].startswith("x is 60; 0 to ")
+    assert stream.alerts[-1]["summary"].startswith("x is 60, a spike up; 0 to ")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_a_summary_says_when_it_is_not_about_the_field_itself(transform, subject
     stream = Stream(input__time="t", feature__x__transform=transform)
     totals = np.cumsum([*np.random.default_rng(0).integers(8, 13, 300), 90]).tolist()
     stream.send({"t": T0 + i, "x": total} for i, total in enumerate(totals))
-    assert stream.alerts[0]["summary"].startswith(f"{subject} is 90; ")
+    assert stream.alerts[0]["summary"].startswith(f"{subject} is 90, a spike up; ")
 
 
 def test_numpys_numbers_are_shown_as_pythons_are():

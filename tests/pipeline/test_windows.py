@@ -87,7 +87,7 @@ def test_a_route_that_stops_is_flagged_by_its_count():
     alert = stream.alerts[0]
     assert alert["id"] == "window:a/b%20c:2023-11-14T22:47:20.000Z"
     assert alert["source"]["window"]["end"] == "2023-11-14T22:47:30.000Z"
-    assert alert["summary"].startswith("x is 0; ")
+    assert alert["summary"].startswith("x is 0, a spike down; ")
 
 
 def test_a_long_outage_of_many_keys_gives_a_bounded_number_of_windows():

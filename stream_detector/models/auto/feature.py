@@ -71,6 +71,8 @@ def take(
         feature.away, feature.anchor = 1, slow.error - best.error
         feature.jumped = fast.z2 > _AWAY / 2
     _note(feature, fast, mid, slow, best, grain, reading)
+    if least <= floor:  # a constant's usual error is none, whatever its change is scored as
+        reading.square = floor
     reading.record = guards.record(feature, value, max(fast.z2, mid.z2, slow.z2), now.features)
     _learn(feature, views, value, fast, mid, slow, now)
     reading.drift2 = guards.drift(feature, slow.square, floor)
