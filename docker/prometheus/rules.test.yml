@@ -30,7 +30,7 @@ tests:
     input_series:
       - { series: 'stream_detector_spell_duration_seconds{job="d",instance="a",key="a\"}b"}', values: 0+60x7 stale }
       - { series: 'stream_detector_spell_flagged_events{job="d",instance="a",key="a\"}b"}', values: 1+6x7 stale }
-      - { series: 'stream_detector_anomaly_score{job="d",instance="a",key="a\"}b",feature="cpu"}', values: 20x7 stale }
+      - { series: 'stream_detector_anomaly_value{job="d",instance="a",key="a\"}b",feature="cpu"}', values: 20x7 stale }
       - { series: 'stream_detector_spell_duration_seconds{job="d",instance="b",key="a\"}b"}', values: _x9 540+60x2 stale }
       - { series: 'stream_detector_spell_flagged_events{job="d",instance="b",key="a\"}b"}', values: _x9 55+6x2 stale }
       - { series: 'stream_detector_spell_duration_seconds{job="d",instance="a",key="hourly"}', values: 3600x20 }
@@ -43,13 +43,77 @@ tests:
           - exp_labels: { severity: page, job: d, key: 'a"}b' }
             exp_annotations:
               summary: 'a"}b has been anomalous for 6m 0s'
-              description: cpu is most to blame. The page ends when the key is calm, stops sending, or has stayed changed for model.hold.
+              description: cpu is most to blame. The page lasts until the key's incidents are resolved.
       - { eval_time: 15m, alertname: AnomalySustained }
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertname="AnomalySustained",alertstate="firing"}[20m])
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="AnomalySustained",alertstate="firing",job="d",key="a\"}b",severity="page"}', value: 8 }
+
+  - name: a silent key is one page through a hand-over, until it sends again
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_silent_since_timestamp_seconds{job="d",instance="a",key="web-7",host="web-7"}', values: _x10 0x49 stale }
+      - { series: 'stream_detector_silent_since_timestamp_seconds{job="d",instance="b",key="web-7",host="web-7"}', values: _x61 0x118 stale }
+      - { series: 'stream_detector_silent_keys{job="d",instance="a"}', values: 0x9 1x49 0x140 }
+      - { series: 'stream_detector_silent_keys{job="d",instance="b"}', values: 0x60 1x118 0x20 }
+      - { series: 'stream_detector_keys{job="d",state="warm"}', values: 3x200 }
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: KeySilent
+        exp_alerts:
+          - exp_labels: { severity: page, job: d, key: web-7, host: web-7 }
+            exp_annotations:
+              summary: web-7 has sent nothing for 2h 0m 0s
+              description: The page lasts until the key sends again, or for alerts.accept_after.
+    promql_expr_test:
+      - expr: sum by (alertname) (count_over_time(ALERTS{alertstate="firing"}[200m]))
+        eval_time: 200m
+        exp_samples:
+          - { labels: '{alertname="KeySilent"}', value: 171 }
+          - { labels: '{alertname="KeysFellSilent"}', value: 172 }
+
+  - name: pages last while a detector is down and restoring, and those that had ended stay so
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_info{job="d"}', values: 1x9 stale _x9 1x20 }
+      - { series: 'stream_detector_state{job="d",state="running"}', values: 1x9 stale _x9 0x9 1x10 }
+      - { series: 'stream_detector_state{job="d",state="restoring"}', values: 0x9 stale _x9 1x9 0x10 }
+      - { series: 'stream_detector_spell_duration_seconds{job="d",key="lasting"}', values: 600x9 stale _x19 2400x10 }
+      - { series: 'stream_detector_spell_flagged_events{job="d",key="lasting"}', values: 60x9 stale _x19 240x10 }
+      - { series: 'stream_detector_spell_duration_seconds{job="d",key="mended"}', values: 600x3 stale }
+      - { series: 'stream_detector_spell_flagged_events{job="d",key="mended"}', values: 60x3 stale }
+      - { series: 'stream_detector_silent_since_timestamp_seconds{job="d",key="back meanwhile"}', values: -600x9 stale }
+      - { series: 'stream_detector_silent_keys{job="d"}', values: 9x9 stale _x9 0x20 }
+    promql_expr_test:
+      - expr: sum by (alertname, key) (count_over_time(ALERTS{alertstate="firing"}[40m]))
+        eval_time: 39m
+        exp_samples:
+          - { labels: '{alertname="AnomalySustained",key="lasting"}', value: 39 }
+          - { labels: '{alertname="AnomalySustained",key="mended"}', value: 5 }
+          - { labels: '{alertname="KeySilent",key="back meanwhile"}', value: 31 }
+          - { labels: '{alertname="KeysFellSilent"}', value: 32 }
+          - { labels: '{alertname="ManyKeysSilent"}', value: 33 }
+          - { labels: '{alertname="DetectorDown"}', value: 8 }
+
+  - name: many silent keys are over five and a tenth of all, or more than can be shown
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_silent_keys{job="most"}', values: 6x5 }
+      - { series: 'stream_detector_keys{job="most",state="warm"}', values: 12x5 }
+      - { series: 'stream_detector_silent_keys{job="few"}', values: 5x5 }
+      - { series: 'stream_detector_keys{job="few",state="warm"}', values: 12x5 }
+      - { series: 'stream_detector_silent_keys{job="large"}', values: 50x5 }
+      - { series: 'stream_detector_keys{job="large",state="warm"}', values: 3000x5 }
+      - { series: 'stream_detector_silent_keys{job="full"}', values: 2x5 }
+      - { series: 'stream_detector_silent_since_timestamp_seconds{job="full",key="a"}', values: 0x5 }
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="ManyKeysSilent",alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{job="most"}', value: 1 }
+          - { labels: '{job="full"}', value: 1 }
 
   - name: a storm is a tenth of the keys, or more than can be shown
     interval: 1m

@@ -3,6 +3,16 @@
 groups:
   - name: stream-detector-anomalies
     rules:
+      # While a detector is down or restoring, a key's series are missing though nothing is mended.
+      # The rules below then keep what was firing, for up to an hour.
+      - record: job:stream_detector_away:max
+        expr: |
+          max by (job) (last_over_time(stream_detector_info[1h]))
+          unless (
+            max by (job) (stream_detector_state{state="running"}) == 1
+            unless max by (job) (stream_detector_state{state="restoring"}) == 1
+          )
+
       - alert: AnomalyDetected
         # The series lasts five minutes. With two more, the alert outlasts Alertmanager's
         # default group_interval, so it is sent even when it joins a group that was just sent.
@@ -27,6 +37,12 @@ groups:
             stream_detector_spell_duration_seconds >= 300
             and stream_detector_spell_flagged_events >= 5
           )
+          or (
+            max without (instance) (last_over_time(stream_detector_spell_duration_seconds[1h]))
+            and ignoring (alertname, alertstate, severity)
+              ALERTS{alertname="AnomalySustained",alertstate="firing"}
+            and on (job) job:stream_detector_away:max
+          )
         for: 1m
         keep_firing_for: 2m # bridges a hand-over between copies
         labels:
@@ -34,9 +50,9 @@ groups:
         annotations:
           summary: '{{ or $labels.key $labels.job }} has been anomalous for {{ humanizeDuration $value }}'
           description: >-
-            {{ with printf "stream_detector_anomaly_score{job=%q,key=%q}" $labels.job $labels.key | query -}}
+            {{ with printf "stream_detector_anomaly_value{job=%q,key=%q}" $labels.job $labels.key | query -}}
             {{ first . | label "feature" }} is most to blame. {{ end -}}
-            The page ends when the key is calm, stops sending, or has stayed changed for model.hold.
+            The page lasts until the key's incidents are resolved.
 
       - alert: AlertStorm
         expr: |
@@ -52,8 +68,51 @@ groups:
           summary: '{{ $labels.job }}: many keys are anomalous at once'
           description: Look for one cause, such as a release or a change of units. The alerts topic has every key.
 
+      - alert: KeySilent
+        expr: |
+          time() - (
+            max without (instance) (stream_detector_silent_since_timestamp_seconds)
+            or (
+              max without (instance) (last_over_time(stream_detector_silent_since_timestamp_seconds[1h]))
+              and ignoring (alertname, alertstate, severity)
+                ALERTS{alertname="KeySilent",alertstate="firing"}
+              and on (job) job:stream_detector_away:max
+            )
+          )
+        for: 1m # so that ManyKeysSilent comes first, and inhibits it
+        keep_firing_for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ or $labels.key $labels.job }} has sent nothing for {{ humanizeDuration $value }}'
+          description: The page lasts until the key sends again, or for alerts.accept_after.
+
+      - alert: ManyKeysSilent
+        # The second part finds silent keys that have no series, and so no page of their own.
+        expr: |
+          (
+            sum by (job) (stream_detector_silent_keys)
+              > clamp_min(0.1 * sum by (job) (stream_detector_keys{state="warm"}), 5)
+          )
+          or sum by (job) (stream_detector_silent_keys)
+            > count by (job) (stream_detector_silent_since_timestamp_seconds)
+          or max by (job) (ALERTS{alertname="ManyKeysSilent",alertstate="firing"})
+            and job:stream_detector_away:max
+        keep_firing_for: 3m # outlasts the pages that it inhibits
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }}: many keys are silent at once'
+          description: Look for one cause, such as a collector or a network. The alerts topic has every key.
+
       - alert: KeysFellSilent
-        expr: sum by (job) (increase(stream_detector_alerts_total{kind="silence"}[10m])) > 0
+        # The counter also finds a silence that is too short, or too long ago, for the gauge.
+        expr: |
+          sum by (job) (stream_detector_silent_keys) > 0
+          or sum by (job) (increase(stream_detector_alerts_total{kind="silence"}[10m])) > 0
+          or max by (job) (ALERTS{alertname="KeysFellSilent",alertstate="firing"})
+            and job:stream_detector_away:max
+        keep_firing_for: 2m
         labels:
           severity: warning
         annotations:
@@ -120,6 +179,7 @@ groups:
           and max by (job) (stream_detector_state{state="running"}) == 1
           unless sum by (job) (stream_detector_consumer_lag_records) > 100
         for: 10m
+        keep_firing_for: 5m # outlasts the pages that it inhibits
         labels:
           severity: page
         annotations:

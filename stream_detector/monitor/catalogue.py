@@ -76,14 +76,23 @@ class Metric(Enum):
     OMITTED_ANOMALIES_TOTAL = _counter("Times that a flagged key found metrics.max_keys reached.")
 
     ANOMALY_SCORE = _gauge("An anomalous key's worst recent score.", KEY, "feature")
-    ANOMALY_VALUE = _gauge("The value, in that event, of the feature to blame.", KEY, "feature")
+    ANOMALY_VALUE = _gauge(
+        "The value of the feature to blame, in that event or else in its incident's worst.",
+        KEY,
+        "feature",
+    )
     ANOMALY_EXPECTED_LOW = _gauge("The least that was expected of it.", KEY, "feature")
     ANOMALY_EXPECTED_HIGH = _gauge("The most that was expected of it.", KEY, "feature")
     SPELL_DURATION_SECONDS = _gauge("The length of the key's spell in event time, or 0.", KEY)
-    SPELL_FLAGGED_EVENTS = _gauge("The flagged events in that spell.", KEY)
+    SPELL_FLAGGED_EVENTS = _gauge(
+        "The events in that spell that were flagged or out of range.", KEY
+    )
+
+    SILENT_KEYS = _gauge("Keys that have raised a silence alert and sent nothing since.")
+    SILENT_SINCE_TIMESTAMP_SECONDS = _gauge("When a silent key was last heard, in event time.", KEY)
 
     KEY_VALUE = _gauge("The latest value of a listed or anomalous key.", KEY, "feature")
-    KEY_EXPECTED = _gauge("What its model expects, given the other features.", KEY, "feature")
+    KEY_EXPECTED = _gauge("What its model now expects of that feature.", KEY, "feature")
     KEY_EXPECTED_LOW = _gauge("The low end of the expected range.", KEY, "feature")
     KEY_EXPECTED_HIGH = _gauge("The high end of the expected range.", KEY, "feature")
 

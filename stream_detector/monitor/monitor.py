@@ -1,5 +1,6 @@
 """Keeps what the loop reports, in a form that another thread can read without a lock."""
 
+import heapq
 import math
 import time
 from collections import Counter
@@ -9,10 +10,18 @@ import numpy as np
 
 from stream_detector.config import Settings
 from stream_detector.engine import Kind, ScoredEvents
+from stream_detector.engine.results import Resolution
 from stream_detector.events.table import Reason
 from stream_detector.monitor.alert_log import AlertLog
 from stream_detector.monitor.anomalies import Anomalies
-from stream_detector.monitor.catalogue import SCORE_BUCKETS, SECONDS_BUCKETS, Labels, Metric, Sample
+from stream_detector.monitor.catalogue import (
+    SCORE_BUCKETS,
+    SECONDS_BUCKETS,
+    Labels,
+    Metric,
+    Sample,
+    label_values,
+)
 from stream_detector.monitor.histogram import Histogram
 from stream_detector.monitor.readings import Readings
 from stream_detector.monitor.tally import WINDOWED, Tally
@@ -46,6 +55,11 @@ class Monitor:
     @property
     def stuck(self) -> bool:
         return self._steady() - self._beat > self.settings.metrics.stuck_after
+
+    @property
+    def horizon(self) -> float:
+        """A key that was last heard before this time is taken to be retired, and pages no more."""
+        return self._wall() - self.settings.alerts.accept_after
 
     def beat(self) -> None:
         """The loop is alive."""
@@ -89,6 +103,7 @@ class Monitor:
         self.restored = 1 - left / total if total else float(view.activity is Activity.RUNNING)
         self._gauges = [
             *self._describe(view),
+            *self._describe_silence(view),
             *self._anomalies.samples(),
             *self._readings.samples(self._anomalies.shown),
         ]
@@ -120,11 +135,13 @@ class Monitor:
         counts[Metric.EVICTED_KEYS_TOTAL, ()] += tally.evicted
 
     def _time_alerts(self, tally: Tally) -> None:
-        if not tally.alerts:
+        # A forgotten key's alert has the time of an event that may be long past.
+        notices = [a.notice for a in tally.alerts if a.notice.reason is not Resolution.FORGOTTEN]
+        if not notices:
             return
-        due = np.array([alert.notice.time for alert in tally.alerts], float)
+        due = np.array([notice.time for notice in notices], float)
         if window := self.settings.input.window:
-            due += [0 if alert.notice.kind is Kind.SILENCE else window for alert in tally.alerts]
+            due += [0 if notice.kind is Kind.SILENCE else window for notice in notices]
         # The age of an old topic says nothing about how fast the detector is.
         delays = np.maximum(0.0, self._wall() - due[due >= self._started])
         self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)
@@ -141,6 +158,14 @@ class Monitor:
             yield Metric.CONSUMER_LAG_RECORDS, (str(partition),), lag
         if not math.isnan(self._last_event_time):
             yield Metric.LAST_EVENT_TIMESTAMP_SECONDS, (), self._last_event_time
+
+    def _describe_silence(self, view: View) -> Iterator[Sample]:
+        yield Metric.SILENT_KEYS, (), sum(shard.silent_count for shard in view.shards)
+        heard = {
+            key: shard.key_states[key].silent_since for shard in view.shards for key in shard.silent
+        }
+        for key in heapq.nlargest(self.settings.metrics.max_keys, heard, key=heard.__getitem__):
+            yield Metric.SILENT_SINCE_TIMESTAMP_SECONDS, label_values(key), heard[key]
 
 
 def _counters(windowed: bool) -> Iterator[tuple[Metric, Labels]]:

@@ -78,8 +78,8 @@ class Readings:
     def samples(self, anomalies: Mapping[str, Anomaly]) -> Iterator[Sample]:
         for key, reading in self._readings.items():
             labels = label_values(key)
-            worst = anomalies[key].worst if key in anomalies else None
-            blamed = [worst.feature] if worst else []
+            culprit = anomalies[key].culprit if key in anomalies else None
+            blamed = [culprit.feature] if culprit else []
             for j in range(len(self._features)) if key in self._listed else blamed:
                 for name, metric in _METRICS.items():
                     if not math.isnan(number := float(reading.features[name][j])):

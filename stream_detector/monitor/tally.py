@@ -31,9 +31,7 @@ class Tally:
     late: int = 0
     evicted: int = 0
     scores: Histogram = field(default_factory=lambda: Histogram(SCORE_BUCKETS))
-    flagged: list[ScoredEvents] = field(
-        default_factory=list
-    )  # only the flagged entries of each batch
+    alerting: list[ScoredEvents] = field(default_factory=list)  # those entries of each batch
     latest: dict[str, ScoredEvents] = field(default_factory=dict)  # has the key's last event
     last_event_time: float = math.nan
     last_key: str | None = None
@@ -56,9 +54,9 @@ class Tally:
         self.late += result.late
         self.evicted += len(result.evicted)
         self.scores.observe(scored.score)
-        if scored.flagged.any():
+        if scored.alerting.any():
             self.incidents += int(np.count_nonzero(scored.opens))
-            self.flagged.append(scored.take(np.flatnonzero(scored.flagged)))
+            self.alerting.append(scored.take(np.flatnonzero(scored.alerting)))
         if self.followed:
             self.latest |= dict.fromkeys(self.followed.intersection(scored.keys), scored)
         if result.used and (events := result.events):

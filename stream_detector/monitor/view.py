@@ -22,8 +22,11 @@ class ShardView(NamedTuple):
 
     name: str
     stats: EngineStats
-    key_states: dict[str, KeyState]  # of `Monitor.anomalous_keys`
+    key_states: dict[str, KeyState]  # of `Monitor.anomalous_keys`, `sustained` and `silent`
     expected: ScoredEvents | None  # `Monitor.latest_events`, as the models explain them now
+    sustained: list[str]  # up to metrics.max_keys keys in a lasting spell, the longest first
+    silent: list[str]  # up to as many silent keys, the most recently heard first
+    silent_count: int
 
 
 class View(NamedTuple):

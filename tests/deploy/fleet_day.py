@@ -19,15 +19,22 @@ from tests.monitor.rig import Rig
 RULES = ROOT / "docker/prometheus/rules.yml"
 
 
-def scrapes(hosts, minutes, interval, faults=(), change=None):
-    """Each series' value by minute. `change` may alter each round's events."""
-    rig, fleet = Rig({"input.features": FEATURES}), Fleet(hosts)
+def scrapes(hosts, minutes, interval, faults=(), change=None, settings=None, down=()):
+    """Each series' value by minute.
+
+    `change` may alter each round's events. In the minutes of `down` there is no scrape, and
+    after them the monitor is a new one.
+    """
+    rig, fleet = Rig({"input.features": FEATURES} | (settings or {})), Fleet(hosts)
     read_by_rules = set(re.findall(r"stream_detector_\w+", RULES.read_text()))
     series, rounds = defaultdict(dict), itertools.count()
     for minute in range(minutes):
         for round_ in itertools.islice(rounds, 60 // interval):
             events = fleet.report(round_, rig.now, faults)
             rig.send(change(round_, events) if change else events, interval)
+        if minute in down:
+            rig.restart()
+            continue
         for name, labels, value, *_ in rig.samples():
             if name in read_by_rules:
                 pairs = "".join(f",{label}={json.dumps(text)}" for label, text in labels.items())

@@ -35,10 +35,12 @@ def test_a_fault_reaches_alertmanager_and_every_panel_has_data(brokers, tmp_path
     now = time.time()
 
     def produce(rounds, time_of):
-        topic.produce([e for r in rounds for e in fleet.report(r, time_of(r), faults)])
+        events = ((r, e) for r in rounds for e in fleet.report(r, time_of(r), faults))
+        topic.produce([e for r, e in events if e["host"] != "web-3" or r < 250])
 
     produce(range(250), lambda round_: now - 10 * (300 - round_))
     options = ["-c", ROOT / "docker/detector.toml", "--brokers", brokers, "--topic", topic.name]
+    options += ["--set", "alerts.silence=5m"]
     with Copy(options, tmp_path) as copy, Stack(tmp_path, f"127.0.0.1:{copy.port}") as stack:
         stack.start()
         copy.wait_until("running")
@@ -55,12 +57,14 @@ def test_a_fault_reaches_alertmanager_and_every_panel_has_data(brokers, tmp_path
         while not {ODD, "web-1", "web-2"} <= told.keys():
             notification = stack.sent.get(timeout=60)
             assert notification["receiver"] == "chat"
-            told |= {alert["labels"]["host"]: alert for alert in notification["alerts"]}
+            if notification["groupLabels"]["alertname"] == "AnomalyDetected":
+                told |= {alert["labels"]["host"]: alert for alert in notification["alerts"]}
         assert "web-4" not in told
         assert told[ODD]["annotations"]["summary"] == f"{ODD}: latency_ms is anomalous"
         numbers = r"latency_ms was 2?1?\d\d\.?\d*; [\d.]+ to [\d.]+ was expected\."
         assert re.match(numbers, told[ODD]["annotations"]["description"])
         eventually(lambda: stack.query('ALERTS{alertname="AnomalySustained",host="web-2"}'))
+        eventually(lambda: stack.query('ALERTS{alertname="KeySilent",host="web-3"}'))
 
         page = copy.get("/metrics")[1].encode()
         checked = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True)

@@ -8,6 +8,7 @@ import yaml
 from stream_detector.demo.fleet import Fault, FaultKind
 from tests.conftest import ROOT, require_tools
 from tests.deploy.fleet_day import RULES, minutes_firing, scrapes
+from tests.monitor.rig import MODELS
 
 TESTS = RULES.with_name("rules.test.yml")
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
@@ -50,7 +51,8 @@ def test_a_day_of_3000_healthy_hosts_pages_nobody():
     assert {alert[:2] for alert in firing} == {("warning", "AnomalyDetected")}
 
 
-def test_only_lasting_faults_page_and_no_page_lasts():
+@pytest.mark.parametrize("kind", MODELS)
+def test_only_lasting_faults_page(kind):
     faults = [
         Fault(FaultKind.SPIKE, "web-1", range(600, 601)),
         Fault(FaultKind.SPIKE, "web-2", range(600, 618)),  # three minutes
@@ -64,7 +66,41 @@ def test_only_lasting_faults_page_and_no_page_lasts():
             event["latency_ms"] = 100 * random.lognormal()
         return events if round_ < 660 else events[:3] + events[4:]  # web-4 dies in its fault
 
-    firing = minutes_firing(scrapes(100, 240, 10, faults, change), 240)
-    assert pages(firing).keys() == {("AnomalySustained", "web-3"), ("AnomalySustained", "web-4")}
-    assert max(pages(firing).values()) < 20
+    firing = minutes_firing(scrapes(100, 240, 10, faults, change, {"model.kind": kind}), 240)
+    until_the_end = pytest.approx(240 - 106, abs=1)
+    assert pages(firing) == {("AnomalySustained", key): until_the_end for key in ("web-3", "web-4")}
     assert firing["warning", "AnomalyDetected", "web-1"] > 5
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_six_hours_of_outage_or_silence_page_throughout_and_no_longer(kind):
+    start, mended, end = 120, 480, 600  # minutes
+    rounds = range(6 * start, 6 * mended)
+    faults = [Fault(FaultKind.SHIFT, "web-1", rounds), Fault(FaultKind.SPIKE, "web-3", rounds[:1])]
+
+    def change(round_, events):
+        return [event for event in events if event["host"] != "web-2" or round_ not in rounds]
+
+    settings = {"model.kind": kind, "alerts.silence": "5m"}
+    series = scrapes(4, end, 10, faults, change, settings, down=range(300, 310))
+    assert not pages(minutes_firing(series, start + 5))
+    during, after = minutes_firing(series, mended), minutes_firing(series, end)
+    outage, silence = ("AnomalySustained", "web-1"), ("KeySilent", "web-2")
+    assert pages(after).keys() == {outage, silence, ("DetectorDown", None)}
+    assert pages(during)[outage] == pages(during)[silence] == mended - start - 6
+    assert pages(after)[outage] - pages(during)[outage] <= 8  # alerts.quiet is five minutes here
+    assert pages(after)[silence] - pages(during)[silence] <= 2
+    assert during["warning", "KeysFellSilent", None] == mended - start - 5
+    warning = "warning", "AnomalyDetected", "web-1"
+    assert after[warning] == during[warning]  # coming back is no anomaly
+
+
+def test_when_the_input_stops_each_page_is_covered_by_one_that_inhibits_it():
+    def change(round_, events):
+        return [] if 30 * 6 <= round_ < 90 * 6 else events
+
+    series = scrapes(12, 120, 10, change=change, settings={"alerts.silence": "5m"})
+    early, mended, end = (pages(minutes_firing(series, minutes)) for minutes in (40, 90, 120))
+    key, many, stopped = ("KeySilent", "web-1"), ("ManyKeysSilent", None), ("InputStopped", None)
+    assert early[many] > early[key] > 0
+    assert 10 > end[stopped] - mended[stopped] > end[many] - mended[many] > end[key] - mended[key]

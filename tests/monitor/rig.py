@@ -11,10 +11,11 @@ from stream_detector.live.view import shard_view
 from stream_detector.monitor import Activity, Monitor, Tally, View
 from stream_detector.monitor.catalogue import PREFIX
 from stream_detector.monitor.server import registry_of
-from stream_detector.pipeline import Pipeline, TopicSource
+from stream_detector.pipeline import Pipeline, Tick, TopicSource
 
 START = 0.0  # where promtool begins
 DEFAULTS = {"input.topic": "t", "input.key": "host", "input.features": "a,b"}
+MODELS = ["auto", "multivariate"]
 
 
 class Rig:
@@ -42,8 +43,8 @@ class Rig:
         )
 
     def send(self, events, seconds=1.0):
-        """Score and commit events, then let time pass."""
-        result = self.process(events)
+        """Score and commit events, or with none a tick, then let time pass."""
+        result = self.process(events) if events else self.pipeline.apply(Tick(seconds))
         tally = Tally("all", self.monitor.followed)
         tally.add(result, windowed=bool(self.settings.input.window))
         self.now += 0.2
@@ -83,8 +84,8 @@ class Rig:
         assert len(found) <= 1
         return found[0].value if found else None
 
-    def shown(self):
-        return {sample.labels["key"] for sample in self.find("anomaly_score")}
+    def shown(self, name="anomaly_score"):
+        return {sample.labels["key"] for sample in self.find(name)}
 
     def page(self):
         return generate_latest(self._registry)

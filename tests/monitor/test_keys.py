@@ -8,7 +8,9 @@ import pytest
 from stream_detector.errors import UserError
 from stream_detector.monitor.catalogue import label_names
 from tests.conftest import require_tools
-from tests.monitor.rig import Rig
+from tests.monitor.rig import MODELS, Rig
+
+SPELLS, SILENT = "spell_duration_seconds", "silent_since_timestamp_seconds"
 
 
 def spell(rig):
@@ -39,7 +41,7 @@ def test_stray_flags_that_keep_an_incident_open_are_no_spell():
 
 @pytest.mark.parametrize("every", [1, 3])
 def test_a_spell_is_timed_from_its_own_events_and_ends_in_calm(every):
-    rig = Rig({"model.learn": False, "alerts.quiet": 1000}).warm()
+    rig = Rig({"model.kind": "multivariate", "model.learn": False, "alerts.quiet": 1000}).warm()
     rig.wait(86_400)
     for i in range(30 * every + 1):
         rig.send([rig.event(shift=50 * (i % every == 0))], 10)
@@ -48,18 +50,82 @@ def test_a_spell_is_timed_from_its_own_events_and_ends_in_calm(every):
     assert spell(rig) == (0, 0)  # one that was sustained lasts as long as its incident
 
 
-@pytest.mark.parametrize(("gap", "shown_for"), [(10, 300), (3600, 3 * 3600)])
-def test_a_key_that_stops_in_mid_fault_goes_away_and_stays_away(gap, shown_for):
-    rig = Rig().warm()
+@pytest.mark.parametrize(("gap", "recent_for"), [(10, 300), (3600, 3 * 3600)])
+def test_a_key_that_stops_in_mid_fault_keeps_its_spell_until_accept_after(gap, recent_for):
+    rig = Rig({"alerts.accept_after": "2d"}).warm()
     for _ in range(40):
         rig.send([rig.event(shift=50)], gap)
-    rig.wait(shown_for - gap - 5)
+    rig.wait(recent_for - gap - 5)
     assert rig.shown() == {"h"}
     rig.wait(10)
-    assert rig.shown() == set()
+    assert (rig.shown(), rig.shown(SPELLS)) == (set(), {"h"})
+    rig.restart()
+    rig.wait(2 * 86_400 - recent_for - gap - 10)  # its clock is that of its last event but one
+    assert spell(rig) == (40, pytest.approx(38 * gap))
+    rig.wait(10)
+    assert (rig.shown(SPELLS), rig.value("open_incidents")) == (set(), 1)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_change_that_the_model_has_accepted_is_shown_until_it_is_resolved(kind):
+    rig = Rig({"model.kind": kind, "alerts.mode": "incidents"}).warm()
+    for _ in range(1000):
+        rig.send([rig.event(shift=50)], 10)
+    for _ in ("as it ran", "after a restart"):
+        assert rig.shown() == set()  # nothing has been flagged for a long time
+        assert rig.value(SPELLS, key="h") > 9900
+        assert rig.value("anomaly_value", feature="b") > 49
+        assert -5 < rig.value("anomaly_expected_low") < 0 < rig.value("anomaly_expected_high") < 5
+        assert rig.value("key_value", feature="b") > 49
+        rig.restart()
+        for _ in range(2):
+            rig.send([rig.event(shift=50)], 10)
+    flagged = 0
+    for _ in range(100):
+        flagged += rig.send([rig.event()], 10).scored.flagged.sum()
+        assert rig.shown() == set()  # coming back is no anomaly
+        assert bool(rig.shown(SPELLS)) != bool(rig.value("alerts_total", kind="resolved"))
+    assert flagged
+    assert not [sample for sample in rig.samples() if "key" in sample.labels]
+
+
+def test_of_more_lasting_faults_than_places_the_same_ones_stay_shown():
+    hosts = [f"h{i}" for i in range(6)]
+    rig = Rig({"metrics.max_keys": 2, "model.kind": "multivariate"}).warm(hosts)
+    for _ in range(200):
+        rig.send([rig.event(host, shift=50) for host in hosts], 10)
+    shown, omitted = rig.shown(SPELLS), rig.value("omitted_anomalies_total")
+    assert (len(shown), rig.shown()) == (2, set())
+    for host in hosts[::-1] * 10:  # each in turn has the longest spell
+        rig.send([rig.event(host, shift=50)], 2)
+        assert rig.shown(SPELLS) == shown
+    assert rig.value("omitted_anomalies_total") == omitted
+
+
+@pytest.mark.parametrize("silence", [600, 3 * 86_400])
+def test_a_silent_key_is_shown_until_it_sends_or_accept_after_has_passed(silence):
+    rig = Rig({"alerts.silence": f"{silence}s"}).warm(["h", "back", "retired"])
+    while not rig.value("alerts_total", kind="silence"):
+        assert (rig.value("silent_keys"), rig.shown(SILENT)) == (0, set())
+        rig.send([rig.event()], silence / 20)
     rig.restart()
     rig.wait(1)
-    assert (rig.shown(), rig.value("open_incidents")) == (set(), 1)
+    assert (rig.value("silent_keys"), rig.shown(SILENT)) == (2, {"back", "retired"})
+    assert rig.value(SILENT, host="back") == 0
+    rig.send([rig.event("back")])
+    rig.wait(silence + 86_399 - rig.now)
+    assert (rig.value("silent_keys"), rig.shown(SILENT)) == (1, {"retired"})
+    rig.wait(2)
+    assert (rig.value("silent_keys"), rig.shown(SILENT)) == (0, set())
+
+
+@pytest.mark.parametrize(("most", "shown"), [(2, {"h2", "h3"}), (0, set())])
+def test_at_the_cap_all_silent_keys_are_counted_and_the_latest_are_shown(most, shown):
+    hosts = [f"h{i}" for i in range(5)]
+    rig = Rig({"alerts.silence": "1m", "metrics.max_keys": most}).warm(hosts)
+    for i in range(20):
+        rig.send([rig.event(host) for host in hosts[min(i, 4) :]], 10)
+    assert (rig.value("silent_keys"), rig.shown(SILENT)) == (4, shown)
 
 
 @pytest.mark.parametrize("mode", ["events", "incidents"])

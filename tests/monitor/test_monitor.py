@@ -31,7 +31,7 @@ def test_counters_start_at_zero_and_count_each_record_once(window):
     rig = Rig(window | {"model.warmup": 20})
     before = counters(rig)
     for i in range(40):
-        rig.send([rig.event(shift=50 * (i == 30)), b"{", b""])
+        rig.send([rig.event(shift=50 * (i == 35)), b"{", b""])
     assert set(before.values()) == {0}
     assert counters(rig).keys() == before.keys()
     assert sum(sample.value for sample in rig.find("events_total")) == 120
@@ -64,6 +64,14 @@ def test_alert_delay_leaves_out_an_old_topic(behind, count, total):
     assert rig.send([rig.event(shift=50)]).alerts
     assert rig.value("alert_delay_seconds_count") == count
     assert rig.value("alert_delay_seconds_sum") == pytest.approx(total)
+
+
+def test_alert_delay_leaves_out_a_forgotten_key():
+    rig = Rig({"alerts.mode": "incidents", "model.max_keys": 1}).warm()
+    rig.send([rig.event(shift=50)], 3600)
+    (alert,) = rig.send([rig.event("other")]).alerts
+    assert alert.fields["reason"] == "forgotten"
+    assert rig.value("alert_delay_seconds_count") == 1
 
 
 def get(address, path):
