@@ -75,7 +75,10 @@ def test_ratios_and_differences():
 def test_a_summary_shows_enough_digits_to_tell_its_numbers_apart():
     stream = Stream()
     stream.send([*({"x": 10_000 + event["x"] / 100} for event in normal(300)), {"x": 10_000.25}])
-    assert stream.alerts[0]["summary"] == "x is 10,000.25, a spike up; 9,999.97 to 10,000.03 was expected"
+    assert (
+        stream.alerts[0]["summary"]
+        == "x is 10,000.25, a spike up; 9,999.97 to 10,000.03 was expected"
+    )
 
 
 def test_a_feature_that_was_always_zero_is_expected_to_be_zero():

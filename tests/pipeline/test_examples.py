@@ -104,6 +104,25 @@ def test_telegraf_records_are_joined_by_host(cli, tmp_path):
     }
 
 
+@pytest.mark.parametrize("days", [1, 7])
+def test_the_telegraf_settings_catch_a_slow_leak(cli, tmp_path, days):
+    random, day = np.random.default_rng(days), 2880
+    used = 41 + np.r_[np.zeros(2 * day), np.linspace(0, 54, days * day)]
+    events = []
+    for step, level in enumerate(used):
+        user, system, memory = random.normal([30, 8, level], [4, 1, 0.4]).tolist()
+        shared = {"timestamp": T0 + 30 * step, "tags": {"host": "db-1", "cpu": "cpu-total"}}
+        events.append(
+            shared | {"name": "cpu", "fields": {"usage_user": user, "usage_system": system}}
+        )
+        events.append(shared | {"name": "mem", "fields": {"used_percent": memory}})
+    alerts = replayed(cli, tmp_path, "telegraf", events)
+    [leak] = [alert for alert in alerts if alert["kind"] != "rebaseline"]
+    top = leak["features"][0]
+    assert (leak["pattern"], top["name"]) == ("trend", "mem_used")
+    assert 44 < top["value"] < 50
+
+
 def test_request_logs_on_an_unkeyed_topic_alert_as_the_file_does(cli, tmp_path, brokers):
     events, topic = list(request_logs()), Topic(brokers)
     topic.produce(events, spread=True, stamps=range(T0 * 1000, T0 * 1000 + len(events)))
