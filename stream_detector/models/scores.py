@@ -99,7 +99,7 @@ class Explanations:
         places = self.positions.searchsorted(positions)
         places[np.append(self.positions, -1)[places] != positions] = len(self.rows)
         # As plain floats, which NumPy copies several times faster than records.
-        numbers = self.rows.view(np.float64)
+        numbers = np.ascontiguousarray(self.rows).view(np.float64)
         return np.vstack([numbers, np.full(numbers.shape[1], np.nan)])[places].view(EXPLANATION)
 
 

@@ -18,7 +18,7 @@ def test_a_file_larger_than_the_embedded_cluster_keeps_is_streamed_whole(cli, tm
     values = np.random.default_rng(0).uniform(size=300_000)
     values[[1000, 299_999]] = 9
     np.savetxt(tmp_path / "x.csv", values, header="level", comments="")
-    status, out, _ = cli("demo", "x.csv", "--features", "level")
+    status, out, _ = cli("demo", "x.csv", "--features", "level", "--model", "multivariate")
     assert status == 0
     assert "demo:0:1000 " in out
     assert "300,000 events gave 2 alerts." in out

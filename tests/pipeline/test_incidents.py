@@ -79,6 +79,27 @@ def test_a_change_that_stays_expires_and_is_then_the_usual_range(kind):
     assert [alert["row"] for alert in of_kind(alerts, "anomaly")] == [8 * HOUR, 18 * HOUR]
 
 
+def test_a_mend_after_expiry_is_no_fault_and_the_next_outage_is(kind):
+    x = noise(30 * HOUR)
+    x[8 * HOUR : 14 * HOUR] += 240
+    x[26 * HOUR :][:20] += 240
+    alerts = told(kind, {"x": x}, alerts__accept_after="4h")
+    assert [alert["row"] // HOUR for alert in of_kind(alerts, "anomaly")] == [8, 26]
+
+
+def test_a_feature_that_goes_missing_in_mid_fault_has_not_recovered(kind):
+    x = noise(3000)
+    x[2000:2005], x[2005:] = 300, np.nan
+    assert not of_kind(told(kind, {"x": x, "y": noise(3000, seed=1)}), "resolved")
+
+
+def test_a_long_stay_past_a_limit_is_never_called_normal_and_ends_with_the_mend(kind):
+    x = noise(6000, 40, 1)
+    x[2000:4000] += 55
+    _, end = told(kind, {"x": x}, feature__x__max=90)
+    assert (end["reason"], 4000 < end["row"] < 4200) == ("recovered", True)
+
+
 def test_a_fault_that_comes_and_goes_is_not_recovered_while_it_lasts(kind):
     x = noise(8000)
     x[3000:6000:10] += 20 * 4

@@ -45,6 +45,7 @@ def lead_with(state: KeyIncidents, slot: int, j: int, offset: float, past_limit:
     incident, usual = state.slots[slot], state.ranges[j]
     incident.feature, incident.level, incident.reach, incident.farthest = j, offset, offset, 0.0
     incident.below, incident.above = ranges.bounds(usual)
+    incident.recent = math.nan
     usual.owner = usual.owner or slot + 1
     incident.nested = usual.owner != slot + 1
     if incident.nested:  # the range that it left is that of the older incident
@@ -64,6 +65,8 @@ def follow(
     outside = offset < incident.below or offset > incident.above
     if not math.isnan(offset + incident.below) and not _is_another_fault(state, slot, offset):
         _follow_level(incident, offset, outside, ranges.sigma(usual), clock)
+        recent = shown[incident.feature] if math.isnan(incident.recent) else incident.recent
+        incident.recent = recent + (shown[incident.feature] - recent) / _AVERAGED
     unusual = flagged or outside
     unusual |= incident.pattern == Pattern.STUCK and shown[incident.feature] == incident.value
     for j in range(len(offsets)):
@@ -76,7 +79,9 @@ def follow(
     if unusual:
         incident.gap += (incident.calm - incident.gap) / 8
         incident.calm = 0
-    elif not (math.isnan(shown[incident.feature]) and _is_away(state, slot)):
+    elif not (
+        math.isnan(shown[incident.feature]) and (incident.calm == 0 or _is_away(state, slot))
+    ):
         incident.calm = min(incident.calm + 1, _MOST)
     return bool(unusual)
 
@@ -142,7 +147,7 @@ def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float) -> int:
 
 @step
 def release(state: KeyIncidents, slot: int, relearn: bool) -> None:
-    """Free a slot. With `relearn`, its features' ranges are learned afresh where they now are."""
+    """Free a slot. With `relearn`, its features' ranges move to where they now are."""
     state.slots[slot].serial = 0
     state.key.used -= 1
     for j in range(len(state.ranges)):
@@ -153,4 +158,4 @@ def release(state: KeyIncidents, slot: int, relearn: bool) -> None:
                 if state.slots[s].serial and state.slots[s].feature == j:
                     usual.owner = s + 1
             if relearn and not usual.owner:
-                usual.count = 0
+                ranges.move_by(usual, usual.accepted)

@@ -148,11 +148,8 @@ class Incidents:
         # These stay arrays: as Python's floats, a storm's would take most of its time and memory.
         explanations = iter(scored.explanations.at(at[news <= News.CREEP]))
         others = np.flatnonzero(news > News.CREEP)
-        before = entries["usual"][others]
-        ends = (before, before + incidents["level"][others])
-        levels = map(
-            Levels, *(self._features.one_to_shown(features[others], x).tolist() for x in ends)
-        )
+        before = self._features.one_to_shown(features[others], entries["usual"][others])
+        levels = map(Levels, before.tolist(), incidents["recent"][others].tolist())
         places = scored.times, events.positions, events.partitions, events.offsets
         columns = *places, scored.score, scored.log_density, scored.opens
         keys, anomaly, last_anomaly = scored.keys, Kind.ANOMALY, int(News.CREEP)  # enums are slow

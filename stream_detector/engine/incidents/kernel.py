@@ -129,6 +129,7 @@ def _follow_event(
     key, clock, slot, j = state.key, events.clocks[i], blame.NONE, 0
     had_one = blame.newest_told(state) >= 0
     if events.flagged[i]:
+        _notice_late_mends(state, offsets)
         slot, j = blame.attribute(rules, state, reasons.rows[own], offsets, reasons.cutoff, clock)
         events.steps[i] = IncidentStep.COMES_BACK if slot == blame.NONE else 0
     key.run = 0 if slot == blame.NONE else min(key.run + 1, rules.persist)
@@ -162,7 +163,22 @@ def _follow_event(
     key.unflagged = 0 if events.flagged[i] else min(key.unflagged + 1, 2**31 - 1)
     if events.flagged[i] or clock < key.last_flagged:
         key.last_flagged = clock
+    if slot >= 0 and events.rebaselined[i] and state.slots[slot].pattern == Pattern.LIMIT:
+        # Every value is flagged, so none has shown what the model now accepts.
+        lead = state.slots[slot]
+        state.ranges[lead.feature].accepted = 0.0 if math.isnan(lead.level) else lead.level
     _conclude(rules, state, slot, unusual, events, i, log)
+
+
+@step
+def _notice_late_mends(state: KeyIncidents, offsets: Floats) -> None:
+    """A feature that is back where it was before its incident expired is only coming back."""
+    for j in range(len(offsets)):
+        usual = state.ranges[j]
+        if ranges.is_at_former(usual, offsets[j]):
+            offsets[j] -= usual.former
+            ranges.move_by(usual, usual.former)
+            usual.former, state.key.troubled = 0.0, True
 
 
 @step
@@ -242,7 +258,9 @@ def _conclude(
         spells.follow(key, unusual, clock)
         # With no incident, nobody was told of the change that has now settled.
         if events.rebaselined[i] and not events.steps[i] & IncidentStep.COMES_BACK:
-            _note(log, News.REBASELINE, state, slot if slot >= 0 else newest, events, i)
+            slot = slot if slot >= 0 else newest
+            if state.slots[slot].pattern != Pattern.LIMIT:  # which never becomes normal
+                _note(log, News.REBASELINE, state, slot, events, i)
     for s in range(SLOTS):
         outcome = course.outcome(rules, state, s, clock) if state.slots[s].serial else course.OPEN
         if outcome != course.OPEN:

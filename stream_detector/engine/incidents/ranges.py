@@ -23,6 +23,7 @@ RANGE = np.dtype(
         ("above", np.float32),
         ("deviation", np.float32),  # the mean absolute one
         ("accepted", np.float32),  # the recent level of the values that the model let pass
+        ("former", np.float32),  # the mean before a change that has since expired; or 0
         ("count", np.int16),
         ("owner", np.int8),  # 1 + the slot of the incident that blames it; or 0
     ]
@@ -70,6 +71,19 @@ def is_coming_back(usual: Record, offset: float) -> bool:
 
 
 @hot_step
+def move_by(usual: Record, offset: float) -> None:
+    """Centre the range somewhere else. It soon adapts to the values there."""
+    usual.mean += offset
+    usual.accepted -= offset
+    usual.former, usual.count = -offset, min(usual.count, _ENOUGH)
+
+
+@hot_step
+def is_at_former(usual: Record, offset: float) -> bool:
+    return bool(not usual.owner and abs(offset - usual.former) < abs(usual.former) / 2)
+
+
+@hot_step
 def learn(usual: Record, value: float) -> None:
     """Take a value that was not flagged. The range stands still while an incident blames it."""
     offset = min(max(value - usual.mean, -_FAR), _FAR)
@@ -87,6 +101,7 @@ def learn(usual: Record, value: float) -> None:
     move = gain * offset
     usual.mean += move
     usual.accepted -= move
+    usual.former -= move if usual.former else 0.0
     usual.deviation += gain * (abs(offset) - usual.deviation)
     usual.below = min(usual.below * (1 - 0.25 / _MEMORY), offset, 0.0)
     usual.above = max(usual.above * (1 - 0.25 / _MEMORY), offset, 0.0)

@@ -39,7 +39,8 @@ INCIDENT = np.dtype(
         ("pattern", np.int8),
         ("nested", np.bool_),  # an older incident has the same feature
         ("gradual", np.bool_),  # it began as a change too small for one value to show
-        ("value", np.float64),  # with `low` and `high`, in users' units
+        ("value", np.float64),  # with the next three, in users' units
+        ("recent", np.float64),  # the average of its latest values
         ("low", np.float32),
         ("high", np.float32),
         ("below", np.float32),  # with `above`, the bounds that the feature has left
@@ -104,7 +105,9 @@ def from_format_1(state: State) -> State:
     is_open, first = events > 0, slots[:, 0]
     known = {"partition": partition, "offset": offset, "opened": opened, "events": events}
     known |= {"peak": peak, "calm": calm, "unflagged": calm, "last_flagged": last_flagged}
-    known |= dict.fromkeys(["value", "low", "high", "below", "above", "level", "moved"], np.nan)
+    known |= dict.fromkeys(
+        ["value", "recent", "low", "high", "below", "above", "level", "moved"], np.nan
+    )
     for name, column in known.items():
         first[name] = np.where(is_open, column, 0)
     first["serial"] = keys["used"] = keys["troubled"] = is_open

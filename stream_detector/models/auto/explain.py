@@ -17,6 +17,7 @@ from stream_detector.models.scores import Explained, Pattern
 _WIDTH = 3.0  # usual errors, on each side of what was expected
 _LONGEST_SPIKE = 2  # values
 _SHORTEST_TREND = 8
+_SLOW_BLAME = 2.5  # as a size: that of an error of about seven usual ones
 _LASTING_LIMIT = 4.0  # usual errors, at which a feature would keep up an alarm by itself
 
 
@@ -56,8 +57,8 @@ def _explain_feature(
     sudden = max(reading.spike, reading.record, math.sqrt(reading.lasting) / _LASTING_LIMIT)
     evidence = max(min(sudden, size / routine.level), drift, reading.stuck)
     why.alone = ALERTING * (max(size, evidence) if evidence > 1 and sudden > 1 else evidence) ** 2
-    # A drift outlasts its cause, so it takes the blame only from errors that are unremarkable.
-    why.share = max(size, min(max(drift, reading.stuck), 2.0) ** 2, 1e-9) ** 2
+    # A drift takes the blame from the noise of other features, but not from their faults.
+    why.share = max(size, _SLOW_BLAME * (max(drift, reading.stuck) > 1), 1e-9) ** 2
     error, square, pattern = reading.error, reading.square, Pattern.SPIKE
     gradual = reading.slow_error**2 > _WIDTH**2 * reading.slow_square
     if reading.stuck > 1:

@@ -151,14 +151,14 @@ def _learn(
         feature.drift += (limited(slow, _MOST_TAUGHT) - feature.drift) * guards.DRIFT_GAIN
     if frozen:
         return
-    to_slow = limited(slow, _MOST_WHEN_WARY if wary else _MOST_TAUGHT)
+    # Large errors are part of what is usual, once there are enough others to bear them.
+    most = _MOST_WHEN_WARY if wary else min(max(feature.age * 0.01, 4.0), _MOST_TAUGHT)
+    to_slow = limited(slow, most)
     if to_mid != mid.error:  # a value that is wild to one forecast is wild to all
         to_slow = min(max(slow.error - mid.error + to_mid, -abs(to_slow)), abs(to_slow))
     forecast.follow(views[SLOW], slow, to_slow, max(youth, now.slow_gain), 0.0)
     feature.anchor -= max(youth, now.slow_gain) * to_slow
     least, floor = now.slow_gain * (1 / _ERROR_MEMORIES), _floor(views)
-    # Large errors are part of what is usual, once there are enough others to bear them.
-    most = _MOST_WHEN_WARY if wary else min(max(feature.age * 0.01, 4.0), _MOST_TAUGHT)
     weight = max(youth, least)
     forecast.learn_square(views[FAST], fast, most, floor, weight)
     forecast.learn_square(views[MID], mid, most, floor, weight)
