@@ -283,11 +283,9 @@ class Engine:
         why = scores.explanations
         why.convert(self._features.to_shown)
         why.rows["value"] = shown[why.positions]
-        excused = (
-            self._excuse(rows, scores, flagged, cutoff)
-            if len(why.positions) and self._relevance.applies
-            else None
-        )
+        excused = _NONE_EXCUSED
+        if len(why.positions) and self._relevance.applies:
+            excused = self._excuse(rows, scores, flagged, cutoff)
         scored = ScoredEvents(
             keys=keys,
             times=batch.times,
@@ -303,27 +301,19 @@ class Engine:
         )
         if self._limits.applies:
             self._limits.enforce(scored)
-        return Verdicts(scored, modelled, scores.seasonal, excused or _NONE_EXCUSED, cutoff)
+        return Verdicts(scored, modelled, scores.seasonal, excused, cutoff)
 
     def _excuse(self, rows: Ints, scores: Scores, flagged: Flags, cutoff: float) -> SmallChanges:
         """Take the flags off what `direction` and `min_change` excuse."""
         why, before, was_flagged = scores.explanations, scores.score.copy(), flagged.copy()
         revised, enough = self._relevance.revise(scores, flagged | (before > Relevance.SCORE_FLOOR))
         flagged[revised] &= scores.score[revised] > cutoff
-        small, features = np.nonzero(
-            ~np.isnan(enough) & (was_flagged & ~flagged)[why.positions, None]
-        )
+        lost_flag = (was_flagged & ~flagged)[why.positions, None]
+        small, features = np.nonzero(~np.isnan(enough) & lost_flag)
         at = why.positions[small]
-        ends = [
-            self._features.to_modelled(rows[at], x[small], learns=False)
-            for x in (enough, why["expected"])
-        ]
-        return (
-            at,
-            features.copy(),
-            before[at],
-            np.abs(ends[0] - ends[1])[np.arange(len(at)), features],
-        )
+        far = self._features.to_modelled(rows[at], enough[small], learns=False)
+        near = self._features.to_modelled(rows[at], why["expected"][small], learns=False)
+        return at, features.copy(), before[at], np.abs(far - near)[np.arange(len(at)), features]
 
     def _evict(self, position: int, call: _Call) -> None:
         rows = self._table.idlest()

@@ -10,6 +10,7 @@ from stream_detector import Detector
 from stream_detector.errors import UserError
 from stream_detector.state import archive
 from tests.live.simulation.world import Copy
+from tests.pipeline.stream import Stream, normal
 from tests.stored.samples import calm_world, events, facts, load_broker
 
 HERE = Path(__file__).parent
@@ -54,3 +55,17 @@ def test_a_later_format_is_refused_and_not_misread(tmp_path, monkeypatch):
         Detector(["a"]).save(tmp_path / "model.npz")
     with pytest.raises(UserError, match="Upgrade stream-detector"):
         Detector.load(tmp_path / "model.npz")
+
+
+def test_an_incident_that_was_open_in_format_1_goes_on_and_ends():
+    stream = Stream(model__kind="multivariate", alerts__mode="incidents")
+    stream.send(normal(300))
+    state = {n: a for n, a in stream.pipeline.engine.export().items() if "incidents" not in n}
+    # Partition, offset, time opened, events, peak, run, calm events, clock at the last flag.
+    state["incidents"] = np.array([[0, 295, np.nan, 3, 12.5, 0, 2, np.nan]])
+    state["incidents.spells"] = np.zeros((1, 4))
+    stream.pipeline.engine.restore(state)
+    stream.send([{"x": 50}, *normal(100, 1)])
+    [end] = stream.alerts
+    assert (end["id"], end["reason"]) == ("t:0:295:resolved", "recovered")
+    assert "4 flagged events" in end["summary"]

@@ -51,12 +51,8 @@ class Incidents:
         places = events.rows, events.partitions, events.offsets, scored.times, scored.clocks
         judged = scored.codes, scored.score, scored.flagged, scored.rebaselined, scored.steps
         values = scored.values, modelled, modelled if seasonal is None else modelled - seasonal
-        reasons = (
-            scored.explanations.positions,
-            scored.explanations.rows,
-            float(cutoff),
-            *small_changes,
-        )
+        why = scored.explanations
+        reasons = why.positions, why.rows, float(cutoff), *small_changes
         notices, done, log = list[Notice](), 0, self._log
         while done < len(scored):
             log.used[0] = 0
@@ -125,16 +121,11 @@ class Incidents:
         offsets = {"expected": 0, "low": crept["below"], "high": crept["above"]}
         for name, offset in (offsets | {"average": crept["level"]}).items():
             rows[name][cells] = self._features.one_to_shown(crept["feature"], usual + offset)
-        change, seconds = (
-            (rows["average"] - rows["expected"])[cells],
-            scored.clocks[positions] - crept["watched"],
-        )
+        change = (rows["average"] - rows["expected"])[cells]
+        seconds = scored.clocks[positions] - crept["watched"]
         rows["slope"][cells] = np.divide(change, seconds, out=np.zeros(len(at)), where=seconds > 0)
-        rows["share"][cells], rows["alone"][cells], rows["pattern"][cells] = (
-            1,
-            crept["peak"],
-            Pattern.TREND,
-        )
+        rows["share"][cells], rows["alone"][cells] = 1, crept["peak"]
+        rows["pattern"][cells] = Pattern.TREND
         scored.explanations = overlay(scored.explanations, Explanations(positions, rows))
 
     def _notices(
@@ -164,10 +155,8 @@ class Incidents:
             if what <= last_anomaly:
                 yield Notice(anomaly, *facts, opens, next(explanations))
                 continue
-            kind, level = (
-                Kind.REBASELINE if what == News.REBASELINE else Kind.RESOLVED,
-                next(levels),
-            )
+            kind = Kind.REBASELINE if what == News.REBASELINE else Kind.RESOLVED
+            level = next(levels)
             known = None if math.isnan(level.now) else level
             yield Notice(kind, *facts, levels=known, reason=_RESOLUTIONS.get(what))
 

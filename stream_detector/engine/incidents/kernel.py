@@ -150,14 +150,13 @@ def _follow_event(
             slot, incident.pattern = s, Pattern.TREND
             events.flagged[i], events.score[i] = True, incident.peak
             incident.unflagged, incident.last_flagged = 0, clock
-            incident.value, incident.low, incident.high = (
-                events.shown[i, incident.feature],
-                math.nan,
-                math.nan,
-            )
+            incident.value = events.shown[i, incident.feature]
+            incident.low = incident.high = math.nan
             _count(incident, events, i)
             _note(log, News.CREEP, state, s, events, i)
-        unusual |= sign and incident.events > 0
+        # A slight drift is flagged for many events in a row even when it is chance.
+        is_slight = not ranges.is_displaced(state.ranges[incident.feature], incident.level)
+        unusual |= sign and incident.events > 0 and not (incident.gradual and is_slight)
     if slot >= 0 and had_one and state.slots[slot].events == 1:
         events.steps[i] |= IncidentStep.OPENS_ANOTHER
     key.unflagged = 0 if events.flagged[i] else min(key.unflagged + 1, 2**31 - 1)
