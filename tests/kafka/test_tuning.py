@@ -46,7 +46,7 @@ def test_label_tune_apply_kill_and_roll_back_with_two_copies(topic, cli, tmp_pat
         eventually(lambda: sum(offset for offset, _ in topic.committed().values()) == row)
         return sorted((row_of(alert), alert["threshold_version"]) for alert in topic.alerts())
 
-    options = topic.options(key="@key")
+    options = topic.options("model.kind=multivariate", key="@key")  # `auto` learns the blips
     topic.produce(traffic(3000, FAULTS, BLIPS))
     with Copy(options, tmp_path) as first, Copy(options, tmp_path) as second:
         copies = first.wait_until(), second.wait_until()

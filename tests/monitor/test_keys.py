@@ -52,7 +52,7 @@ def test_a_spell_is_timed_from_its_own_events_and_ends_in_calm(every):
 
 @pytest.mark.parametrize(("gap", "recent_for"), [(10, 300), (3600, 3 * 3600)])
 def test_a_key_that_stops_in_mid_fault_keeps_its_spell_until_accept_after(gap, recent_for):
-    rig = Rig({"alerts.accept_after": "2d"}).warm()
+    rig = Rig({"alerts.accept_after": "2d", "model.kind": "multivariate"}).warm()
     for _ in range(40):
         rig.send([rig.event(shift=50)], gap)
     rig.wait(recent_for - gap - 5)

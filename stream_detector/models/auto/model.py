@@ -47,7 +47,7 @@ class AutoModel:
     def update(self, batch: Batch) -> Scores:
         times = local_seconds(np.fmax(batch.times, batch.clocks), self._zone)
         arrays = tuple(self._state.arrays(*KeyModel._fields))
-        seasonal = np.empty(batch.values.shape)
+        seasonal = np.zeros(batch.values.shape)
         work = self._spare, self._readings, self._scratch
         scores = run(_update, batch._replace(times=times), self._rules, arrays, work, seasonal)
         scores.seasonal = seasonal
