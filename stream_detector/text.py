@@ -29,7 +29,7 @@ def show_number(value: float, step: float) -> str:
     size = abs(value)
     if (size < 999 and size <= 100 * step) or not (0 < step < math.inf and 0 < size < math.inf):
         return f"{value:.3g}"
-    magnitude = math.floor(math.log10(size + 0.5 * (size >= 999)))  # as it may round up
+    magnitude = math.floor(math.log10(size))
     least = magnitude + 1 if 2 < magnitude < 12 else 3  # no exponent below a trillion
     digits = magnitude + 1 - math.floor(math.log10(step))
     digits = least if digits < least else digits if digits < 17 else 17

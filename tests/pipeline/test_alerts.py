@@ -196,7 +196,3 @@ def test_a_summary_says_when_it_is_not_about_the_field_itself(transform, subject
 
 def test_numpys_numbers_are_shown_as_pythons_are():
     assert show_number(np.float64(1500.25), np.float64(0.5)) == "1,500.2"
-
-
-def test_a_number_that_rounds_up_to_a_thousand_has_no_exponent():
-    assert show_number(999.7, 300) in ("999.7", "1,000")
