@@ -4,9 +4,10 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from math import nan
+from operator import iadd
 from typing import Any
 
 import msgspec
@@ -72,8 +73,8 @@ class _Shape:
         )
 
     def columns(self, objects: Sequence[Any]) -> dict[str, Sequence[Any]]:
-        transposed = zip(*map(self._values, objects), strict=False)
-        members = dict(zip(self.members, transposed, strict=True))
+        values: list[Any] = reduce(iadd, map(self._values, objects), [])
+        members = {name: values[i :: len(self.members)] for i, name in enumerate(self.members)}
         columns: dict[str, Sequence[Any]] = {path: members[path] for path in self.leaves}
         for name, child in self.children.items():
             wanted, blank = child.type, child.blank

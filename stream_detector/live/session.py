@@ -16,7 +16,14 @@ from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.commit import AtLeastOnce, Commit, ExactlyOnce, NotCommittedError
 from stream_detector.live.membership import Membership
 from stream_detector.live.settings_warnings import SettingsWarnings
-from stream_detector.live.shard import PendingShard, Phase, Scoring, Shard, ShardContext
+from stream_detector.live.shard import (
+    RECORDS_WORTH_A_THREAD,
+    PendingShard,
+    Phase,
+    Scoring,
+    Shard,
+    ShardContext,
+)
 from stream_detector.pipeline import StepResult
 
 log = logging.getLogger(__name__)
@@ -98,7 +105,7 @@ class Session:
         for shard_id, pending in list(self.pending.items()):
             if pending.plan.done():
                 try:
-                    self.shards[shard_id] = Shard(pending, self._fetch_during)
+                    self.shards[shard_id] = Shard(pending, self._read_during)
                     del self.pending[shard_id]
                 except TryAgainError as error:
                     log.info("Shard %s is waiting. %s", shard_name(shard_id), error)
@@ -199,17 +206,21 @@ class Session:
     def _buffers(self) -> list[MergeBuffer]:
         return [shard.buffer for shard in self.shards.values()]
 
-    def _fetch_during(self, job: Scoring, model_running: Event) -> StepResult:
-        """Score on another core, and fetch meanwhile. A failure waits until the batch is whole."""
+    def _read_during(self, job: Scoring, model_running: Event) -> StepResult:
+        """Score on another core, while the next batch is fetched and decoded on this one."""
         model_running.clear()
         scoring = self.context.runtime.spawn("scoring", job)
         scoring.add_done_callback(lambda _: model_running.set())
         model_running.wait()  # until then the job needs the GIL, and a fetch would only delay it
         if not self._fetch_failure:
             try:
-                self._reader.fetch(self._buffers, 0, enough=scoring.done)
+                self._reader.fetch(self._buffers, 0)
             except (TryAgainError, UserError) as error:
-                self._fetch_failure = error
+                self._fetch_failure = error  # it waits until this batch is whole
+        with suppress(TryAgainError, UserError):  # the decoder will fail again, in its turn
+            for shard in self.running:
+                if shard.buffer.decode_ahead(self.context.decoder, RECORDS_WORTH_A_THREAD):
+                    break
         return scoring.result()
 
     def _commit_patiently(self) -> None:

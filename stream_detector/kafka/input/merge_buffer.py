@@ -33,6 +33,9 @@ class RawRecords:
     timestamps: Ints  # in milliseconds; negative for none
 
 
+_Decoded = tuple[RawRecords, Records | None]
+
+
 class MergeBuffer:
     """Cuts a shard's partitions into batches by timestamp, waiting only for those with lag."""
 
@@ -40,6 +43,7 @@ class MergeBuffer:
         self.partitions = {p: PartitionBuffer(offset) for p, offset in sorted(starts.items())}
         self._budget = max(_LEAST_BUFFER_BYTES, BUFFER_BYTES // len(starts))
         self._awaited: Offsets = {}
+        self._ahead: tuple[Offsets, _Decoded] | None = None  # the next batch, and its ends
 
     @property
     def positions(self) -> Offsets:
@@ -83,6 +87,8 @@ class MergeBuffer:
 
     def next_ends(self, limits: Offsets | None = None) -> Offsets:
         """Where the next batch should end, for each partition that would move."""
+        if self._ahead:
+            return self._ahead[0]
         share, merging = self._share_of_batch(), len(self.partitions) > 1
         seen: dict[int, tuple[Ints, int]] = {}
         horizon: tuple[int, int] | None = None
@@ -132,17 +138,31 @@ class MergeBuffer:
             merged, merged_keys, partitions[order], all_offsets[order], timestamps[order]
         )
 
-    def take(self, ends: Offsets, decoder: Decoder) -> tuple[RawRecords, Records | None]:
+    def take(self, ends: Offsets, decoder: Decoder) -> _Decoded:
         """Remove a batch, and decode it unless it is empty. If the decoder fails, it stays."""
-        batch, records = self._batch(ends), None
-        if batch.values:
-            seconds = np.where(batch.timestamps < 0, np.nan, batch.timestamps / 1000)
-            keys = decoder.decode_keys(batch.keys) if batch.keys else None
-            table = decoder.decode(batch.values)
-            records = Records(table, batch.partitions, batch.offsets, seconds, keys)
+        ahead, self._ahead = self._ahead, None
+        decoded = ahead[1] if ahead and ahead[0] == ends else self._decode(ends, decoder)
         for partition, end in ends.items():
             self.partitions[partition].drop_before(end)
-        return batch, records
+        return decoded
+
+    def decode_ahead(self, decoder: Decoder, least: int) -> bool:
+        """Get the next batch ready for `take`, if it is not yet, and has `least` records."""
+        if self._ahead or self.record_count < least:
+            return False
+        ends = self.next_ends()
+        if sum(self.partitions[p].count_before(end) for p, end in ends.items()) >= least:
+            self._ahead = ends, self._decode(ends, decoder)
+        return self._ahead is not None
+
+    def _decode(self, ends: Offsets, decoder: Decoder) -> _Decoded:
+        batch = self._batch(ends)
+        if not batch.values:
+            return batch, None
+        seconds = np.where(batch.timestamps < 0, np.nan, batch.timestamps / 1000)
+        keys = decoder.decode_keys(batch.keys) if batch.keys else None
+        table = decoder.decode(batch.values)
+        return batch, Records(table, batch.partitions, batch.offsets, seconds, keys)
 
     def _share_of_batch(self) -> int:
         return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.partitions.values()))))

@@ -42,12 +42,7 @@ class Reader:
             self._assign(buffers)
             return self._take(1, timeout)
 
-    def fetch(
-        self,
-        buffers: Sequence[MergeBuffer],
-        timeout: float,
-        enough: Callable[[], bool] = lambda: False,
-    ) -> int:
+    def fetch(self, buffers: Sequence[MergeBuffer], timeout: float) -> int:
         """Take about a batch of records, waiting only for the first few. Returns how many came.
 
         What no batch needs yet is left with the client, where it costs nothing.
@@ -58,7 +53,7 @@ class Reader:
             rested = [b for b in buffers if self._emptied and b.record_count < _RECORDS_AT_ONCE]
             total = count = self._take(_RECORDS_AT_ONCE, timeout)
             while count == _RECORDS_AT_ONCE:
-                done = total >= BATCH_RECORDS or enough() or not any(b.wants_more for b in buffers)
+                done = total >= BATCH_RECORDS or not any(b.wants_more for b in buffers)
                 if done and not any(buffer.may_miss_records for buffer in rested):
                     break
                 count = self._take(_RECORDS_AT_ONCE, 0)
