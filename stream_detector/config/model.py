@@ -1,6 +1,6 @@
 """Which model each key gets, and how it learns."""
 
-from typing import Final, Literal, Self
+from typing import Any, Final, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
@@ -11,6 +11,7 @@ from stream_detector.errors import did_you_mean
 # The default of release 0.1.0, whose fingerprints and saved models may leave it unnamed.
 FIRST_DEFAULT_KIND: Final = "multivariate"
 
+_AUTO_HOLD = Span(450, 600)  # real incidents often outlast the other models' 100 events
 _GAUSSIANS = ("multivariate", "independent")
 _KINDS_FOR = {
     "smooth": _GAUSSIANS,
@@ -49,10 +50,17 @@ class ModelSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _gaussian_settings_imply_a_gaussian(cls, table: object) -> object:
-        if isinstance(table, dict) and any(table.get(name) is not None for name in _KINDS_FOR):
-            return gaussian_unless_named(table)
-        return table
+    def _fill_in_for_the_kind(cls, table: object) -> object:
+        """Settings that `auto` does not take imply a Gaussian, and `hold` goes by the kind."""
+        if not isinstance(table, dict):
+            return table
+        if any(table.get(name) is not None for name in _KINDS_FOR):
+            table = gaussian_unless_named(table)
+        return {"hold": cls._default("hold", table.get("kind", "auto")), **table}
+
+    @classmethod
+    def _default(cls, name: str, kind: object) -> Any:
+        return _AUTO_HOLD if (name, kind) == ("hold", "auto") else cls.model_fields[name].default
 
     @model_validator(mode="after")
     def _allowed_together(self) -> Self:
@@ -70,8 +78,7 @@ class ModelSettings(Section):
     @property
     def changed(self) -> dict[str, object]:
         """The settings that differ from their defaults."""
-        fields = type(self).model_fields
-        return {name: value for name, value in self if value != fields[name].default}
+        return {name: value for name, value in self if value != self._default(name, self.kind)}
 
     @property
     def shaping_state(self) -> dict[str, object]:
@@ -91,6 +98,11 @@ class ModelSettings(Section):
     def forecasts(self) -> bool:
         """Whether an event is judged by a forecast of each feature, and not by a distribution."""
         return self.kind == "auto"
+
+    def untimed(self, name: Literal["memory", "hold"]) -> float:
+        """The events in a span when they have no times: its default, if it is only a duration."""
+        events = getattr(self, name).events
+        return float(self._default(name, self.kind).events if events is None else events)
 
     def warmup_events(self, features: int) -> int:
         return self.warmup or (100 if self.forecasts else max(100, 10 * features))

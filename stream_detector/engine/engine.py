@@ -301,7 +301,8 @@ class Engine:
         )
         if self._limits.applies:
             self._limits.enforce(scored)
-        return Verdicts(scored, modelled, scores.seasonal, excused, cutoff)
+        broken = np.zeros_like(flagged) if scores.still_broken is None else scores.still_broken
+        return Verdicts(scored, modelled, scores.seasonal, broken, excused, cutoff)
 
     def _excuse(self, rows: Ints, scores: Scores, flagged: Flags, cutoff: float) -> SmallChanges:
         """Take the flags off what `direction` and `min_change` excuse."""

@@ -194,6 +194,7 @@ class Verdicts(NamedTuple):
     scored: ScoredEvents
     modelled: Floats  # the values, in the model's units
     seasonal: Floats | None  # the part of those that is due to the time of day or week
+    still_broken: Flags  # as in `Scores`
     small_changes: SmallChanges
     cutoff: float  # a feature whose own score is above this would alert by itself
 

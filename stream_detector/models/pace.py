@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from stream_detector.config.model import ModelSettings
-from stream_detector.config.values import Span
 from stream_detector.jit import Record, hot_step, step
 
 CALM = 20  # ordinary events in a row that end an episode
@@ -27,20 +26,14 @@ def pace_rules(settings: ModelSettings, features: int, least_memory: int) -> dic
     memory, hold = settings.memory, settings.hold
     least_for_gap = memory.events or settings.warmup_events(features)
     return {
-        "untimed_rate": 1 / max(_count(memory, "memory"), least_memory),
+        "untimed_rate": 1 / max(settings.untimed("memory"), least_memory),
         "fastest_rate": 1 / max(least_for_gap, least_memory),
         "gap_rate": 1 / max(min(least_for_gap, settings.warmup_events(features)), least_memory),
         "memory_seconds": float(memory.seconds or 0),
-        "untimed_hold": _count(hold, "hold"),
+        "untimed_hold": settings.untimed("hold"),
         "hold_events": float(hold.events or 0),
         "hold_seconds": float(hold.seconds or 0),
     }
-
-
-def _count(span: Span, name: str) -> float:
-    """The number of events that applies when there are no times."""
-    default: Span = ModelSettings.model_fields[name].default
-    return float((default.events or 0) if span.events is None else span.events)
 
 
 @hot_step

@@ -113,3 +113,4 @@ class Scores:
     rebaselined: Flags  # at this event, a lasting change became the new normal
     explanations: Explanations
     seasonal: Floats | None = None  # the part of each value that is due to the time of day or week
+    still_broken: Flags | None = None  # the relation that broke last, if the model follows that

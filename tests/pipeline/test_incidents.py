@@ -137,3 +137,27 @@ def test_a_key_that_is_dropped_has_its_incident_resolved_as_forgotten(kind):
     assert (end["reason"], end["key"]) == ("forgotten", {"k": "a"})
     assert end["incident"]["id"] == opening["incident"]["id"]
     assert stream.pipeline.engine.stats().open_incidents == 0
+
+
+@pytest.mark.parametrize("fault", ["unrelated", "reversed", "offset", "noisy"])
+def test_a_broken_relation_is_not_recovered_until_it_is_mended(fault):
+    x, other, broken = noise(12_000, 0, 1), noise(4000, 0, 1, seed=2), slice(4000, 8000)
+    y = x + noise(12_000, 0, 0.1, seed=1)
+    was = y[broken]
+    faults = {"unrelated": other, "reversed": -was, "offset": was + 1, "noisy": was + other / 2}
+    y[broken] = faults[fault]
+    opening, *_, end = alerts = told("auto", {"x": 50 + x, "y": 50 + y})
+    assert opening["pattern"] == "broken relation"
+    assert of_kind(alerts, "resolved") == [end]
+    assert end["reason"] == "recovered"
+    assert 8000 < end["row"] < 8200
+
+
+def test_the_unflagged_start_of_a_fault_does_not_widen_the_range_that_it_left():
+    columns = {name: noise(5000, 0, 1, seed) for seed, name in enumerate("vwxyz")}
+    columns["x"][3000:3003] = [5.0, 5.4, 5.6]  # not enough by itself, among five features
+    for start in range(3003, 4000, 16):
+        columns["x"][start : start + 8] = noise(8, 6.5, 0.2, start)
+    alerts = told("auto", columns)
+    assert 3000 < alerts[0]["row"] < 3016
+    assert [alert["row"] > 4000 for alert in of_kind(alerts, "resolved")] == [True]

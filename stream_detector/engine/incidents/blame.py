@@ -4,7 +4,7 @@ import math
 
 from stream_detector.arrays import Floats
 from stream_detector.engine.incidents import ranges
-from stream_detector.engine.incidents.state import KeyIncidents, is_quiet
+from stream_detector.engine.incidents.state import KeyIncidents, has_left, is_quiet
 from stream_detector.jit import Record, step
 from stream_detector.models.scores import Explained, Pattern
 
@@ -14,7 +14,7 @@ _LARGER, _MUCH_LARGER = 1.25, 3.0
 
 
 @step
-def leading_feature(why: Explained) -> int:
+def _leading_feature(why: Explained) -> int:
     best = 0
     for j in range(len(why)):
         if why[j].share > why[best].share:
@@ -23,13 +23,9 @@ def leading_feature(why: Explained) -> int:
 
 
 @step
-def is_blamed(state: KeyIncidents, why: Explained, offsets: Floats, j: int, cutoff: float) -> bool:
-    """Whether a feature is a cause of the flag, and is not just going back to its range."""
-    if int(why[j].pattern) >= Pattern.STUCK:  # or past a limit
-        return True
-    if not (why[j].alone > cutoff or j == leading_feature(why)):
-        return False
-    return not (state.key.troubled and ranges.is_coming_back(state.ranges[j], offsets[j]))
+def is_faulty_in_range(why: Record) -> bool:
+    """Whether the value is at fault even if it lies in its usual range."""
+    return int(why.pattern) == Pattern.STUCK or int(why.pattern) == Pattern.LIMIT
 
 
 @step
@@ -38,10 +34,13 @@ def attribute(
 ) -> tuple[int, int]:
     """The slot of the event's incident, NEW or NONE; and the feature that says so."""
     slot, feature, newest = NONE, 0, newest_told(state)
+    leader = _leading_feature(why)
     for j in range(len(why)):
-        if not (why[j].share > 0 or why[j].alone > cutoff):
+        alerts_alone = why[j].alone > cutoff
+        if not (why[j].share > 0 or alerts_alone):
             continue
-        if not is_blamed(state, why, offsets, j, cutoff):
+        comes_back = state.key.troubled and ranges.is_coming_back(state.ranges[j], offsets[j])
+        if not (is_faulty_in_range(why[j]) or ((alerts_alone or j == leader) and not comes_back)):
             continue
         found = _incident_of(rules, state, j, int(why[j].pattern), offsets[j], clock)
         if found == NEW and newest >= 0 and _takes_in(rules, state, newest, why[j], cutoff, clock):
@@ -78,7 +77,8 @@ def _takes_in(
 ) -> bool:
     """Whether a cause that is new is still part of this incident, and not a further fault."""
     incident, key = state.slots[slot], state.key
-    if incident.age < _ONSET:
+    # Either side of a relation may get the blame for it.
+    if incident.age < _ONSET or int(why.pattern) == incident.pattern == Pattern.BROKEN_RELATION:
         return True
     # While the flags go on, the blame wanders. Only a feature that would alert by itself is news.
     return not (why.alone > cutoff or is_quiet(rules, key.unflagged, clock - key.last_flagged))
@@ -97,8 +97,7 @@ def _incident_of(
         if not (nested.serial and nested.nested and nested.feature == j):
             continue
         both_limits = pattern == Pattern.LIMIT and nested.pattern == Pattern.LIMIT
-        outside = offset < nested.below or offset > nested.above
-        if (both_limits or outside) and nested.serial > state.slots[slot].serial:
+        if (both_limits or has_left(nested, offset)) and nested.serial > state.slots[slot].serial:
             slot = s
     incident = state.slots[slot]
     if not incident.events:

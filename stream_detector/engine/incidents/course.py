@@ -4,11 +4,12 @@ import math
 
 from stream_detector.arrays import Floats
 from stream_detector.engine.incidents import ranges
-from stream_detector.engine.incidents.state import KeyIncidents, is_quiet
+from stream_detector.engine.incidents.state import KeyIncidents, has_left, is_quiet
 from stream_detector.jit import Record, step
 from stream_detector.models.scores import Pattern
 
 OPEN, RECOVERED, EXPIRED = range(3)
+NO_PEAK = -1.0  # of an incident that has only just been given a slot
 _AVERAGED = 16  # events in an incident's level
 _REACH_MEMORY = 200  # events
 _LASTING = 20  # flagged events, after which a small change of the average counts too
@@ -31,7 +32,8 @@ def take_slot(state: KeyIncidents, clock: float, displace: bool) -> int:
     if incident.serial:
         release(state, slot, False)
     state.key.used += 1
-    incident.serial, incident.events, incident.peak, incident.nested = serial + 1, 0, -1.0, False
+    incident.serial, incident.events, incident.nested = serial + 1, 0, False
+    incident.peak = NO_PEAK
     incident.age = incident.calm = incident.unflagged = incident.unmoved = 0
     incident.gap, incident.least, incident.pattern = 0.0, math.inf, Pattern.UNKNOWN
     incident.last_flagged = incident.moved = clock
@@ -57,17 +59,30 @@ def lead_with(state: KeyIncidents, slot: int, j: int, offset: float, past_limit:
 
 @step
 def follow(
-    state: KeyIncidents, slot: int, flagged: bool, offsets: Floats, shown: Floats, clock: float
+    state: KeyIncidents,
+    slot: int,
+    flagged: bool,
+    broken: bool,
+    offsets: Floats,
+    shown: Floats,
+    clock: float,
 ) -> bool:
-    """Take one event, which is `flagged` for this incident or not. Was it a sign of the fault?"""
+    """Take one event, which is `flagged` for this incident or not. Was it a sign of the fault?
+
+    `broken` says that the key's relation is still broken, although the model may not mind.
+    """
     incident = state.slots[slot]
     offset, usual = offsets[incident.feature], state.ranges[incident.feature]
-    outside = offset < incident.below or offset > incident.above
+    outside = has_left(incident, offset)
     if not math.isnan(offset + incident.below) and not _is_another_fault(state, slot, offset):
         _follow_level(incident, offset, outside, ranges.sigma(usual), clock)
         recent = shown[incident.feature] if math.isnan(incident.recent) else incident.recent
         incident.recent = recent + (shown[incident.feature] - recent) / _AVERAGED
     unusual = flagged or outside
+    if incident.pattern == Pattern.BROKEN_RELATION:
+        # A feature that has moved a little, on its own, is soon forecast where it now is.
+        has_moved = incident.events >= _LASTING and abs(incident.level) > ranges.sigma(usual) / 2
+        unusual |= broken or has_moved
     unusual |= incident.pattern == Pattern.STUCK and shown[incident.feature] == incident.value
     for j in range(len(offsets)):
         if state.ranges[j].owner == slot + 1 and j != incident.feature:
@@ -92,7 +107,7 @@ def _is_another_fault(state: KeyIncidents, slot: int, offset: float) -> bool:
     for s in range(len(state.slots)):
         other = state.slots[s]
         newer = other.serial > own.serial and other.nested and other.feature == own.feature
-        if newer and (offset < other.below or offset > other.above):
+        if newer and has_left(other, offset):
             return True
     return False
 
@@ -117,7 +132,7 @@ def _follow_level(
 def _is_away(state: KeyIncidents, slot: int) -> bool:
     """By the average, so that a change too small for single values to show holds it open too."""
     incident = state.slots[slot]
-    if incident.level < incident.below or incident.level > incident.above:
+    if has_left(incident, incident.level):
         return bool(incident.gradual or incident.events >= _LASTING)
     usual = state.ranges[incident.feature]
     if incident.nested:

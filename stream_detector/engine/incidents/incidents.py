@@ -46,7 +46,7 @@ class Incidents:
 
     def follow(self, events: KeyedEvents, verdicts: Verdicts, notify: bool) -> list[Notice]:
         """Fills in the entries' `steps`. A change that has crept past `min_change` is flagged."""
-        scored, modelled, seasonal, small_changes, cutoff = verdicts
+        scored, modelled, seasonal, still_broken, small_changes, cutoff = verdicts
         arrays = self._rules, self._offsets, *self._state.arrays("key", "slots", "ranges")
         places = events.rows, events.partitions, events.offsets, scored.times, scored.clocks
         judged = scored.codes, scored.score, scored.flagged, scored.rebaselined, scored.steps
@@ -56,7 +56,9 @@ class Incidents:
         notices, done, log = list[Notice](), 0, self._log
         while done < len(scored):
             log.used[0] = 0
-            done = follow_batch(arrays, places + judged + values, reasons, tuple(log), done)
+            done = follow_batch(
+                arrays, (*places, *judged, still_broken, *values), reasons, tuple(log), done
+            )
             if count := log.used[0]:
                 entries, incidents = log.entries[:count], log.incidents[:count]
                 self._explain_creep(scored, entries, incidents)

@@ -43,6 +43,7 @@ class Events(NamedTuple):
     flagged: Flags
     rebaselined: Flags
     steps: Codes
+    still_broken: Flags
     shown: Floats
     modelled: Floats
     steady: Floats  # `modelled`, less the time of day's part
@@ -144,7 +145,8 @@ def _follow_event(
         incident = state.slots[s]
         if not incident.serial:
             continue
-        sign = course.follow(state, s, s == slot, offsets, events.shown[i], clock)
+        broken = events.still_broken[i]
+        sign = course.follow(state, s, s == slot, broken, offsets, events.shown[i], clock)
         has_crept = incident.age > 8 and abs(incident.level) >= incident.least
         if not incident.events and has_crept and slot < 0:
             slot, incident.pattern = s, Pattern.TREND
@@ -218,12 +220,12 @@ def _alert(
     offsets: Floats,
 ) -> None:
     incident, why, score = state.slots[slot], reasons.rows[own], events.score[i]
-    is_new, past_limit = incident.peak < 0, int(why[j].pattern) == Pattern.LIMIT
+    is_new, past_limit = incident.peak == course.NO_PEAK, int(why[j].pattern) == Pattern.LIMIT
     is_worst = not incident.events or score > incident.peak
     free = state.ranges[j].owner == 0 or state.ranges[j].owner == slot + 1
     if is_new or (is_worst and free and j != incident.feature):
         course.lead_with(state, slot, j, offsets[j], past_limit)
-    if j == incident.feature and (is_worst or int(why[j].pattern) >= Pattern.STUCK):
+    if j == incident.feature and (is_worst or blame.is_faulty_in_range(why[j])):
         incident.value, incident.low, incident.high = why[j].value, why[j].low, why[j].high
         incident.pattern = why[j].pattern
     if is_new and why[j].pattern and not math.isnan(why[j].average):

@@ -12,6 +12,7 @@ from stream_detector.jit import Record, hot_step
 
 _MEMORY = 2000  # events
 _ENOUGH = 20  # values, to know a range
+_YOUNG = 100  # values, during which it widens at once
 _MARGIN = 0.1  # of the range, on each side
 _SETTLING = 16  # events
 _FAR = 1e30  # so that sums of offsets fit a float32
@@ -24,7 +25,9 @@ RANGE = np.dtype(
         ("deviation", np.float32),  # the mean absolute one
         ("accepted", np.float32),  # the recent level of the values that the model let pass
         ("former", np.float32),  # the mean before a change that has since expired; or 0
+        ("pending", np.float32),  # the farthest recent value outside it; or 0
         ("count", np.int16),
+        ("waiting", np.int8),  # values, until it widens to `pending`
         ("owner", np.int8),  # 1 + the slot of the incident that blames it; or 0
     ]
 )
@@ -93,6 +96,7 @@ def learn(usual: Record, value: float) -> None:
         return
     usual.accepted += (offset - usual.accepted) * (1 / _SETTLING)
     if usual.owner:
+        usual.pending = usual.waiting = 0
         return
     gain = 1 / _MEMORY
     if usual.count < _MEMORY:
@@ -103,5 +107,23 @@ def learn(usual: Record, value: float) -> None:
     usual.accepted -= move
     usual.former -= move if usual.former else 0.0
     usual.deviation += gain * (abs(offset) - usual.deviation)
+    offset = _widening(usual, offset)
     usual.below = min(usual.below * (1 - 0.25 / _MEMORY), offset, 0.0)
     usual.above = max(usual.above * (1 - 0.25 / _MEMORY), offset, 0.0)
+
+
+@hot_step
+def _widening(usual: Record, offset: float) -> float:
+    """What the range is to take in now. The first values of a fault may pass unflagged, so one
+    that is far outside waits, and is dropped if an incident opens meanwhile.
+    """
+    is_new = not usual.below <= offset <= usual.above and usual.count > _YOUNG
+    if is_new and is_outside(usual, offset):
+        usual.waiting = usual.waiting or _SETTLING
+        usual.pending = offset if abs(offset) > abs(usual.pending) else usual.pending
+        offset = 0.0
+    if usual.waiting:
+        usual.waiting -= 1
+        if not usual.waiting:
+            offset, usual.pending = usual.pending, 0.0
+    return offset

@@ -11,7 +11,6 @@ from stream_detector.config.alerts import AlertSettings
 from stream_detector.engine.incidents.spells import SPELL_FIELDS
 from stream_detector.jit import Record, hot_step
 from stream_detector.models.base import as_record
-from stream_detector.models.pace import pace_rules
 from stream_detector.state.table import State
 
 SLOTS = 3  # incidents that a key may have open at once. A further fault then joins one of them
@@ -83,10 +82,16 @@ def quiet_rules(settings: AlertSettings) -> dict[str, float]:
 def incident_rules(settings: Settings) -> NDArray[Any]:
     return as_record(
         accept_after=settings.alerts.accept_after,
-        accept_untimed=pace_rules(settings.model, 1, 1)["untimed_hold"],
+        accept_untimed=settings.model.untimed("hold"),
         every=settings.alerts.mode == "events",
         **quiet_rules(settings.alerts),
     )
+
+
+@hot_step
+def has_left(incident: Record, offset: float) -> bool:
+    """Whether this is outside the bounds that the incident's feature left."""
+    return bool(offset < incident.below or offset > incident.above)
 
 
 @hot_step

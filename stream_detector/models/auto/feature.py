@@ -9,8 +9,10 @@ from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.auto import forecast, guards
 from stream_detector.models.auto.forecast import FAST, MID, SLOW, Miss, limited, miss_of
 from stream_detector.models.auto.relation import LEAST_VARIANCE
+from stream_detector.models.numerics.basics import median_of
 
 SETTLED = 30  # values, before a feature is scored
+ENERGY_GAIN = 1 / 4
 _LARGEST = 1e30  # so that the profile fits a float32
 _FAST_GAIN, _MID_GAIN, _SLOPE_GAIN = 1 / 2, 1 / 16, 1 / 2000
 _ERROR_MEMORIES = 20  # the usual errors are remembered for this many times `memory`
@@ -45,8 +47,7 @@ def take(
     feature.before_last, feature.last = last, value
     reading.scored = feature.age >= SETTLED
     if not reading.scored:
-        median = max(min(value, last), min(max(value, last), before_last))
-        _settle(feature, views, median)
+        _settle(feature, views, median_of(value, last, before_last))
         return
     if not (feature.seasonal or math.isnan(usual)):
         feature.seasonal = True
@@ -120,7 +121,7 @@ def _note(
     if energy > _LOUDEST:
         energy = _LOUDEST * (1 + math.log(energy / _LOUDEST))
     reading.energy, reading.lasting = energy, min(energy, feature.energy)
-    feature.energy += (energy - feature.energy) * 0.25
+    feature.energy += (energy - feature.energy) * ENERGY_GAIN
     reading.z = math.copysign(min(math.sqrt(best.z2), 1e6), best.error)
     reading.slack = LEAST_VARIANCE + (min(grain / best.square, 1.0) if grain else 0.0)
     reading.error, reading.square = best.error, best.square

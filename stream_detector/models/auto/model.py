@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Floats
+from stream_detector.arrays import Floats, Ints
 from stream_detector.config.model import ModelSettings
 from stream_detector.jit import Record, hot_step, loop, prefetch_row, step
 from stream_detector.models.auto import feature, profile, relation, routines, spans, state, verdict
@@ -47,23 +47,24 @@ class AutoModel:
     def update(self, batch: Batch) -> Scores:
         times = local_seconds(np.fmax(batch.times, batch.clocks), self._zone)
         arrays = tuple(self._state.arrays(*KeyModel._fields))
-        seasonal = np.zeros(batch.values.shape)
+        seasonal, still_broken = np.zeros(batch.values.shape), np.zeros(len(times), np.bool_)
         work = self._spare, self._readings, self._scratch
-        scores = run(_update, batch._replace(times=times), self._rules, arrays, work, seasonal)
-        scores.seasonal = seasonal
+        given = self._rules, arrays, work, seasonal, still_broken
+        scores = run(_update, batch._replace(times=times), *given)
+        scores.seasonal, scores.still_broken = seasonal, still_broken
         return scores
 
 
 @loop
 def _update(packed: Any, given: Any) -> int:
     batch, output = unpack(packed)
-    all_rules, stored, (spare, readings, scratch), seasonal = given
+    all_rules, stored, (spare, readings, scratch), seasonal, still_broken = given
     rules, work, count = all_rules[0], relation.Scratch(*scratch), 0
     only_asks = batch.learning == Learning.NEVER
     keys, features, forecasts, bars, profiles, factors = spare if only_asks else stored
     for i in range(len(batch.rows)):
         row, values, time = batch.rows[i], batch.values[i], batch.times[i]
-        _prefetch(stored, batch.rows[min(i + 2, len(batch.rows) - 1)])
+        _prefetch(stored, batch.rows, i)
         if _is_empty(values):
             leave_unscored(output, i, Status.SKIPPED)
             continue
@@ -95,6 +96,10 @@ def _update(packed: Any, given: Any) -> int:
         if is_warm and evidence.scored:
             ratio = broken * bar.inverse
             score = verdict.judge(key, evidence, size, ratio, routine, frozen, rules.widening)
+            if evidence.scored == len(values) > 1 or ratio > 1:
+                still_broken[i] = relation.follow_break(
+                    key, model.features, model.factor, readings, ratio > 1, work
+                )
             if not routine.hourly:
                 key.drift_peak = max(key.drift_peak, min(evidence.drift, 1e30))
             if report(batch, output, i, score / TO_SCORE, score / TO_SCORE):
@@ -155,8 +160,11 @@ def _is_empty(values: Floats) -> bool:
 
 
 @hot_step
-def _prefetch(stored: Any, row: int) -> None:
-    keys, features, forecasts, bars, _, factors = stored
+def _prefetch(stored: Any, rows: Ints, i: int) -> None:
+    keys, features, forecasts, bars, profiles, factors = stored
+    # Which slot is needed is known only once the key's own record has come.
+    soon, row = rows[min(i + 1, len(rows) - 1)], rows[min(i + 2, len(rows) - 1)]
+    prefetch_row(profiles[soon], keys[soon].half_hour % profile.SLOTS)
     prefetch_row(keys, row)
     prefetch_row(features, row)
     prefetch_row(forecasts, row)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.jit import Record, hot_step, step
+from stream_detector.models.numerics.basics import median_of
 
 _MINUTES, _HALF_HOURS, _DAYS = 60, 48, 7
 _CLOCK_MARGIN, _RECENT_MARGIN = 1.2, 1.15
@@ -46,8 +47,7 @@ class Routine(NamedTuple):
 @hot_step
 def routine_at(key: Record, time: float) -> Routine:
     """Move on to this time, which may be NaN."""
-    first, second, third = key.stretches[0], key.stretches[1], key.stretches[2]
-    lately = _RECENT_MARGIN * max(min(first, second), min(max(first, second), third))
+    lately = _RECENT_MARGIN * median_of(key.stretches[0], key.stretches[1], key.stretches[2])
     if math.isnan(time):
         return Routine(1e-9, max(lately, 1e-9), False, False)
     minute = math.floor(time * (1 / 60))

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.config.model import ModelSettings
-from stream_detector.config.values import Span
 from stream_detector.jit import Record, step
 from stream_detector.models.base import as_record
 
 BLOCK = 64  # events, after which the spans and the bars are worked out again
-_HOLD = Span(450, 600)  # the default: real incidents often outlast the Gaussians' 100 events
 _LONGEST_HOLD, _FEWEST_HELD = 3 * 86_400.0, 30  # for a hold in events, on a key that seldom sends
 _STRETCH_EVENTS, _STRETCH_SECONDS = 256.0, 240.0
 _LEAST_MEMORY = 32
@@ -27,16 +25,16 @@ SPAN_FIELDS = [
 
 
 def rules_of(settings: ModelSettings, features: int) -> NDArray[Any]:
-    memory, hold = settings.memory, settings.hold if "hold" in settings.changed else _HOLD
+    memory, hold = settings.memory, settings.hold
     return as_record(
         warmup=settings.warmup_events(features),
         robust=settings.robust,
         memory_events=float(memory.events or 0),
         memory_seconds=float(memory.seconds or 0),
-        memory_untimed=float(memory.events or ModelSettings().memory.events or 0),
+        memory_untimed=settings.untimed("memory"),
         hold_events=float(hold.events or 0),
         hold_seconds=float(hold.seconds or 0),
-        hold_untimed=float(hold.events or _HOLD.events or 0),
+        hold_untimed=settings.untimed("hold"),
         # The largest of d squared errors is larger than one of them by about this.
         widening=2 * math.log(features),
     )

@@ -23,6 +23,7 @@ KEY = np.dtype(
         ("drift_inverse", np.float32),  # of the bar that a drift must clear
         ("run", np.int16),  # rises while the energy is high, and soon falls
         ("alarmed", np.bool_),
+        ("since_break", np.int16),  # events since the relation's guard fired, from 1; or 0
         *SPAN_FIELDS,
         *PROFILE_KEY_FIELDS,
         *ROUTINE_FIELDS,
@@ -41,6 +42,7 @@ FEATURE = np.dtype(
         ("age", np.int32),  # values learned since it last started afresh
         ("energy", np.float32),  # averaged over the last few values
         ("heat", np.float32),  # the share of the last `hold` for which it has been astray
+        ("break_weight", np.float32),  # of its error, in the relation that broke last
         ("repeats", np.float32),  # of the last value
         ("longest", np.float32),  # run of repeats
         ("away", np.int32),  # values since a large error from which it has not come back; or 0

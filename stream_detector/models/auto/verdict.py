@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.auto import bars, routines
+from stream_detector.models.auto.feature import ENERGY_GAIN
 from stream_detector.models.auto.routines import Routine
 from stream_detector.models.auto.spans import BLOCK
 from stream_detector.models.auto.state import KeyModel
@@ -14,7 +15,6 @@ from stream_detector.models.auto.state import KeyModel
 ALERTING = 5.0  # the score of the default ε
 LIMIT = 2.75  # usual errors, as the root of the energy
 WARY_AFTER = 8  # events with a high energy, and few others between them
-_ENERGY_GAIN = 1 / 4
 _ECHO, _REST_LIMIT = 1.3, 2.25  # of what is left of the energy without its largest value
 _RELEASE = 0.75  # of the burst, under which an alarm ends
 _ODD_VALUE, _ODD_EVENT = 6.0, 4.0  # the energy at which an event in an alarm is itself unusual
@@ -55,8 +55,8 @@ def gather(model: KeyModel, readings: NDArray[Any], learns_bars: bool) -> Eviden
 @hot_step
 def follow_energy(key: Record, evidence: Evidence) -> float:
     """Returns the size of the key's recent errors, where 1 is enough to alert."""
-    key.energy += (evidence.energy - key.energy) * _ENERGY_GAIN
-    key.top = max((1 - _ENERGY_GAIN) * key.top, _ENERGY_GAIN * evidence.loudest / evidence.scored)
+    key.energy += (evidence.energy - key.energy) * ENERGY_GAIN
+    key.top = max((1 - ENERGY_GAIN) * key.top, ENERGY_GAIN * evidence.loudest / evidence.scored)
     size = math.sqrt(key.energy) * (1 / LIMIT)
     key.run = min(key.run + 1, 2 * WARY_AFTER) if size > 1 else max(key.run - 2, 0)
     return size

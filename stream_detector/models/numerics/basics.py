@@ -36,6 +36,11 @@ def bounded(value: float) -> float:
 
 
 @hot_step
+def median_of(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@hot_step
 def larger(a: float, b: float) -> float:
     """`max` in one instruction, for numbers that are not NaN."""
     return a if a > b else b
