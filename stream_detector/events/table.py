@@ -72,7 +72,10 @@ class Table:
 
 
 class Decoder(Protocol):
-    """Turns the values of Kafka records into a table. A tombstone is given as b""."""
+    """Turns the values of Kafka records into a table. A tombstone is given as b"".
+
+    One thread may call a table's `event` while another decodes the next.
+    """
 
     def decode(self, values: Sequence[bytes]) -> Table:
         """Raises TryAgainError when a service that it needs is away."""

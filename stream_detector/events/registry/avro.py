@@ -6,6 +6,7 @@ otherwise build millions of those from a record of ten bytes.
 """
 
 import json
+import threading
 from collections.abc import Callable, Sequence
 from io import BytesIO
 from itertools import count
@@ -72,7 +73,7 @@ class AvroCodec:
     def __init__(self, definition: Definition, scalars: bool) -> None:
         self._scalars = scalars
         self._serials = count()
-        self._items_left = 0
+        self._record = threading.local()  # an alert's event is parsed while the next batch is
         named: dict[str, Any] = {}
         for text in definition.imports.values():
             parse_schema(self._rewrite(json.loads(text)), named)
@@ -83,7 +84,7 @@ class AvroCodec:
 
     def parse(self, payload: bytes) -> Any:
         stream = BytesIO(payload)
-        self._items_left = min(len(payload) + _SPARE_ITEMS, _MAX_ITEMS)
+        self._record.items_left = min(len(payload) + _SPARE_ITEMS, _MAX_ITEMS)
         parsed = schemaless_reader(stream, self._schema, handle_unicode_errors="replace")
         if stream.read(1):
             raise RejectedError(_MISFIT)
@@ -152,8 +153,8 @@ class AvroCodec:
         return _hooked({"type": "record", "name": name, "fields": fields}, unwrap)
 
     def _count(self, wrapper: dict[str, Any]) -> Any:
-        self._items_left -= 1
-        if self._items_left < 0:
+        self._record.items_left -= 1
+        if self._record.items_left < 0:
             raise RejectedError(_TOO_MANY)
         return wrapper["value"]
 
