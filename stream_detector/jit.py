@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -23,12 +25,31 @@ _MOST_PREFETCHED = 512  # bytes; the processor follows a longer row by itself
 _NO_ALLOCATION = {"_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 
 
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk. Where that is damaged or cannot be written, the kernel is compiled."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle may raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # it reads the index first, which may still be damaged
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function, **options: Any) -> Function:
-    """A function that Python calls. It runs without the GIL, and is cached on disk."""
+    """A function that Python calls. It runs without the GIL, and is cached on disk if possible."""
     # Numba watches only the function's own file, so the cache is named after the rest.
     digest = zlib.crc32(b"".join(_compiled_in(function.__globals__, set())))
     function.__qualname__ += f"_{digest:08x}"
-    return _compile(function, cache=True, nogil=True, **options)
+    compiled: Any = _compile(function, nogil=True, **options)
+    with suppress(RuntimeError):  # no folder can be written
+        compiled._cache = _OptionalCache(function)
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
