@@ -1,6 +1,7 @@
 """An engine's state as one NumPy .npz archive: arrays of numbers, a JSON header, no pickle."""
 
 import zipfile
+import zlib
 from typing import IO, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from stream_detector.errors import UserError
 from stream_detector.state.table import State
 
 FORMAT_VERSION = 2
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, OSError, RuntimeError)
 
 
 class DamagedArchiveError(UserError):
@@ -22,13 +24,14 @@ def write_archive(file: IO[bytes], header: dict[str, Any], state: State) -> None
 
 
 def read_archive(file: IO[bytes], name: str) -> tuple[dict[str, Any], State]:
-    """The header and the state. Zip's CRC-32 checks every array."""
+    """The header and the state, once they are known to be whole."""
     try:
+        _check(file)
         with np.lib.npyio.NpzFile(file) as archive:
             state = dict(archive)
         header = orjson.loads(state.pop("header").tobytes())
         version = header["format"]
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise DamagedArchiveError(f"{name} is damaged, or is not a saved model: {error}") from None
     if version > FORMAT_VERSION:
         raise UserError(
@@ -36,3 +39,13 @@ def read_archive(file: IO[bytes], name: str) -> tuple[dict[str, Any], State]:
             "Upgrade stream-detector."
         )
     return header, state
+
+
+def _check(file: IO[bytes]) -> None:
+    """NumPy reads only as far as an array's shape says, and so may never reach its CRC-32."""
+    with zipfile.ZipFile(file) as archive:
+        # We write no comments. One that is there has swallowed the index's later entries.
+        if any(member.comment for member in archive.infolist()):
+            raise zipfile.BadZipFile("its index is wrong")
+        if member := archive.testzip():
+            raise zipfile.BadZipFile(f"{member} fails its check")
