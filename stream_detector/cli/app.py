@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError
 
 from stream_detector.cli import demo, init, inspect, label, replay, run, threshold, tune
 from stream_detector.cli.logs import report_failure, start_logging
-from stream_detector.cli.process import start_and_end_quickly
+from stream_detector.cli.process import start_and_end_quickly, unwind_on_termination
 from stream_detector.errors import ServiceError, UserError
 
 app = App(
@@ -47,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 2 for a mistake in settings or input, or 1."""
     if arguments is None:
         start_and_end_quickly()
+        unwind_on_termination()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has an ε
     start_logging(logging.WARNING)

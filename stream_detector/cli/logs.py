@@ -14,6 +14,7 @@ from cyclopts import Group, Parameter
 from stream_detector.text import printable
 
 FORMAT_VARIABLE, LEVEL_VARIABLE = "STREAM_DETECTOR_LOG_FORMAT", "STREAM_DETECTOR_LOG_LEVEL"
+_FURTHER_LINE = "\n  "  # of a message; indented, so that it cannot pass for a line of its own
 
 log = logging.getLogger("stream_detector")
 
@@ -74,7 +75,8 @@ def report_failure(error: Exception) -> None:
     if any(isinstance(handler.formatter, _Json) for handler in log.handlers):
         log.error("%s", error)
     else:
-        print(f"error: {error}", file=sys.stderr)
+        lines = str(error).split(_FURTHER_LINE)
+        print("error:", _FURTHER_LINE.join(map(printable, lines)), file=sys.stderr)
 
 
 def _log_crash(

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +17,11 @@ def start_and_end_quickly() -> None:
     # Imports make many objects and little garbage, and the exit frees memory anyway.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+
+
+def unwind_on_termination() -> None:
+    """SIGTERM ends a command as Ctrl-C does, so that its unfinished files are removed."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 @contextmanager

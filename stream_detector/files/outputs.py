@@ -1,16 +1,36 @@
 """Output files: never an input, and never left half-written."""
 
+import errno
+import io
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from stream_detector.errors import UserError
 
 STANDARD_STREAM = Path("-")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Output(io.FileIO):
+    """A file whose failures to write say which output it is."""
+
+    def __init__(self, draft: Path, output: Path) -> None:
+        super().__init__(draft, "w")
+        self._output = output
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OSError(f"Cannot write {self._output}: {error.strerror}.") from None
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
@@ -46,7 +66,7 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
     target = path if in_place else path.resolve()
     draft = path if in_place else target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
-        file = draft.open("wb")
+        file = io.BufferedWriter(_Output(draft, path))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None
     try:
@@ -59,3 +79,19 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
     finally:
         if not in_place:
             draft.unlink(missing_ok=True)
+
+
+def copy_to_temporary(source: BinaryIO, copy: IO[bytes]) -> None:
+    """For input that can be read only once. A full disk is named, with the way to use another."""
+    try:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        with suppress(OSError):  # or closing would try the same write, and hide this message
+            copy.close()
+        raise OSError(
+            f"Cannot copy the input to {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder with more room."
+        ) from None

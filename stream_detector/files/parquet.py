@@ -1,7 +1,6 @@
 """Parquet. A dotted path reaches into structs and maps."""
 
 import io
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from stream_detector.events.plan import FieldPlan
 from stream_detector.events.table import MAX_EVENT_BYTES
 from stream_detector.files.arrow_table import Steps, to_table
 from stream_detector.files.header import find_columns
+from stream_detector.files.outputs import copy_to_temporary
 from stream_detector.files.records import FileBatch, batch_rows
 from stream_detector.files.streams import FileError, check_expansion
 
@@ -29,7 +29,7 @@ def read_parquet(file: io.BufferedReader, plan: FieldPlan) -> Iterator[FileBatch
         source: IO[bytes] = file
         if not file.seekable():  # the index is at the end
             source = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, source)
+            copy_to_temporary(file, source)
         try:
             yield from _read(source, plan)
         except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -1,6 +1,5 @@
 """Files, a topic or both, as history that can be gone through more than once."""
 
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +12,7 @@ from stream_detector.config import Settings, Threshold
 from stream_detector.errors import UserError
 from stream_detector.events.table import Records
 from stream_detector.files import name_of, read_files
-from stream_detector.files.outputs import STANDARD_STREAM, open_output
+from stream_detector.files.outputs import STANDARD_STREAM, copy_to_temporary, open_output
 from stream_detector.history.mixed import MixedSource, files_then_topic
 from stream_detector.history.replay import Sink, feed, replay
 from stream_detector.history.shards import EventFilter, Shards
@@ -163,7 +162,7 @@ class History(ExitStack):
         copy = Path(self.enter_context(tempfile.TemporaryDirectory()), "stdin")
         pipe = sys.stdin.buffer if path == STANDARD_STREAM else self.enter_context(path.open("rb"))
         with copy.open("wb") as out:
-            shutil.copyfileobj(pipe, out)
+            copy_to_temporary(pipe, out)
         return copy
 
 
