@@ -1,9 +1,8 @@
 """The stages that an event goes through, in order. All their state is in one key table."""
 
 import math
-from collections.abc import KeysView, Sequence
+from collections.abc import Iterable, KeysView, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from threading import Event
 
 import numpy as np
@@ -20,21 +19,19 @@ from stream_detector.engine.results import (
     EngineStats,
     KeyedEvents,
     KeyState,
-    Notice,
     ScoredEvents,
     SmallChanges,
     Verdicts,
 )
-from stream_detector.engine.time.clocks import KeyClocks, ShardClock
-from stream_detector.engine.time.silence import Silence
-from stream_detector.engine.time.windows import NO_EVENT, Windows
+from stream_detector.engine.time import format_1
+from stream_detector.engine.time.clocks import KeyClocks
+from stream_detector.engine.time.notices import WarmKeys, report_findings
+from stream_detector.engine.time.timeline import WITHOUT_WINDOWS, Findings, Timeline
 from stream_detector.models.catalogue import build_model
 from stream_detector.models.scores import Batch, Explain, Learning, Scores, Status
 from stream_detector.state.table import KeyTable, State
 
 _NONE_EXCUSED = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0)
-_DAY = 86_400.0
-_OF_SILENCE = ("silence", "silence.shard", "shard_clock")  # which may be turned off at any start
 
 
 def key_limit(settings: Settings, shards: int) -> int:
@@ -48,10 +45,8 @@ class _Call:
 
     learning: Learning
     notify: bool
+    found: EngineResult
     parts: list[ScoredEvents] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-    late: int = 0
-    evicted: list[str] = field(default_factory=list)
 
 
 class Engine:
@@ -72,14 +67,10 @@ class Engine:
         self._incidents = Incidents(settings, self._features, table)
         self._key_clocks = KeyClocks(table)
         self._relevance, self._limits = Relevance(settings), Limits(settings)
-        self._measures = len(settings.measures)
         # Set when a model starts on a batch. It needs no GIL, so another thread may get on.
         self.model_running = Event()
-        window, silence = settings.input.window, settings.alerts.silence
-        leap = max(_DAY, 100 * (window or 0), 10 * (silence or 0))
-        self._clock = ShardClock(table, leap) if window or silence else None
-        self._windows = Windows(settings, table, leap) if window else None
-        self._silence = Silence(silence, table, leap) if silence else None
+        is_timed = settings.input.window or settings.alerts.silence
+        self._timeline = Timeline(settings, table) if is_timed else None
         table.declare("warm", dtype=np.bool_)
 
     @property
@@ -97,7 +88,7 @@ class Engine:
     @property
     def needs_ticks(self) -> bool:
         """Whether anything happens when time passes with no event."""
-        return self._clock is not None
+        return self._timeline is not None
 
     def stats(self) -> EngineStats:
         table = self._table
@@ -107,25 +98,37 @@ class Engine:
             timed=self._key_clocks.count_started(),
             open_incidents=self._incidents.count_open(),
             bytes_per_key=table.bytes_per_key,
+            stalled=bool(self._timeline and self._timeline.is_stalled and table["warm"].any()),
         )
 
     def key_states(self, keys: Sequence[str]) -> list[KeyState]:
         """An unknown key stands as a new one does."""
         rows = self._table.find(keys)
         incidents, events, seconds = self._incidents.describe(rows)
-        silent = self._silence.since(rows) if self._silence else np.full(len(rows), np.nan)
-        return list(map(KeyState, incidents, events.tolist(), seconds.tolist(), silent.tolist()))
+        silent, dropped = np.full(len(rows), np.nan), np.zeros(len(rows), np.int64)
+        if timeline := self._timeline:
+            silent, dropped = timeline.silent_since(rows), timeline.dropped(rows)
+            # The windows that a stopped key no longer gets would all have been part of its spell.
+            stopped = timeline.stopped_for(rows) * [each is not None for each in incidents]
+            events = np.maximum(events, np.ceil(stopped / (self._settings.input.window or 1)))
+            seconds = np.maximum(seconds, stopped)
+        columns = events, seconds, silent, dropped
+        return list(map(KeyState, incidents, *(column.tolist() for column in columns)))
 
     def sustained(self, most: int, since: float) -> list[str]:
         """Keys whose spell is sustained, the longest first, unless last heard before `since`."""
-        rows = self._incidents.sustained()
-        return self._table.keys_at(rows[~(self._incidents.last_heard(rows) < since)][:most])
+        rows, seconds, heard = self._incidents.spells()
+        if self._timeline:
+            seconds = np.maximum(seconds, self._timeline.stopped_for(rows))
+        shown = np.flatnonzero((seconds > 0) & ~(heard < since))
+        return self._table.keys_at(rows[shown[np.argsort(-seconds[shown], kind="stable")]][:most])
 
     def silent(self, most: int, since: float) -> tuple[int, list[str]]:
         """How many keys are silent and were heard after `since`, and those heard most recently."""
-        if not self._silence:
+        if not self._timeline:
             return 0, []
-        rows, heard = self._silence.reported()
+        rows = self._timeline.silent()
+        heard = self._timeline.silent_since(rows)
         rows = rows[heard >= since][np.argsort(-heard[heard >= since], kind="stable")]
         return len(rows), self._table.keys_at(rows[:most])
 
@@ -157,7 +160,9 @@ class Engine:
 
     def restore(self, state: State) -> None:
         state = from_format_1(state) if "incidents" in state else state
-        self._table.restore(state, droppable=_OF_SILENCE)
+        if "shard_clock" in state:
+            state = format_1.from_format_1(state, self._settings)
+        self._table.restore(state, droppable=WITHOUT_WINDOWS)
 
     def set_threshold(self, threshold: Threshold) -> None:
         self._threshold = threshold
@@ -178,25 +183,25 @@ class Engine:
         notify: bool = True,
     ) -> EngineResult:
         """Take events. `values` has a column for each of the settings' measures."""
-        call, start = _Call(self._learning if learning is None else learning, notify), 0
+        call, start = self._new_call(notify, learning), 0
         while start < len(keys):
             # Few keys are looked up ahead of an eviction, so that a small table stays linear.
-            ahead = keys[start : start + max(64, self.key_limit)] if call.evicted else keys
+            ahead = keys[start : start + max(64, self.key_limit)] if call.found.evicted else keys
             rows = self._table.admit(ahead)
             part, full = slice(start, start + len(rows)), len(rows) < len(ahead)
             if len(rows):
                 columns = times[part], values[part], partitions[part], offsets[part]
                 positions = np.arange(start, part.stop)
                 events = KeyedEvents(keys[part] if full else ahead, rows, *columns, positions)
-                self._take(events, self._clock.advance(events.times) if self._clock else None, call)
+                self._take(events, call)
             start = part.stop
             if full:
                 self._evict(start, call)
         return self._result(call)
 
     def tick(self, seconds: float, *, notify: bool = True) -> EngineResult:
-        """Let time pass with no event, so that windows close and silence is noticed."""
-        return self._move_clock(self._clock.tick(seconds) if self._clock else None, notify)
+        """Let time pass with no event, so that complete windows close and a stall is noticed."""
+        return self._let_time_pass(seconds, notify, is_end=False)
 
     def end_training(self) -> None:
         """Nobody was told of incidents in history, so a fault that goes on opens a new one."""
@@ -204,54 +209,54 @@ class Engine:
 
     def finish(self) -> EngineResult:
         """End the input: close the windows that are complete, without waiting out their grace."""
-        now = self._clock.trust_last_event() if self._clock else None
-        return self._move_clock(now, notify=True, grace=self._settings.input.grace_seconds)
+        return self._let_time_pass(0, notify=True, is_end=True)
 
-    def _move_clock(self, now: float | None, notify: bool, grace: float = 0.0) -> EngineResult:
-        call = _Call(self._learning, notify)
-        if now is not None:
-            none, times = np.array([NO_EVENT]), np.array([now])
-            nothing = KeyedEvents([], none, times, np.empty((1, self._measures)), none, none, none)
-            self._take(nothing, times, call, grace)
+    def _new_call(self, notify: bool, learning: Learning | None = None) -> _Call:
+        nothing = ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)
+        return _Call(
+            self._learning if learning is None else learning, notify, EngineResult(nothing)
+        )
+
+    def _let_time_pass(self, seconds: float, notify: bool, is_end: bool) -> EngineResult:
+        call = self._new_call(notify)
+        if timeline := self._timeline:
+            self._follow_time(timeline, timeline.tick(seconds, is_end), WarmKeys(self._table), call)
         return self._result(call)
 
-    def _take(
-        self, events: KeyedEvents, clocks: Floats | None, call: _Call, grace: float = 0
-    ) -> None:
-        """`clocks` are the shard's, after each event."""
-        keys, rows, times, measures, _, _, positions = events
-        if self._windows and clocks is not None:
-            for ended, starts, totals, at in self._windows.add(
-                rows, times, clocks + grace, measures
-            ):
-                nowhere, names = np.full(len(ended), NO_EVENT), self._table.keys_at(ended)
-                closed = KeyedEvents(names, ended, starts, totals, nowhere, nowhere, positions[at])
-                warm = self._score(closed, starts, call)
-                if self._silence:
-                    self._silence.mark_warm(ended[warm], clocks[at][warm])
-            call.late += self._windows.take_late()
-        elif keys:
-            key_clocks, late = self._key_clocks.advance(rows, times)
-            call.late += late
-            warm = self._score(events, key_clocks, call)
-            if self._silence and clocks is not None:
-                self._silence.mark_warm(rows[warm], clocks[warm])
-        if self._silence and clocks is not None:
-            call.notices += self._silence.hear(events, clocks)
+    def _take(self, events: KeyedEvents, call: _Call) -> None:
+        warm = WarmKeys(self._table)
+        if not self._settings.input.window:
+            clocks, late = self._key_clocks.advance(events.rows, events.times)
+            call.found.late += late
+            self._score(events, clocks, warm, call)
+        if timeline := self._timeline:
+            self._follow_time(timeline, timeline.take(events), warm, call)
 
-    def _score(self, events: KeyedEvents, clocks: Floats, call: _Call) -> Flags:
-        """Take events through the model, given their keys' clocks. Returns which were scored."""
+    def _follow_time(
+        self, timeline: Timeline, all_findings: Iterable[Findings], warm: WarmKeys, call: _Call
+    ) -> None:
+        for findings in all_findings:
+            if len(findings.windows.rows):
+                self._score(findings.windows, findings.windows.times, warm, call)
+            if len(findings.log):
+                timeline.excuse_silence(
+                    report_findings(findings.log, self._table, warm, call.found)
+                )
+            if findings.expiry_is_due:
+                rows, times = timeline.expire(self._incidents.spells()[0])
+                call.found.notices += self._incidents.expire(rows, times, findings.position)
+
+    def _score(self, events: KeyedEvents, clocks: Floats, warm: WarmKeys, call: _Call) -> None:
+        """Take events through the model, given their keys' clocks."""
         rows, times = events.rows, events.times
         shown = self._features.derive(rows, times, events.measures, learns=True)
         explain = self._explaining(flagged=True, everything=self._explain_all)
         verdicts = self._judge(
             events.keys, Batch(rows, times, clocks, shown, call.learning, explain)
         )
-        call.notices += self._incidents.follow(events, verdicts, call.notify)
-        call.parts.append(scored := verdicts.scored)
-        warm: Flags = scored.codes == Status.SCORED
-        self._table["warm"][rows[warm]] = True
-        return warm
+        call.found.notices += self._incidents.follow(events, verdicts, call.notify)
+        call.parts.append(verdicts.scored)
+        warm.mark(events, verdicts.scored.codes == Status.SCORED)
 
     def _explaining(self, flagged: bool, everything: bool) -> Explain:
         """Explaining takes time, so it is done only for the events that need it."""
@@ -318,14 +323,17 @@ class Engine:
 
     def _evict(self, position: int, call: _Call) -> None:
         rows = self._table.idlest()
-        call.evicted += self._table.keys_at(rows)
-        call.notices += self._incidents.forget(rows, position)
-        for stage in (self._windows, self._silence):
-            if stage:
-                stage.forget(rows)
+        call.found.evicted += self._table.keys_at(rows)
+        call.found.notices += self._incidents.forget(rows, position)
+        if self._timeline:
+            self._timeline.forget(rows)
         self._table.drop(rows)
 
     def _result(self, call: _Call) -> EngineResult:
-        parts = call.parts or [ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)]
-        notices = sorted(call.notices, key=attrgetter("position")) if call.notify else []
-        return EngineResult(ScoredEvents.join(parts), notices, call.late, call.evicted)
+        found = call.found
+        if call.parts:
+            found.scored = ScoredEvents.join(call.parts)
+        # At one event, what comes of windows goes first, however a long sweep was cut up.
+        found.notices.sort(key=lambda notice: (notice.position, notice.incident is None))
+        found.notices = found.notices if call.notify else []
+        return found

@@ -1,6 +1,7 @@
 """What passes between the engine's stages, and what it returns."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum, StrEnum
@@ -25,7 +26,7 @@ class KeyedEvents(NamedTuple):
     rows: Ints
     times: Floats
     measures: Floats
-    partitions: Ints  # with `offsets`, where each is stored
+    partitions: Ints  # with `offsets`, where each is stored; for a window, 0 and its key's era
     offsets: Ints
     positions: Ints  # in the caller's batch
 
@@ -37,6 +38,7 @@ class Kind(StrEnum):
     REBASELINE = "rebaseline"
     RESOLVED = "resolved"
     SILENCE = "silence"
+    STALLED = "stalled"
 
 
 class IncidentStep(IntEnum):
@@ -83,7 +85,7 @@ class Notice(Struct, gc=False):
 
     kind: Kind
     key: str
-    time: float  # of the event; of a window's start; for a silence, when it was noticed
+    time: float  # of the event; of a window's start; for a silence or a stall, when noticed
     position: int  # in its batch, of the event that brought it about
     origin: tuple[int, int]  # the partition and offset of the event; for a silence, the last one
     score: float | None = None
@@ -205,8 +207,10 @@ class EngineResult:
 
     scored: ScoredEvents
     notices: list[Notice] = field(default_factory=list)
-    late: int = 0  # events behind their key's clock; with a window, those past its grace
+    late: int = 0  # events behind their key's clock; with a window, those left out of theirs
     evicted: list[str] = field(default_factory=list)
+    late_keys: Counter[str] = field(default_factory=Counter)  # whose events were left out
+    skewed: dict[str, float] = field(default_factory=dict)  # by the seconds that each is ahead
 
 
 class EngineStats(NamedTuple):
@@ -217,6 +221,7 @@ class EngineStats(NamedTuple):
     timed: int  # have had an event with a time
     open_incidents: int
     bytes_per_key: int
+    stalled: bool = False  # the input has stopped altogether
 
 
 class KeyState(Struct, gc=False):
@@ -226,3 +231,4 @@ class KeyState(Struct, gc=False):
     spell_events: float  # flagged in its spell, or 0
     spell_seconds: float  # of event time, from the first of those to the latest
     silent_since: float  # NaN unless it has raised `silence` and sent nothing since
+    dropped: int = 0  # events that were left out of its windows

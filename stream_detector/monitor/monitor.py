@@ -141,7 +141,7 @@ class Monitor:
             return
         due = np.array([notice.time for notice in notices], float)
         if window := self.settings.input.window:
-            due += [0 if notice.kind is Kind.SILENCE else window for notice in notices]
+            due += [window if notice.incident else 0 for notice in notices]
         # The age of an old topic says nothing about how fast the detector is.
         delays = np.maximum(0.0, self._wall() - due[due >= self._started])
         self.histograms[Metric.ALERT_DELAY_SECONDS].observe(delays)

@@ -43,7 +43,7 @@ class Tally:
         }
         if windowed:
             self.windows.update(by_status)
-            used, rejected = result.used - result.late, len(result.rejections)
+            used, rejected = result.used, len(result.rejections)
             skipped = result.records - used - rejected
             by_status = {WINDOWED: used, "rejected": rejected, "skipped": skipped}
         self.events.update(by_status)

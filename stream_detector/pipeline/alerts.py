@@ -18,7 +18,7 @@ from stream_detector.events.texts import show_key, split_key
 from stream_detector.events.times.iso import format_time, format_times
 from stream_detector.models.scores import EXPLANATION_FIELDS, Explained, Pattern
 from stream_detector.pipeline.ids import Source, alert_id, window_id
-from stream_detector.pipeline.wording import FeatureReport, Wording, silence_summary
+from stream_detector.pipeline.wording import FeatureReport, Wording, silence_summary, stall_summary
 
 # Well under a broker's default limit of 1 MB a record.
 MAX_INCLUDED_EVENT_BYTES = 100_000
@@ -103,7 +103,7 @@ class AlertBuilder:
                 "",
                 self._detector,
                 notice.kind,
-                keys[notice.key],
+                {} if notice.kind is Kind.STALLED else keys[notice.key],
                 time or None,
                 self._describe_source(notice, time),
                 notice.score,
@@ -130,7 +130,11 @@ class AlertBuilder:
         if incident is None:
             assert notice.silent_since is not None
             document.id = alert_id(self._source.id(*notice.origin), kind)
-            document.summary = silence_summary(notice.time - notice.silent_since)
+            seconds = notice.time - notice.silent_since
+            is_stall = kind is Kind.STALLED
+            document.summary = (
+                stall_summary(seconds, self._partition) if is_stall else silence_summary(seconds)
+            )
             return None
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
@@ -152,8 +156,10 @@ class AlertBuilder:
     def _id(self, key: str, time: float, partition: int, offset: int) -> str:
         if not self._window:
             return self._source.id(partition, offset)
-        by_partition = not self._key_fields and self._partition is not None
-        return window_id(str(self._partition) if by_partition else key, time)
+        if self._partition is not None and not self._key_fields:
+            return window_id(str(self._partition), time, era=offset)
+        # An incident from format 1 has the partition -1, and keeps the id that it was told by.
+        return window_id(key, time, self._partition if partition >= 0 else None, era=offset)
 
     def _report(self, explanation: Explained) -> tuple[list[FeatureReport], int, float]:
         """The features in order of share, and the pattern and the slope of the first."""

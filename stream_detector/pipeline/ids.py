@@ -4,6 +4,7 @@ An event's id says where it is stored, and a window's has its key and start. An 
 not an anomaly adds its kind to the id of the event or window that it is about.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -66,8 +67,12 @@ class AlertId(NamedTuple):
     window: tuple[str, float] | None  # its key, as users see it, and its start
 
 
-def window_id(key: str, start: float) -> str:
-    return f"{_WINDOW}{'|'.join(map(quote, key.split(SEPARATOR)))}:{format_time(start)}"
+def window_id(key: str, start: float, partition: int | None = None, era: int = 0) -> str:
+    """The same window may come in two partition shards, and again after a clock is set back."""
+    name = f"{_WINDOW}{'|'.join(map(quote, key.split(SEPARATOR)))}:{format_time(start)}"
+    if partition is not None:
+        name += f"@{partition}"
+    return f"{name}~{era + 1}" if era > 0 else name
 
 
 def alert_id(subject: str, kind: Kind) -> str:
@@ -80,7 +85,7 @@ def parse_id(text: str) -> AlertId:
     if subject.startswith(_WINDOW):
         name, _, start = subject.removeprefix(_WINDOW).partition(":")
         with suppress(ValueError):
-            window = unquote(name), datetime.fromisoformat(start).timestamp()
+            window = unquote(name), datetime.fromisoformat(re.split("[@~]", start)[0]).timestamp()
     return AlertId(subject, kind or Kind.ANOMALY, window)
 
 

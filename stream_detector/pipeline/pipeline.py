@@ -1,6 +1,7 @@
 """One shard's way from records to alerts. It does no I/O."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
@@ -38,6 +39,8 @@ class StepResult:
     records: int = 0
     used: int = 0  # neither skipped nor rejected
     rejections: dict[int, Rejection] = field(default_factory=dict)  # by the record's position
+    late_keys: Counter[str] = field(default_factory=Counter)  # with `skewed`, as in `EngineResult`
+    skewed: dict[str, float] = field(default_factory=dict)
 
 
 class Pipeline:
@@ -140,7 +143,9 @@ class Pipeline:
         self, found: EngineResult, event_at: Callable[[int], bytes] | None = None
     ) -> StepResult:
         alerts = self._builder.build(found.notices, self.engine.threshold, event_at)
-        return StepResult(found.scored, alerts, found.late, found.evicted)
+        result = StepResult(found.scored, alerts, found.late, found.evicted)
+        result.late_keys, result.skewed = found.late_keys, found.skewed
+        return result
 
 
 def _among(scored: ScoredEvents, used: Ints, events: Events) -> ScoredEvents:

@@ -55,7 +55,7 @@ class Labels:
     ) -> None:
         """UNLABELLED takes a label back."""
         subject, kind, window = parse_id(alert_id)
-        if kind is Kind.SILENCE:
+        if kind in (Kind.SILENCE, Kind.STALLED):
             subject, key, time = alert_id, None, math.nan  # ε has no say, so it matches no event
         elif window:
             key, time = window

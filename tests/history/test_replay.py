@@ -114,10 +114,10 @@ def test_a_file_sorted_by_key_is_refused_where_order_matters(cli, setting):
 def test_a_few_late_events_are_counted(cli):
     events = fleet()
     events[300]["ts"] = events[400]["ts"] = START
-    options = "--set", "input.window=1m", "--scores", "scores.csv"
+    options = "--set", "input.window=1m", "--set", "input.grace=30s", "--scores", "scores.csv"
     status, out, _ = cli("replay", save("events.csv", events), *BY_HOST, *options)
     assert (status, len(rows())) == (0, 18)
-    assert "Late: 2 events" in out
+    assert "Left out of their windows: 2 events" in out
 
 
 def test_a_file_with_the_newest_row_first_is_refused(cli, tmp_path):

@@ -123,7 +123,7 @@ def test_a_silent_key_is_shown_until_it_sends_or_accept_after_has_passed(silence
 def test_at_the_cap_all_silent_keys_are_counted_and_the_latest_are_shown(most, shown):
     hosts = [f"h{i}" for i in range(5)]
     rig = Rig({"alerts.silence": "1m", "metrics.max_keys": most}).warm(hosts)
-    for i in range(20):
+    for i in range(50):  # when most keys stop, they are first waited for
         rig.send([rig.event(host) for host in hosts[min(i, 4) :]], 10)
     assert (rig.value("silent_keys"), rig.shown(SILENT)) == (4, shown)
 

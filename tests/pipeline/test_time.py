@@ -29,9 +29,9 @@ def test_one_wrong_timestamp_changes_nothing_that_follows(wrong, more):
 
 def test_a_sender_whose_clock_is_years_ahead_does_not_stop_the_windows():
     stream = Stream(input__time="t", input__window="2s", feature__x__aggregate="count")
-    stream.send([*normal(500), *normal(20, start=10**8), *normal(500, start=520)])
-    assert stream.pipeline.engine.export()["shard_clock"][0] == T0 + 1018
-    assert not stream.alerts
+    result = stream.send([*normal(500), *normal(20, start=10**8), *normal(500, start=500)])
+    assert (result.late, stream.alerts) == (20, [])
+    assert result.scored.times.tolist() == list(range(T0, T0 + 978, 2))
 
 
 def test_a_key_that_returns_after_a_month_is_scored_calmly():
@@ -57,7 +57,8 @@ def test_a_counter_that_restarts_raises_no_alert():
 
 def silent_stream():
     stream = Stream(input__time="t", input__key="k", alerts__silence="1m")
-    events = [*normal(200, k="steady"), *normal(200, k="dies"), *normal(5, k="cold")]
+    events = [*normal(200, k="steady"), *normal(200, k="dies"), *normal(5, k="cold", start=-900)]
+    events += normal(900, k="steady", start=-900)
     stream.send(sorted(events, key=lambda event: event["t"]))
     return stream
 
@@ -66,19 +67,32 @@ def test_a_warm_key_that_stops_raises_one_alert_for_each_silence():
     stream = silent_stream()
     stream.send(normal(300, start=200, k="steady"))
     (alert,) = stream.alerts
-    assert (alert["id"], alert["key"]) == ("t:0:404:silence", {"k": "dies"})
+    assert (alert["id"], alert["key"]) == ("t:0:1304:silence", {"k": "dies"})
     assert alert["summary"] == "nothing has been heard for 64s"  # checked every 1/16 of a minute
     stream.send([*normal(1, start=500, k="dies"), *normal(100, start=501, k="steady")])
-    assert [alert["id"] for alert in stream.alerts] == ["t:0:404:silence", "t:0:705:silence"]
+    assert [alert["id"] for alert in stream.alerts] == ["t:0:1304:silence", "t:0:1605:silence"]
 
 
-def test_ticks_show_silence_when_everything_stops_and_it_is_told_once():
-    stream = silent_stream()
-    for _ in range(100):
+def test_ticks_show_the_silence_of_a_lone_key_and_it_is_told_once():
+    stream = Stream(input__time="t", alerts__silence="1m")
+    stream.send(normal(200))
+    for _ in range(61):
         stream.tick(1)
-    assert sorted(alert["key"]["k"] for alert in stream.alerts) == ["dies", "steady"]
-    stream.send(normal(20, start=5000, k="steady"))
-    assert len(stream.alerts) == 2
+    assert stream.kinds() == ["silence"]
+    stream.tick(1000)
+    stream.send(normal(200, start=5000))
+    assert stream.kinds() == ["silence"]
+
+
+def test_a_key_that_pauses_after_wrong_times_is_judged_alike_in_any_batches():
+    events = [*normal(200, k="a"), *normal(2, start=10**8, k="a"), *normal(105, start=200, k="a")]
+    later = [*normal(150, start=305, k="new"), *normal(400, start=305, k="a")]
+    events += sorted([*later, *normal(200, start=500, k="new")], key=lambda event: event["t"])
+    for cut in (1, 202, 307, 400):
+        stream = Stream(input__time="t", input__key="k", alerts__silence="1m")
+        stream.send(events[:cut])
+        stream.send(events[cut:])
+        assert stream.alerts == []
 
 
 def test_a_gap_in_a_single_series_is_a_silence():

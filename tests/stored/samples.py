@@ -32,6 +32,29 @@ def events(first, count):
     return {"X": X, "keys": "web-1", "times": 1_700_000_000 + 900 * i}
 
 
+def windowed_events(count):
+    """Three keys take turns, with a pause before the 600th."""
+    i = np.arange(count)
+    times = 1_700_000_040 + 2 * i + 100 * (i >= 599)
+    return {"k": [f"k{n % 3}" for n in i], "t": times, "x": i * 7919 % 101}
+
+
+def write_open_windows(folder):
+    """Each file is named for how many events it has seen."""
+    folder.mkdir()
+    settings = folder / "detector.toml"
+    settings.write_text(
+        '[input]\nkey = "k"\ntime = "t"\nwindow = "1m"\nfeatures = ["n", "x", "p"]\n'
+        '[feature]\nn = { aggregate = "count" }\np = { field = "x", aggregate = "p95" }\n'
+        '[alerts]\nsilence = "5m"\n'
+    )
+    for count in (580, 600):
+        detector = Detector.from_config(settings)
+        detector.update(windowed_events(count))
+        detector.save(folder / f"{count}.npz")
+    settings.unlink()
+
+
 def calm_world():
     world = World(SEED, ["nowhere"])
     world.faults_left = 0
@@ -78,6 +101,7 @@ def facts(engine):
 
 def write(folder):
     folder.mkdir()
+    write_open_windows(folder / "open-windows")
     expected = {}
     for name, settings in MODELS.items():
         detector = Detector(["a", "b"], **settings)

@@ -65,19 +65,36 @@ class Incidents:
                 notices += self._notices(events, scored, entries, incidents) if notify else ()
         return notices
 
-    def forget(self, rows: Ints, position: int) -> Iterator[Notice]:
+    def forget(self, rows: Ints, position: int) -> list[Notice]:
         """End the incidents of keys that are being dropped."""
-        if not self._rules["every"][0]:
-            slots = self._table["incidents.slots"][rows]
-            told = _are_told(slots)
-            keys, slots = self._table.keys_at(rows[told.nonzero()[0]]), slots[told]
-            for key, each, time in zip(
-                keys, _described(slots), slots["moved"].tolist(), strict=True
-            ):
-                origin, reason = (each.partition, each.offset), Resolution.FORGOTTEN
-                yield Notice(
-                    Kind.RESOLVED, key, time, position, origin, incident=each, reason=reason
-                )
+        times = self._table["incidents.slots"]["moved"][rows]
+        return self._end(rows, times, position, Resolution.FORGOTTEN)
+
+    def expire(self, rows: Ints, times: Floats, position: int) -> list[Notice]:
+        """End the incidents of keys that have sent nothing for too long."""
+        notices = self._end(rows, times[:, None].repeat(SLOTS, 1), position, Resolution.EXPIRED)
+        self.clear(rows)
+        return notices
+
+    def _end(self, rows: Ints, times: Floats, position: int, reason: Resolution) -> list[Notice]:
+        """`times` has one for each slot of each key."""
+        if self._rules["every"][0]:
+            return []
+        slots = self._table["incidents.slots"][rows]
+        told = _are_told(slots)
+        keys, ended = self._table.keys_at(rows[told.nonzero()[0]]), _described(slots[told])
+        return [
+            Notice(
+                Kind.RESOLVED,
+                key,
+                time,
+                position,
+                (each.partition, each.offset),
+                incident=each,
+                reason=reason,
+            )
+            for key, each, time in zip(keys, ended, times[told].tolist(), strict=True)
+        ]
 
     def count_open(self) -> int:
         busy = np.flatnonzero(self._table["incidents.key"]["used"])
@@ -93,23 +110,20 @@ class Incidents:
         events, seconds, _ = spells.describe(self._table.read("incidents.key", rows))
         return [incident if is_open else None for incident, is_open in found], events, seconds
 
-    def sustained(self) -> Ints:
-        """The rows of the keys whose spell is sustained, the longest first."""
-        keys = self._table["incidents.key"]
-        rows = np.flatnonzero(keys["cusum"])
-        _, seconds, sustained = spells.describe(keys[rows])
-        return rows[sustained][np.argsort(-seconds[sustained], kind="stable")]
+    def spells(self) -> tuple[Ints, Floats, Floats]:
+        """The rows with open incidents, their spells' seconds if sustained, and last times."""
+        rows = np.flatnonzero(self._table["incidents.key"]["used"])
+        rows = rows[_are_told(self._table["incidents.slots"][rows]).any(axis=1)]
+        keys = self._table["incidents.key"][rows]
+        _, seconds, sustained = spells.describe(keys)
+        return rows, seconds * sustained, keys["spell_end"]
 
-    def last_heard(self, rows: Ints) -> Floats:
-        """The clock at the latest event of these keys, whose spells must be sustained."""
-        clocks: Floats = self._table["incidents.key"]["spell_end"][rows]
-        return clocks
-
-    def clear(self) -> None:
+    def clear(self, rows: Ints | slice = slice(None)) -> None:
         keys, slots, ranges = self._state.arrays("key", "slots", "ranges")
-        ranges["count"][ranges["owner"] > 0] = ranges["owner"] = 0
+        ranges["count"][rows] *= ranges["owner"][rows] == 0
+        ranges["owner"][rows] = 0
         for array in (keys, slots):
-            array[:] = np.zeros((), array.dtype)
+            array[rows] = np.zeros((), array.dtype)
 
     def _explain_creep(
         self, scored: ScoredEvents, entries: NDArray[Any], incidents: NDArray[Any]

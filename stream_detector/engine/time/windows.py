@@ -1,241 +1,222 @@
-"""Tumbling windows of event time. Each key has a ring of them, and all close together."""
+"""Tumbling windows: which of a key's are open, when they close, and which empty ones are made."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Flags, Floats, Ints
-from stream_detector.config import Settings
-from stream_detector.engine.time import digest
-from stream_detector.jit import inline, kernel
-from stream_detector.state.table import KeyTable
+from stream_detector.arrays import Floats
+from stream_detector.engine.time import aggregates, key_time, shard_clock
+from stream_detector.engine.time.state import News, Times, note
+from stream_detector.jit import Record, hot_step, step
 
-# A key that has sent nothing for this many windows gets no more empty ones until it returns.
-MAX_EMPTY_WINDOWS = 1000
-# Once a whole shard has had no event for this many windows and rows, the outage has been told.
-MAX_BARREN_WINDOWS, MAX_BARREN_ROWS = 5, 50_000
-NO_EVENT = -1  # in place of a row: only the clock moves
-
-_MEAN, _SUM, _MIN, _MAX, _PERCENTILE = range(5)
-_KINDS = {"mean": _MEAN, "count": _SUM, "sum": _SUM, "min": _MIN, "max": _MAX}
-_OLDEST, _HELD_ROW, _HELD_TIME, _LATE, _EMITTED = range(5)
-_LANDED, _RETURNED, _BARREN, _BARREN_ROWS = range(5, 9)
-_ROWS_AT_ONCE = 16_384
+MAX_EMPTY_WINDOWS = 250  # in a row, for one key
+# A shard's allowance of empty windows, past each key's first, bounds what one batch can produce.
+EMPTY_ALLOWANCE, EMPTIES_AN_EVENT = 100_000, 16
+_EMPTIES_MEMORY = 100  # windows
+_SPARSE = 0.5  # empty windows for each one with events
 
 
-class Closed(NamedTuple):
-    """Closed windows, one entry for each key, in order of closing."""
-
-    rows: Ints
-    starts: Floats
-    values: Floats
-    steps: Ints  # the position of the event whose time closed it
+@hot_step
+def number(rules: Record, time: float) -> float:
+    return float(np.floor(time / rules.window))
 
 
-class _Layout(NamedTuple):
-    """The settings of the windows, for kernels."""
-
-    length: float
-    grace: float
-    leap: float  # in windows
-    kinds: Ints  # for each measure
-    quantiles: Floats
-    digest_of: Ints
+@hot_step
+def start(rules: Record, key: Record) -> None:
+    key.window = key.first_window = number(rules, key.time)
+    key.cut_from = key.cut_to = -math.inf
 
 
-class _Ring(NamedTuple):
-    """The open windows of all keys."""
-
-    totals: Floats  # key, slot, measure: how many values, and their sum, minimum or maximum
-    digests: Floats  # key, slot, digest
-    active: Floats  # key: its first and last windows with an event, and whether it has had one
-    shard: Floats
-    slot_used: Flags
-    held: Floats  # the values of an event that is ahead of the ring
-
-
-class Windows:
-    """Sums events up for each key and window, and closes a window when its grace is over."""
-
-    def __init__(self, settings: Settings, table: KeyTable, leap: float) -> None:
-        assert settings.input.window
-        length, grace = settings.input.window, settings.input.grace_seconds
-        aggregates = [measure.aggregate for measure in settings.measures]
-        kinds = np.array([_KINDS.get(name, _PERCENTILE) for name in aggregates])
-        quantiles = np.array(
-            [0.0 if name in _KINDS else int(name[1:]) / 100 for name in aggregates]
-        )
-        # Percentiles of the same values share a digest.
-        sources = [(measure.field, measure.where) for measure in settings.measures]
-        ranked = list(dict.fromkeys(s for s, q in zip(sources, quantiles, strict=True) if q))
-        digest_of = np.array([ranked.index(s) if s in ranked else -1 for s in sources])
-        self._layout = _Layout(length, grace, leap / length, kinds, quantiles, digest_of)
-        self._state = table.scope("windows")
-        slots = math.ceil(grace / length) + 2  # those in their grace, this one and the next
-        self._state.declare("totals", slots, len(kinds), 2)
-        self._state.declare("digests", slots, len(ranked), digest.WIDTH)
-        self._state.declare("active", 3)
-        shard = np.array([-np.inf, NO_EVENT, 0, 0, 0, 0, -np.inf, 0, 0])
-        self._shard = table.declare_shared("windows.shard", shard)
-        self._slot_used = table.declare_shared("windows.slot_used", np.zeros(slots, np.bool_))
-        self._held = table.declare_shared("windows.held", np.zeros(len(kinds)))
-
-    def add(self, rows: Ints, times: Floats, clocks: Floats, values: Floats) -> Iterator[Closed]:
-        """Add events, with the shard's clock after each, and yield windows as they close."""
-        totals, digests, active = self._state.arrays("totals", "digests", "active")
-        ring = _Ring(totals, digests, active, self._shard, self._slot_used, self._held)
-        done = 0
-        while done < len(rows):
-            room = len(active) + _ROWS_AT_ONCE
-            out = Closed(
-                np.empty(room, np.int64),
-                np.empty(room),
-                np.empty((room, len(ring.held))),
-                np.empty(room, np.int64),
-            )
-            done = _add_events(self._layout, ring, rows, times, clocks, values, done, out)
-            if count := int(ring.shard[_EMITTED]):
-                yield Closed(*(array[:count].copy() for array in out))  # type: ignore[arg-type]
-            ring.shard[_EMITTED] = 0
-
-    def take_late(self) -> int:
-        """How many events came after their window had closed, since this was last asked."""
-        late, self._shard[_LATE] = int(self._shard[_LATE]), 0
-        return late
-
-    def forget(self, rows: Ints) -> None:
-        if self._shard[_HELD_ROW] in rows:
-            self._shard[_HELD_ROW] = NO_EVENT
+@hot_step
+def add(times: Times, row: int, time: float, values: Floats) -> bool:
+    """Put an event in its window. False if there is no room for that."""
+    window, slots = number(times.rules, time), times.slots[row]
+    slot = _find(times, row, window)
+    if slot < 0:
+        slot = _free_slot(times, row, window)
+    if slot >= 0:
+        slots[slot].window = window
+        aggregates.add(times, row, slot, values)
+    return slot >= 0
 
 
-@kernel
-def _add_events(
-    layout: _Layout,
-    ring: _Ring,
-    rows: Ints,
-    times: Floats,
-    clocks: Floats,
-    values: Floats,
-    first: int,
-    out: Closed,
-) -> int:
-    """Returns how far it got: it stops when `out` may not hold another closing."""
-    shard, slots = ring.shard, len(ring.slot_used)
-    held = ring.held.reshape(1, -1)
-    for i in range(first, len(rows)):
-        oldest = np.floor((clocks[i] - layout.grace) / layout.length)
-        if oldest != shard[_OLDEST] and not _close_up_to(layout, ring, oldest, i, out):
-            return i
-        if shard[_HELD_ROW] != NO_EVENT and oldest > -np.inf:
-            window = np.floor(shard[_HELD_TIME] / layout.length)
-            fits = oldest <= window < oldest + slots
-            if fits or rows[i] != NO_EVENT:
-                # If the next event did not bear its time out, it happened about now.
-                window = window if fits else np.floor(clocks[i] / layout.length)
-                _accumulate(layout, ring, int(shard[_HELD_ROW]), window, held, 0)
-                shard[_HELD_ROW] = NO_EVENT
-        if rows[i] == NO_EVENT:
-            continue
-        window = np.floor(times[i] / layout.length)
-        if window < max(oldest, shard[_RETURNED]):
-            shard[_LATE] += 1
-        elif window < oldest + slots:
-            _accumulate(layout, ring, rows[i], window, values, i)
+@hot_step
+def _find(times: Times, row: int, window: float) -> int:
+    slots = times.slots[row]
+    for slot in range(len(slots)):
+        if slots[slot].window == window and slots[slot].events:
+            return slot
+    return -1
+
+
+@step
+def _free_slot(times: Times, row: int, window: float) -> int:
+    """If all are in use, the oldest window waits no longer, or else the newest makes way."""
+    key, slots, oldest, newest = times.keys[row], times.slots[row], -1, 0
+    for slot in range(len(slots)):
+        if not slots[slot].events:
+            return slot
+        own = slots[slot].window
+        if own >= key.window and (oldest < 0 or own < slots[oldest].window):
+            oldest = slot
+        newest = slot if own > slots[newest].window else newest
+    current = number(times.rules, key.time)
+    if oldest >= 0 and slots[oldest].window < current:
+        if key.window <= window < slots[oldest].window:
+            return -1
+        close_before(times, row, slots[oldest].window + 1)
+        return oldest
+    if slots[newest].window > max(window, current):
+        _discard(times, row, newest)
+        return newest
+    return -1
+
+
+@step
+def first_filled(times: Times, row: int, since: float) -> float:
+    """The oldest window with events, from this one on; or inf."""
+    first = math.inf
+    for slot in range(times.slots.shape[1]):
+        own = times.slots[row, slot]
+        if own.events and since <= own.window < first:
+            first = own.window
+    return first
+
+
+@step
+def discard_outside(times: Times, row: int, first: float, last: float) -> None:
+    for slot in range(times.slots.shape[1]):
+        own = times.slots[row, slot]
+        if own.events and not first <= own.window <= last:
+            _discard(times, row, slot)
+
+
+@step
+def _discard(times: Times, row: int, slot: int) -> None:
+    count_dropped(times, row, times.slots[row, slot].events)
+    aggregates.clear(times, row, slot)
+
+
+@step
+def count_dropped(times: Times, row: int, events: int) -> None:
+    times.keys[row].dropped += events
+    note(times, News.DROP, row, (0, 0), 0.0, float(events))
+
+
+@hot_step
+def cut(rules: Record, key: Record, time: float) -> None:
+    """Nothing is known of what the key did between its own time and this later one."""
+    if key.cut_to < key.window:
+        key.cut_from = number(rules, key.time)
+    key.cut_to = number(rules, time)
+
+
+@step
+def go_back(times: Times, row: int, time: float) -> None:
+    """Close what is open, and begin a new era, in which windows may have their names again."""
+    key = times.keys[row]
+    if key.filled:
+        key.cut_from = key.cut_to = number(times.rules, key.time)
+        close_before(times, row, key.cut_to + 1)
+        key.era += 1
+    discard_outside(times, row, -math.inf, number(times.rules, key.jump_to))
+    key.window = key.cut_from = key.cut_to = number(times.rules, time)
+    key.first_window, key.last_filled = min(key.first_window, key.window), key.window - 1
+
+
+@hot_step
+def close_due(times: Times, row: int) -> None:
+    """Close the windows whose grace is over, if they are complete or have been waited for."""
+    rules, shard, key = times.rules, times.shard, times.keys[row]
+    present = key.time + key_time.time_away(shard, key)
+    if present + shard.idle - rules.grace < (key.window + 1) * rules.window:
+        return
+    if rules.fixed_grace:
+        until, complete, grace = present - rules.grace, math.inf, rules.grace
+    else:
+        until, complete = present - key_time.patience(key), _complete_until(times, key)
+        is_young = number(rules, key.time) < key.first_window + rules.young
+        grace = key_time.patience(key) if is_young else rules.grace  # until its habits are known
+        until = max(until, min(present - grace, complete))
+    # While the input is idle, no key is more absent than another, so no empty window is made.
+    by_idling = number(rules, min(present + shard.idle - grace, complete))
+    close_before(times, row, max(number(rules, until), min(by_idling, number(rules, key.time) + 1)))
+
+
+@step
+def close_at_end(times: Times, row: int, end: float) -> None:
+    """The input has ended at this time on the clock. What is usually late is not called absent."""
+    shard, key = times.shard, times.keys[row]
+    until = key.time + max(end - max(key.away_from, shard.resumed) - key.delay, 0.0)
+    close_before(
+        times, row, number(times.rules, min(until, shard.slowest) if key.spread else until)
+    )
+
+
+@step
+def _complete_until(times: Times, key: Record) -> float:
+    """The time before which the key is not expected to send anything more."""
+    complete = key.time + key.least_gap - 1.5 * key.disorder
+    is_sporadic = key.usual_empties > _SPARSE and key.least_gap < key.longest_gap / 4
+    is_punctual = max(key.delay, key.disorder) < times.rules.grace
+    if is_sporadic and is_punctual and not shard_clock.was_unsteady(times, key):
+        complete = math.inf  # its silence says nothing
+    return float(min(complete, times.shard.slowest) if key.spread else complete)
+
+
+@step
+def close_before(times: Times, row: int, stop: float) -> None:
+    rules, key = times.rules, times.keys[row]
+    if key.jump_events:  # the windows of a jump wait until it is believed
+        stop = min(stop, first_filled(times, row, number(rules, key.time) + 1))
+    while key.window < stop:
+        slot = _find(times, row, key.window)
+        if slot >= 0:
+            _publish(times, row, slot)
+            aggregates.clear(times, row, slot)
+            _learn_empties(rules, key)
+        elif wants_empty(times, key):
+            _publish(times, row, slot)
+            times.shard.spent += key.empties > 0
+            key.empties += 1
         else:
-            shard[_HELD_ROW], shard[_HELD_TIME] = rows[i], times[i]
-            for j in range(values.shape[1]):
-                held[0, j] = values[i, j]
-    return len(rows)
+            following = first_filled(times, row, key.window)
+            if following == math.inf:  # these stay open, in case their events are only held up
+                break
+            key.window = min(following, stop) - 1
+        key.window += 1
 
 
-@inline
-def _accumulate(
-    layout: _Layout, ring: _Ring, row: int, window: float, values: Floats, i: int
-) -> None:
-    totals, digests, active = ring.totals, ring.digests, ring.active
-    slot = int(window) % len(ring.slot_used)
-    ring.slot_used[slot] = True
-    known = active[row, 2]
-    active[row, 0] = min(active[row, 0], window) if known else window
-    active[row, 1] = max(active[row, 1], window) if known else window
-    active[row, 2] = 1
-    fed = -1
-    for j in range(values.shape[1]):
-        value, kind = values[i, j], layout.kinds[j]
-        if np.isnan(value):
-            continue
-        count, total = totals[row, slot, j, 0], totals[row, slot, j, 1]
-        if kind == _MIN:
-            total = min(total, value) if count else value
-        elif kind == _MAX:
-            total = max(total, value) if count else value
-        else:
-            total += value
-        totals[row, slot, j, 0], totals[row, slot, j, 1] = count + 1, total
-        k = layout.digest_of[j]
-        if k > fed and kind == _PERCENTILE:
-            fed = k
-            if digests[row, slot, k, 0] == digest.SIZE:
-                digest.compress(digests[row, slot, k])
-            centre = int(digests[row, slot, k, 0])
-            digests[row, slot, k, 0] += 1
-            digests[row, slot, k, 1 + centre] = value
-            digests[row, slot, k, 1 + digest.SIZE + centre] = 1
+@hot_step
+def wants_empty(times: Times, key: Record) -> bool:
+    """Whether the key's oldest open window is to be scored even if it has no events."""
+    rules = times.rules
+    if not rules.has_zeros or key.filled < 2 or key.cut_from <= key.window <= key.cut_to:
+        return False
+    is_affordable = key.empties == 0 or times.shard.spent < EMPTY_ALLOWANCE
+    return bool(key.empties < _most_empties(rules, key) and is_affordable)
 
 
-@kernel
-def _close_up_to(layout: _Layout, ring: _Ring, oldest: float, step: int, out: Closed) -> bool:
-    """Close the windows before `oldest`. False if `out` filled up first."""
-    shard, slots = ring.shard, len(ring.slot_used)
-    while shard[_OLDEST] != oldest:
-        # Across a leap of the clock, either way, there is a gap in the data and not an outage.
-        leaping = not 0 < oldest - shard[_OLDEST] <= layout.leap
-        if leaping and not ring.slot_used.any():
-            # The windows where it lands have missed events: all of them, if it has come back.
-            shard[_LANDED] = oldest + slots - 1
-            shard[_RETURNED] = shard[_LANDED] if oldest < shard[_OLDEST] else -np.inf
-            shard[_OLDEST] = oldest
-            break
-        if shard[_EMITTED] + len(ring.active) > len(out.rows):
-            return False
-        slot = int(shard[_OLDEST]) % slots
-        told = shard[_BARREN] >= MAX_BARREN_WINDOWS and shard[_BARREN_ROWS] >= MAX_BARREN_ROWS
-        if ring.slot_used[slot] or not (leaping or told or shard[_OLDEST] < shard[_LANDED]):
-            _close(layout, ring, shard[_OLDEST], slot, step, out)
-        shard[_OLDEST] += 1
-    return True
+@hot_step
+def _most_empties(rules: Record, key: Record) -> int:
+    return min(int(rules.empties + 3 * key.usual_empties), MAX_EMPTY_WINDOWS)
 
 
-@kernel
-def _close(layout: _Layout, ring: _Ring, window: float, slot: int, step: int, out: Closed) -> None:
-    totals, active = ring.totals, ring.active
-    emitted = int(ring.shard[_EMITTED])
-    for row in range(len(active)):
-        if not (active[row, 2] and active[row, 0] <= window <= active[row, 1] + MAX_EMPTY_WINDOWS):
-            continue
-        any_value = False
-        for j in range(totals.shape[2]):
-            count, value, kind = totals[row, slot, j, 0], totals[row, slot, j, 1], layout.kinds[j]
-            if kind != _SUM and count == 0:
-                value = np.nan
-            elif kind == _MEAN:
-                value /= count
-            elif kind == _PERCENTILE:
-                centres = ring.digests[row, slot, layout.digest_of[j]]
-                value = digest.quantile(centres, layout.quantiles[j])
-            out.values[emitted, j] = value if np.isfinite(value) else np.nan
-            any_value |= np.isfinite(value)
-            totals[row, slot, j, 0] = totals[row, slot, j, 1] = 0
-        for k in range(ring.digests.shape[2]):
-            ring.digests[row, slot, k, 0] = 0
-        if any_value:
-            out.rows[emitted], out.starts[emitted] = row, window * layout.length
-            out.steps[emitted] = step
-            emitted += 1
-    shard, barren = ring.shard, not ring.slot_used[slot]
-    shard[_BARREN] = (shard[_BARREN] + 1) * barren
-    shard[_BARREN_ROWS] = (shard[_BARREN_ROWS] + emitted - shard[_EMITTED]) * barren
-    shard[_EMITTED] = emitted
-    ring.slot_used[slot] = False
+@hot_step
+def _learn_empties(rules: Record, key: Record) -> None:
+    """The oldest open window had events. An outage counts for little, and a cut for nothing."""
+    if key.filled and key.window != key.cut_to:
+        empties = min(key.window - key.last_filled - 1, 4 * _most_empties(rules, key))
+        key.usual_empties += (empties - key.usual_empties) / key.filled
+    key.filled, key.last_filled, key.empties = min(key.filled + 1, _EMPTIES_MEMORY), key.window, 0
+
+
+@step
+def _publish(times: Times, row: int, slot: int) -> None:
+    key, progress = times.keys[row], times.progress
+    is_whole = not key.cut_from <= key.window <= key.cut_to
+    if aggregates.read(times, row, slot, is_whole, times.values[progress.closed]):
+        closed = times.closed[progress.closed]
+        closed.row, closed.position, closed.era = row, progress.position, key.era
+        closed.start = key.window * times.rules.window
+        progress.closed += 1

@@ -30,6 +30,24 @@ def insert_sorted(ascending: Floats, count: int, value: float) -> None:
     ascending[count] = value
 
 
+@step
+def select(values: Floats, rank: int) -> float:
+    """The value of this rank, from 0 for the least, by Hoare's method. It reorders them."""
+    low, high = 0, len(values) - 1
+    while low < high:
+        pivot, i, j = values[rank], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < rank else low, j if rank < i else high
+    return float(values[rank])
+
+
 @hot_step
 def bounded(value: float) -> float:
     return value if abs(value) < LARGEST else math.copysign(LARGEST, value)

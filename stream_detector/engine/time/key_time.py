@@ -1,0 +1,134 @@
+"""A key's own time, and what is learned of its habits.
+
+A time that is in step with the key's last one, or with the shard's clock, is believed at once. Any
+other begins a jump, which one event in step cancels. A jump is believed when the shard's clock gets
+there too, or when it has gone on for a while as the clock moved on.
+"""
+
+from stream_detector.engine.time.state import LEAST_STEP, PATIENCE
+from stream_detector.jit import Record, hot_step
+
+_EVENTS_TO_VOTE, _SECONDS_TO_VOTE = 3, 30.0
+_EVENTS_TO_BELIEVE, _SECONDS_TO_BELIEVE = 6, 90.0
+_UNKNOWN_GAPS = 3  # a new shard believes this many of each key's, however long
+YOUNG_SWEEPS = 10
+_DELAY_MEMORY = 10_000.0  # seconds
+_LONGEST_DELAY = 3600.0
+_LEAD_DECAY = 0.02  # seconds a second
+
+
+@hot_step
+def tolerance(shard: Record, key: Record) -> float:
+    """How far a time may move on without being doubted."""
+    return float(max(LEAST_STEP, 2.0 * key.longest_gap, 2.0 * shard.stride))
+
+
+@hot_step
+def disorder_limit(rules: Record) -> float:
+    """How far from its key's time an event may be, and only be out of order."""
+    return float(max(PATIENCE, rules.grace) + rules.window)
+
+
+@hot_step
+def follows_on(shard: Record, key: Record, time: float) -> bool:
+    """Whether a time after the key's own fits its habits, or the time that it has been away."""
+    if key.gaps < _UNKNOWN_GAPS and shard.sweeps < YOUNG_SWEEPS:
+        return True
+    idle = 0.0 if shard.stalled else shard.idle
+    return bool(time <= max(key.time, shard.clock + idle + key.lead) + tolerance(shard, key))
+
+
+@hot_step
+def is_cut_off(shard: Record, key: Record, time: float, follows: bool) -> bool:
+    """Whether the gap up to this time is a step of the key's clock or a stall, not an absence."""
+    gap = time - key.time
+    is_step = not follows and key.gaps == _UNKNOWN_GAPS and gap > 2 * tolerance(shard, key)
+    return bool(is_step or (key.time < shard.pause_middle < time and gap > PATIENCE))
+
+
+@hot_step
+def move_on(shard: Record, key: Record, time: float) -> None:
+    """Believe a time that is not before the key's own."""
+    gap, lag = time - key.time, shard.clock + shard.idle - time
+    key.delay *= max(1 - gap * (1 / _DELAY_MEMORY), 0.0)
+    key.disorder *= max(1 - gap * (1 / _DELAY_MEMORY), 0.0)
+    if lag - key.lag > tolerance(shard, key) and not (shard.stalled or time < shard.resumed):
+        believed = min(lag - key.lag, 2 * max(key.delay, PATIENCE), _LONGEST_DELAY)
+        key.delay = max(key.delay, believed)
+    if gap > 0:
+        _learn_gap(key, gap)
+    elif key.least_gap < LEAST_STEP:  # more may come with the very same time
+        key.least_gap = 0
+    key.time, key.lag = time, lag
+    key.lead = max(time - shard.clock, key.lead - _LEAD_DECAY * gap)
+
+
+@hot_step
+def _learn_gap(key: Record, gap: float) -> None:
+    if key.gaps == 0 or gap < key.least_gap:
+        key.least_gap = gap
+    else:
+        key.least_gap += 0.001 * (min(gap, key.longest_gap) - key.least_gap)
+    # One outage must not pass for a habit.
+    habit = gap if key.gaps < _UNKNOWN_GAPS else min(gap, 2.0 * key.longest_gap)
+    key.longest_gap = max(0.98 * key.longest_gap, habit)
+    key.gaps = min(key.gaps + 1, _UNKNOWN_GAPS)
+
+
+@hot_step
+def start_from(shard: Record, key: Record, time: float) -> None:
+    """Believe a time that has nothing to do with the key's last."""
+    key.time, key.lag, key.lead = time, shard.clock - time, time - shard.clock
+    key.away_from = max(shard.clock, time)
+
+
+@hot_step
+def extends_jump(shard: Record, key: Record, time: float) -> bool:
+    reach = max(PATIENCE, tolerance(shard, key))
+    # Where events are rarer than they were, a jump goes on by steps like its first.
+    onward = max(reach, 2 * (key.jump_from - key.time))
+    return bool(key.jump_events and key.jump_from - reach <= time <= key.jump_to + onward)
+
+
+@hot_step
+def has_lasted(shard: Record, key: Record) -> bool:
+    """Whether the key's jump is to be believed, although other keys do not share it."""
+    return bool(
+        key.jump_events >= _EVENTS_TO_BELIEVE
+        and key.jump_to - key.jump_from >= _SECONDS_TO_BELIEVE
+        and shard.clock - key.jump_clock >= _SECONDS_TO_BELIEVE / 2
+    )
+
+
+@hot_step
+def agrees_with_clock(shard: Record, key: Record) -> bool:
+    """Whether the shard's clock has come to where the key jumped."""
+    ahead = key.jump_to - shard.clock
+    if key.jump_to < key.time:
+        return bool(abs(ahead) <= tolerance(shard, key))
+    return bool(ahead <= tolerance(shard, key))
+
+
+@hot_step
+def claimed(key: Record) -> float:
+    """The time that the key puts to the vote: that of its jump, once that is more than a blip."""
+    is_firm = key.jump_events >= _EVENTS_TO_VOTE and key.jump_to - key.jump_from >= _SECONDS_TO_VOTE
+    return float(key.jump_to if is_firm else key.time)
+
+
+@hot_step
+def vote(key: Record) -> float:
+    """The key's guess at the present, which on average is half a gap after its last event."""
+    return float(claimed(key) + min(key.least_gap, PATIENCE) / 2)
+
+
+@hot_step
+def time_away(shard: Record, key: Record) -> float:
+    """How far the shard's clock has moved since the key was heard."""
+    return float(max(shard.clock - max(key.away_from, shard.resumed), 0.0))
+
+
+@hot_step
+def patience(key: Record) -> float:
+    """How long to wait for events that the key may yet send."""
+    return float(max(PATIENCE, 1.1 * key.delay + LEAST_STEP) + min(key.least_gap, PATIENCE) / 2)
