@@ -213,3 +213,20 @@ tests:
           - { labels: '{alertname="RejectsRising",job="all"}', value: 1 }
           - { labels: '{alertname="RecordsLost",job="lost"}', value: 1 }
           - { labels: '{alertname="RecordsLost",job="lost-at-start"}', value: 1 }
+
+  - name: a field that stays away, and one that is often not a number
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_field_missing{job="renamed",instance="a",field="ms"}', values: 0x20 1x10 }
+      - { series: 'stream_detector_field_missing{job="renamed",instance="standby",field="ms"}', values: 0x30 }
+      - { series: 'stream_detector_field_missing{job="blip",field="ms"}', values: 0x25 1x2 0x2 }
+      - { series: 'stream_detector_events_total{job="often"}', values: 0+1000x30 }
+      - { series: 'stream_detector_unreadable_values_total{job="often",field="ms"}', values: 0+200x30 }
+      - { series: 'stream_detector_events_total{job="seldom"}', values: 0+1000x30 }
+      - { series: 'stream_detector_unreadable_values_total{job="seldom",field="ms"}', values: 0+10x30 }
+    promql_expr_test:
+      - <<: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="FieldMissing",job="renamed"}', value: 1 }
+          - { labels: '{alertname="ValuesUnreadable",job="often"}', value: 1 }

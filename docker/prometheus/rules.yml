@@ -205,6 +205,28 @@ groups:
           summary: '{{ $labels.job }} is rejecting {{ humanizePercentage $value }} of its input'
           description: Each record in the dead letters has headers that say why.
 
+      - alert: FieldMissing
+        expr: max by (job, field) (stream_detector_field_missing) == 1
+        for: 5m
+        keep_firing_for: 10m # a copy that restarts has to see the field lacking anew
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: the events lack the field {{ $labels.field }}'
+          description: Faults may be missed. If it has been renamed, the log suggests the new name.
+
+      - alert: ValuesUnreadable
+        expr: |
+          sum by (job, field) (increase(stream_detector_unreadable_values_total[10m]))
+            > on (job) group_left
+              clamp_min(0.05 * sum by (job) (increase(stream_detector_events_total[10m])), 10)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: {{ $labels.field }} is often not a number'
+          description: Those events are scored without it. The log has an example.
+
       - alert: RecordsLost
         # The loss is mostly found as a copy starts, before any scrape has seen the counter at 0.
         expr: |

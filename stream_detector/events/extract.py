@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ _NO_FEATURES = Rejection(Reason.NO_FEATURES, "every feature is missing")
 _NO_TIME = Rejection(Reason.BAD_TIME, "windows and silence need a time: set input.time")
 
 
+class Unreadable(NamedTuple):
+    """Events that are used without a field, because it holds something other than a number."""
+
+    field: str
+    positions: list[int]
+    detail: str  # of the first
+
+
 @dataclass(slots=True)
 class Events:
     """Each record's key, time and numbers. One that is neither used nor rejected was skipped."""
@@ -25,6 +34,7 @@ class Events:
     values: Floats  # a column for each measure; NaN where missing
     used: Flags
     rejections: dict[int, Rejection]
+    unreadable: list[Unreadable]
 
 
 class Extractor:
@@ -42,16 +52,26 @@ class Extractor:
         wanted = columns.matching(self._input.where)
         wanted[[*rejections, *records.table.empty]] = False
         found: dict[int, Rejection] = {}  # a later step's rejection replaces an earlier one's
-        values = self._read_values(columns, wanted, found)
+        values, not_numbers = self._read_values(columns, wanted, found)
         times = self._read_times(records, columns, wanted, found)
         keys = self._read_keys(columns, wanted, found)
         wanted[list(found)] = False
-        return Events(keys, times, values, wanted, dict(sorted((rejections | found).items())))
+        unreadable = [
+            Unreadable(field, used, _not_a_number(columns, field, used[0]))
+            for field, positions in not_numbers.items()
+            if (used := sorted(positions.difference(found)))
+        ]
+        rejections = dict(sorted((rejections | found).items()))
+        return Events(keys, times, values, wanted, rejections, unreadable)
 
     def _read_values(
         self, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
-    ) -> Floats:
-        """Also clears `wanted` for the records that no feature's `where` asks for."""
+    ) -> tuple[Floats, dict[str, set[int]]]:
+        """The values, and where each field holds something else.
+
+        Also clears `wanted` for the records that no feature's `where` asks for.
+        """
+        not_numbers: dict[str, set[int]] = {}
         values = np.empty((len(self._measures), columns.size))
         asked = np.zeros(columns.size, np.bool_)
         for row, (_, field, where, aggregate) in zip(values, self._measures, strict=True):
@@ -60,21 +80,19 @@ class Extractor:
                 row[:] = feeds & columns.present(field) if field else feeds
                 asked |= wanted  # a count of 0 says that the key is alive
                 continue
-            row[:], not_numbers = columns.numbers(field)
+            row[:], others = columns.numbers(field)
             asked |= feeds
             if where:
                 row[~feeds] = np.nan
-            for position in not_numbers:
-                if feeds[position]:
-                    detail = f'"{field}" is {_show(columns, field, position)}, not a number'
-                    rejections[position] = Rejection(Reason.NOT_A_NUMBER, detail)
+            if others:
+                not_numbers.setdefault(field, set()).update(p for p in others if feeds[p])
         wanted &= asked
         usable = np.isfinite(values)
         if not usable.all():
             values[~usable] = np.nan
             for position in np.flatnonzero(wanted & ~usable.any(axis=0)).tolist():
-                rejections.setdefault(position, _NO_FEATURES)
-        return np.ascontiguousarray(values.T)
+                rejections[position] = _reject_values(columns, not_numbers, position)
+        return np.ascontiguousarray(values.T), not_numbers
 
     def _read_times(
         self, records: Records, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
@@ -102,6 +120,17 @@ class Extractor:
                 if not texts[position]:
                     rejections[position] = _reject_key(columns, field, position)
         return join_key(parts, columns.size)
+
+
+def _reject_values(columns: Columns, not_numbers: dict[str, set[int]], position: int) -> Rejection:
+    for field, positions in not_numbers.items():
+        if position in positions:
+            return Rejection(Reason.NOT_A_NUMBER, _not_a_number(columns, field, position))
+    return _NO_FEATURES
+
+
+def _not_a_number(columns: Columns, field: str, position: int) -> str:
+    return f'"{field}" is {_show(columns, field, position)}, not a number'
 
 
 def _reject_key(columns: Columns, field: str, position: int) -> Rejection:

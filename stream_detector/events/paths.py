@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import islice, repeat
 from math import nan
 from typing import Any
 
@@ -12,6 +12,7 @@ from stream_detector.events.table import Table
 
 # Each field repeats the names above it, so without this one event could spell out gigabytes.
 _LONGEST_PATH = 1024
+_MOST_IN_AN_EVENT = 1024
 
 
 def splits(path: str) -> list[tuple[str, str]]:
@@ -48,12 +49,21 @@ def fields_of(table: Table, positions: Iterable[int], most: int, lists: bool) ->
     """The paths of the first `most` different fields; with `lists`, also those that hold one."""
     found: dict[str, None] = {}
     for position in positions:
-        with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
-            for path in _paths(orjson.loads(table.event(position)), "", lists):
-                found[path] = None
-                if len(found) == most:
-                    return list(found)
+        for path in _event_paths(table.event(position), lists):
+            found[path] = None
+            if len(found) == most:
+                return list(found)
     return list(found)
+
+
+def fields_in(event: bytes) -> list[str]:
+    """The paths of one event's fields, up to a limit."""
+    return list(islice(_event_paths(event, lists=True), _MOST_IN_AN_EVENT))
+
+
+def _event_paths(event: bytes, lists: bool) -> Iterator[str]:
+    with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
+        yield from _paths(orjson.loads(event), "", lists)
 
 
 def _paths(value: object, prefix: str, lists: bool) -> Iterator[str]:

@@ -6,11 +6,12 @@ from typing import NamedTuple, Protocol
 from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.table import Records
+from stream_detector.history.field_warnings import FieldWarnings
 from stream_detector.history.order import OrderCheck
 from stream_detector.history.shards import Shards
 from stream_detector.pipeline import End, Mode, StepResult
 
-# When this many records are rejected before one is used, the rest is not waited for.
+# When this many records are rejected before the settings fit, the rest is not waited for.
 _HOPELESS = 10 * SAMPLE
 
 
@@ -46,19 +47,22 @@ def replay(
     for part, part_mode in ((training, Mode.TRAIN), (batches, mode)):
         diagnosis = shards.start_diagnosis()
         in_training = part_mode is Mode.TRAIN
+        fields = FieldWarnings(diagnosis.field_watch, warn)
         for records in part:
             was_settled = diagnosis.settled
             result = shards.apply(records, part_mode)
             if diagnosis.rejected.total() >= _HOPELESS:
-                _refuse_if_unused(diagnosis, in_training)
+                _refuse_if_unfit(diagnosis, in_training)
             if diagnosis.settled and not was_settled:
                 _warn_of_absent_fields(diagnosis, warn)
+            fields.add(records, result)
             if not any_order:
                 order.add(result)
             yield ReplayedBatch(records, result, in_training)
-        _refuse_if_unused(diagnosis, in_training)
+        _refuse_if_unfit(diagnosis, in_training)
         if not diagnosis.settled:
             _warn_of_absent_fields(diagnosis, warn)
+        fields.conclude()
         if in_training:
             shards.apply(End.TRAINING)
     order.conclude()
@@ -74,11 +78,10 @@ def feed(steps: Iterable[ReplayedBatch], sinks: Iterable[Sink]) -> None:
                 sink.add(records, result)
 
 
-def _refuse_if_unused(diagnosis: Diagnosis, in_training: bool) -> None:
-    if diagnosis.records and not diagnosis.used:
+def _refuse_if_unfit(diagnosis: Diagnosis, in_training: bool) -> None:
+    if diagnosis.records and diagnosis.is_hopeless:
         which = "training records" if in_training else "records"
-        why = diagnosis.why_nothing_is_used()
-        raise UserError(f"None of the {diagnosis.records:,} {which} read could be used. {why}")
+        raise UserError(f"{diagnosis.how_few(f'{which} read')}. {diagnosis.why_unfit()}")
 
 
 def _warn_of_absent_fields(diagnosis: Diagnosis, warn: Callable[[str], None]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Collection
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.errors import TryAgainError
@@ -114,6 +115,7 @@ class Loop:
 
     def stop(self) -> None:
         """Commit what has been scored, and leave a snapshot for the next owner."""
+        self._review_fields()
         if session := self.session:
             try:
                 session.hand_over(list(session.shards))
@@ -142,7 +144,7 @@ class Loop:
             self._runtime.sleep(0.02)
             return
         session.take_ownership()
-        self._had_models |= any(shard.engine.keys for shard in session.shards.values())
+        self._had_models |= any(shard.had_models for shard in session.shards.values())
         check, facts = self._observe(session)
         action = decide(facts)
         if action is Action.FAIL:
@@ -235,7 +237,7 @@ class Loop:
         if watcher.due:
             others_work = session is not None and len(session.shards) < self._context.shards
             watcher.ask(committed=self._until_end and others_work)
-            self._monitor.show(self._view())
+            self._monitor.show(self._view(self._review_fields()))
         if not (status := watcher.answer()):
             return
         self._rejoin_if_stuck()
@@ -243,6 +245,14 @@ class Loop:
         if (session := self.session) and not self._retrying_commit:
             watcher.tick_idle(session.running)
             self.stopping |= self._until_end and self._has_reached_goal(session, status.committed)
+
+    def _review_fields(self) -> Collection[str]:
+        """Warns of the fields that the events have stopped having, and returns them."""
+        if not (self.session and self.session.running):
+            return ()
+        missing = self._context.diagnosis.field_watch.missing()
+        self._warnings.review_fields(missing, self._runtime.now())
+        return missing
 
     def _rejoin_if_stuck(self) -> None:
         """After broker restarts, a client may never get back into its group. A new one does."""
@@ -277,7 +287,7 @@ class Loop:
         committed = (others if session.membership.joined else {}) | own
         return all(committed.get(partition, -1) >= end for partition, end in self._goal.items())
 
-    def _view(self) -> View:
+    def _view(self, missing_fields: Collection[str]) -> View:
         session = self.session
         shards = list(session.shards.values()) if session else []
         if self._failures > 1 or self._watcher.unreachable or session is None:
@@ -298,4 +308,4 @@ class Loop:
                 to_restore += shard.restorer.total
             offsets = shard.buffer.positions if shard.uncommitted else shard.committed
             lags |= {p: max(0, self._watcher.ends.get(p, 0) - at) for p, at in offsets.items()}
-        return View(activity, threshold, running, lags, unrestored, to_restore)
+        return View(activity, threshold, running, lags, unrestored, to_restore, missing_fields)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from stream_detector.config import Settings
 from stream_detector.events.texts import show_key
@@ -28,18 +28,28 @@ class SettingsWarnings:
         diagnosis, unusable = check.diagnosis, False
         if not (self._reviewed_sample or restoring) and diagnosis.records >= check.sample_size:
             self._reviewed_sample = True
-            for message in diagnosis.absent_fields() if diagnosis.used else ():
+            for message in diagnosis.absent_fields() if diagnosis.fits else ():
                 log.warning("%s Scoring goes on without it.", message)
             unusable = not (diagnosis.used or diagnosis.rejected)
         if not self._said_misfits and check.verdict is not Verdict.FINE and diagnosis.misfits:
             self._said_misfits = unusable = True
         if unusable:
-            log.warning("No event has been usable yet. %s", diagnosis.why_nothing_is_used())
+            few = "Few events have" if diagnosis.used else "No event has"
+            log.warning("%s been usable yet. %s", few, diagnosis.why_unfit())
+
+    def review_fields(self, missing: Mapping[str, str], now: float) -> None:
+        """`missing` is as `FieldWatch` gives it."""
+        for field, message in missing.items():
+            if message:
+                self._say(f"missing {field}", message, now)
 
     def review_commit(self, shards: Collection[Shard], now: float) -> None:
         """Look at what the shards have done since their last commit."""
         for shard in shards:
             key = shard.tally.last_key
+            for field, detail in shard.tally.unreadable_details.items():
+                message = f"In an event, {detail}. Such a value is missing, and the rest is used."
+                self._say(f"unreadable {field}", message, now)
             if shard.tally.evicted:
                 self._say("evicted", eviction_warning(self._settings), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.

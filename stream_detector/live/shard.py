@@ -94,12 +94,19 @@ class Shard:
         self.checkpointer = Checkpointer(context.runtime, plan, settings.fingerprint, generation)
         self.phase = Phase.RESTORING
         self.committed = plan.resume
+        has_read = plan.resume != pending.start.offsets_for(plan.resume)
+        self._continues_a_run = bool(plan.checkpoint) and has_read
         self.outputs: list[ProducerRecord] = []
         self.output_bytes, self.first_output_at = 0, math.inf
         self.uncommitted = False
         self.used = 0  # events, since it went live
         self.tally = Tally(self.name, context.monitor.followed)
         self._learned = self._would_alert = 0
+
+    @property
+    def had_models(self) -> bool:
+        """Whether an earlier run, with these settings, committed input and made models."""
+        return self._continues_a_run and bool(self.engine.keys)
 
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""

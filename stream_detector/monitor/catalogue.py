@@ -57,6 +57,10 @@ class Metric(Enum):
     )
     WINDOWS_TOTAL = _counter("Windows closed: scored, warming or skipped.", "status")
     REJECTED_TOTAL = _counter("Records sent to the dead letters.", "reason")
+    UNREADABLE_VALUES_TOTAL = _counter(
+        "Values that were not numbers, and so were missing from an event that was used.", "field"
+    )
+    FIELD_MISSING = _gauge("1 while events lack a field that the settings name.", "field")
     LATE_EVENTS_TOTAL = _counter("Events out of time order; with a window, past its grace.")
     LOST_RECORDS_TOTAL = _counter("Records that retention removed before they were scored.")
 

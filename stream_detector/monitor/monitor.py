@@ -11,6 +11,7 @@ import numpy as np
 from stream_detector.config import Settings
 from stream_detector.engine import Kind, ScoredEvents
 from stream_detector.engine.results import Resolution
+from stream_detector.events.field_watch import watched_fields
 from stream_detector.events.table import Reason
 from stream_detector.monitor.alert_log import AlertLog
 from stream_detector.monitor.anomalies import Anomalies
@@ -40,7 +41,8 @@ class Monitor:
         self.activity, self.restored = Activity.STARTING, 0.0
         self._wall, self._steady = clock or time.time, clock or time.monotonic
         self._started, self._beat = self._wall(), self._steady()
-        self._counts = dict.fromkeys(_counters(bool(settings.input.window)), 0)
+        self._fields = list(watched_fields(settings))
+        self._counts = dict.fromkeys(_counters(settings), 0)
         self._gauges: list[Sample] = []
         self.histograms = {
             Metric.SCORE: Histogram(SCORE_BUCKETS),
@@ -125,6 +127,7 @@ class Monitor:
             (Metric.EVENTS_TOTAL, tally.events),
             (Metric.WINDOWS_TOTAL, tally.windows),
             (Metric.REJECTED_TOTAL, tally.rejected),
+            (Metric.UNREADABLE_VALUES_TOTAL, tally.unreadable),
             (Metric.ALERTS_TOTAL, Counter(alert.notice.kind for alert in tally.alerts)),
         ):
             for label, count in by_label.items():
@@ -154,6 +157,8 @@ class Monitor:
         yield Metric.OPEN_INCIDENTS, (), sum(each.open_incidents for each in stats)
         yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
         yield Metric.THRESHOLD_VERSION, (), view.threshold.version
+        for field in self._fields:
+            yield Metric.FIELD_MISSING, (field,), field in view.missing_fields
         for partition, lag in view.lags.items():
             yield Metric.CONSUMER_LAG_RECORDS, (str(partition),), lag
         if not math.isnan(self._last_event_time):
@@ -168,13 +173,16 @@ class Monitor:
             yield Metric.SILENT_SINCE_TIMESTAMP_SECONDS, label_values(key), heard[key]
 
 
-def _counters(windowed: bool) -> Iterator[tuple[Metric, Labels]]:
+def _counters(settings: Settings) -> Iterator[tuple[Metric, Labels]]:
     """Each exists from the start, at 0, or Prometheus would miss its first increase."""
-    outcomes = ["scored", "warming", "skipped"]
+    outcomes, windowed = ["scored", "warming", "skipped"], bool(settings.input.window)
     values: dict[Metric, Iterable[str]] = {
         Metric.EVENTS_TOTAL: [*([WINDOWED, "skipped"] if windowed else outcomes), "rejected"],
         Metric.WINDOWS_TOTAL: outcomes if windowed else [],
         Metric.REJECTED_TOTAL: Reason,
+        Metric.UNREADABLE_VALUES_TOTAL: dict.fromkeys(
+            m.field for m in settings.measures if m.field
+        ),
         Metric.ALERTS_TOTAL: Kind,
     }
     for metric in Metric:

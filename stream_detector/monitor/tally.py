@@ -26,6 +26,8 @@ class Tally:
     windows: Counter[str] = field(default_factory=Counter)
     rejected: Counter[Reason] = field(default_factory=Counter)
     details: dict[Reason, str] = field(default_factory=dict)  # an example of each
+    unreadable: Counter[str] = field(default_factory=Counter)  # values, by field
+    unreadable_details: dict[str, str] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
     incidents: int = 0
     late: int = 0
@@ -50,6 +52,9 @@ class Tally:
         if result.rejections:
             self.rejected.update(fault.reason for fault in result.rejections.values())
             self.details.update(result.rejections.values())
+        for name, positions, detail in result.events.unreadable if result.events else ():
+            self.unreadable[name] += len(positions)
+            self.unreadable_details[name] = detail
         self.alerts += result.alerts
         self.late += result.late
         self.evicted += len(result.evicted)

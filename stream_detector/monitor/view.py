@@ -1,5 +1,6 @@
 """How things stand in the live loop, as it shows them to the monitor about once a second."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -38,3 +39,4 @@ class View(NamedTuple):
     lags: dict[int, int]  # by partition
     unrestored: int = 0  # records still to be learned silently
     to_restore: int = 0
+    missing_fields: Collection[str] = ()

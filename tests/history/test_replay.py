@@ -63,7 +63,8 @@ def test_training_warms_the_models_and_is_not_scored(cli):
 @pytest.mark.parametrize(("name", "line"), [("events.csv", 9), ("events.jsonl", 8)])
 def test_a_reject_is_shown_with_its_line(cli, name, line):
     events = fleet()
-    events[7]["cpu"] = events[9]["cpu"] = "high"
+    for row in (7, 9):
+        events[row] |= {"cpu": "high", "latency": None}
     _, out, _ = cli("replay", save(name, events), *BY_HOST)
     assert f"2 not_a_number, first at {name}, line {line}: \"cpu\" is 'high'" in out
 

@@ -86,6 +86,45 @@ def test_a_misspelt_feature_in_large_events_stops_the_run_too(brokers, cli):
     assert not topic.dead_letters()
 
 
+@SHARDINGS
+@pytest.mark.parametrize("start", ["earliest", "now"])
+def test_a_misspelt_feature_that_a_few_events_have_stops_every_run(topic, cli, sharding, start):
+    names = ["latency_ms" if i % 100 else "latency" for i in range(3000)]
+    topic.produce(event | {name: 1} for event, name in zip(noise(3000), names, strict=True))
+    options = topic.options(sharding, f"kafka.start={start}", features="latency")
+    for _ in range(2):
+        status, _, log = cli("run", "--until-end", *options)
+        assert status == 2
+        assert 'events have it. Did you mean "latency_ms"?' in log
+    assert not topic.dead_letters()
+
+
+def test_a_feature_that_is_always_text_stops_the_run(topic, cli):
+    topic.produce(noise(100))
+    status, _, log = cli("run", "--until-end", *topic.options(features="a,host"))
+    assert status == 2
+    assert "not a number" in log
+
+
+def test_a_renamed_field_and_an_unreadable_one_are_logged_and_measured(topic, tmp_path):
+    topic.produce(event | {"latency": 1} for event in noise(600))
+    missing = 'field_missing{field="latency"}'
+    with Copy(topic.options(features="a,b,latency"), tmp_path) as copy:
+        eventually(lambda: copy.metric('events_total{status="scored"}') == 300)
+        assert copy.metric(missing) == 0
+        events = [event | {"latency_ms": 1} for event in noise(300, start=600, spikes={700})]
+        events[100]["b"] = "5.001, 5.001"
+        topic.produce(events)
+        eventually(lambda: copy.metric(missing) == 1)
+        eventually(lambda: copy.metric('unreadable_values_total{field="b"}') == 1)
+        topic.produce(event | {"latency": 1} for event in noise(1100, start=900))
+        eventually(lambda: copy.metric(missing) == 0)
+    assert copy.log.count('Did you mean "latency_ms"?') == 1
+    assert "'5.001, 5.001', not a number" in copy.log
+    assert spike_indices(topic.alerts()) == [700]
+    assert not topic.dead_letters()
+
+
 def test_one_misspelt_feature_of_several_is_warned_of(topic, run_to_end):
     topic.produce(event | {"latency_ms": 1} for event in noise(50))
     assert 'Did you mean "latency_ms"?' in run_to_end(topic.options(features="a,latency"))
