@@ -20,6 +20,7 @@ from stream_detector.events.table import Column, Records, Table, as_column
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.pipeline import End, FileSource, Mode, Pipeline
 from stream_detector.state.archive import read_archive, write_archive
+from stream_detector.state.table import UNLIMITED
 
 _KEY, _TIME = "@key", "@time"
 
@@ -67,6 +68,8 @@ class Detector:
             raise UserError(f"{path} was not written by Detector.save.")
         tree = json.loads(header["settings"])
         tree["model"] = gaussian_unless_named(tree.get("model", {}))  # format 1 may name no kind
+        if header["format"] == 1:  # it had no such limit, and its owner cannot raise one
+            tree["model"]["max_memory"] = UNLIMITED
         detector = cls.__new__(cls)._set_up(tree, str(path))
         detector._pipeline.engine.restore(state)
         return detector
@@ -78,7 +81,7 @@ class Detector:
         partial = Path(f"{path}.{os.getpid()}.partial")
         try:
             with partial.open("wb") as file:
-                write_archive(file, header, self._pipeline.engine.export())
+                write_archive(file, header, self._pipeline.engine.export(copy=False))
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

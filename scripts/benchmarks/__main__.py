@@ -5,14 +5,14 @@ import os
 import subprocess
 import tempfile
 
-from scripts.benchmarks import in_memory, live, models, offline, throughput
+from scripts.benchmarks import in_memory, live, memory, models, offline, throughput
 from scripts.benchmarks.contest import ROOT, Bench
 
 SUITES = {
     suite.__name__: suite
     for suite in (
         *(throughput.peers, throughput.shapes, throughput.formats, throughput.matrix),
-        *(live.latency, live.storm, live.failover, live.snapshots, live.scaling),
+        *(live.latency, live.storm, live.failover, live.snapshots, live.scaling, memory.memory),
         *(in_memory.python, in_memory.startup, models.models),
         *(offline.files, offline.lengths, offline.tuning, offline.history),
     )

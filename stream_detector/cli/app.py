@@ -62,6 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ServiceError, OSError) as error:
         report_failure(error)
         return 1
+    except MemoryError:
+        report_failure(MemoryError("Out of memory. Allow it more, or lower model.max_memory."))
+        return 1
     except KeyboardInterrupt:
         return 1
     return 0

@@ -1,14 +1,17 @@
 """Settings of the whole process, for as long as a command runs."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_M_ARENA_MAX, _HEAPS = -8, 2  # the first is from glibc's malloc.h
 
 
 def start_and_end_quickly() -> None:
@@ -17,6 +20,9 @@ def start_and_end_quickly() -> None:
     # Imports make many objects and little garbage, and the exit frees memory anyway.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        # Each thread would reserve a heap of 64 MB, and librdkafka has dozens of threads.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _HEAPS)
 
 
 def unwind_on_termination() -> None:

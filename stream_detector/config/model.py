@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from stream_detector.config.values import Section, Span, SpanSetting
+from stream_detector.config.values import Section, Size, Span, SpanSetting
 from stream_detector.errors import did_you_mean
 
 # The default of release 0.1.0, whose fingerprints and saved models may leave it unnamed.
@@ -37,6 +37,7 @@ class ModelSettings(Section):
     shrinkage: float = Field(default=0.0, ge=0, lt=1)
     clip: float = Field(default=0.001, ge=0.001, le=0.5)
     max_keys: int = Field(default=1_000_000, ge=1)
+    max_memory: Size = 10**9
 
     @field_validator("timezone")
     @classmethod
@@ -84,7 +85,8 @@ class ModelSettings(Section):
     def shaping_state(self) -> dict[str, object]:
         """What goes into a fingerprint, which must not change from one release to the next."""
         # Defaults are left out, so that a release that adds a setting keeps old snapshots.
-        shaping = {n: value for n, value in self.changed.items() if n not in ("kind", "max_keys")}
+        apart = ("kind", "max_keys", "max_memory")
+        shaping = {name: value for name, value in self.changed.items() if name not in apart}
         if self.kind != FIRST_DEFAULT_KIND:
             shaping["kind"] = self.kind
         return shaping

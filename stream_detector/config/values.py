@@ -1,13 +1,16 @@
-"""The kinds of value that settings are written in: durations, spans, names and `where` tables."""
+"""The kinds of value that settings are written in: durations, sizes, spans, names, `where`."""
 
 import math
 import re
+import sys
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, PlainValidator, TypeAdapter
 
 _UNITS = {"w": 604_800.0, "d": 86_400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*"
+_SIZE_UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 1000}
 Scalar = str | int | float | bool
 
 
@@ -30,6 +33,20 @@ def format_duration(seconds: float) -> str:
         if seconds >= size and seconds % size == 0:
             return f"{seconds / size:.0f}{unit}"
     return f"{round(seconds, 3):g}s"
+
+
+def _parse_size(value: object) -> int:
+    with suppress(ValueError, OverflowError):
+        if 0 < (size := TypeAdapter(ByteSize).validate_python(value)) <= sys.maxsize:
+            return int(size)
+    raise ValueError(f'{value!r} is not a size; write one like "500MB", "4GB" or "2GiB"')
+
+
+def format_size(size: int) -> str:
+    """To three digits, as a setting is written: 1,500,000 is "1.5MB"."""
+    rounded = float(f"{size:.3g}")
+    unit = next((unit for unit, each in _SIZE_UNITS.items() if rounded >= each), "B")
+    return f"{rounded / _SIZE_UNITS.get(unit, 1):g}{unit}"
 
 
 class Span(NamedTuple):
@@ -111,6 +128,7 @@ def _parse_where(table: object, *, prefix: str = "") -> tuple[Condition, ...]:
 
 Where = Annotated[tuple[Condition, ...], PlainValidator(_parse_where)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
+Size = Annotated[int, PlainValidator(_parse_size)]
 SpanSetting = Annotated[Span, PlainValidator(_parse_span)]
 Names = Annotated[tuple[str, ...], BeforeValidator(parse_names)]
 TopicName = Annotated[str, BeforeValidator(_check_topic)]

@@ -28,8 +28,6 @@ from stream_detector.history.summary import Summary
 from stream_detector.pipeline import FileSource, Mode
 from stream_detector.text import count
 
-_KEY_TABLE_BYTES = 150  # a key's name and its entry in the index
-
 
 class Plan(NamedTuple):
     """The finished draft, how each model did, and what the draft finds in the sample."""
@@ -117,8 +115,7 @@ def _replay(sample: Sample, settings: Settings) -> tuple[Shards, Iterator[Replay
 def _outlook(shards: Shards, steps: Iterator[ReplayedBatch]) -> list[str]:
     summary = Summary(shards)
     feed(steps, [summary])
-    each = shards.engines[0].stats().bytes_per_key + _KEY_TABLE_BYTES
-    memory = f"Memory: {_size(each * summary.keys)} for {count(summary.keys, 'key')}"
+    memory = f"Memory: {_size(shards.engines[0].memory)} for {count(summary.keys, 'key')}"
     lines = [summary.finding(), f"{memory}, beside about 200 MB for the program."]
     if rejected := summary.rejected.total():
         lines.append(f"Rejected: {count(rejected, 'event')}. `replay` says why.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings, Threshold
+from stream_detector.config.values import format_size
 from stream_detector.engine.features import Features
 from stream_detector.engine.incidents.incidents import Incidents
 from stream_detector.engine.incidents.state import from_format_1
@@ -27,16 +28,27 @@ from stream_detector.engine.time import format_1
 from stream_detector.engine.time.clocks import KeyClocks
 from stream_detector.engine.time.notices import WarmKeys, report_findings
 from stream_detector.engine.time.timeline import WITHOUT_WINDOWS, Findings, Timeline
+from stream_detector.errors import UserError
 from stream_detector.models.catalogue import build_model
 from stream_detector.models.scores import Batch, Explain, Learning, Scores, Status
-from stream_detector.state.table import KeyTable, State
+from stream_detector.state.table import Bound, KeyLimit, KeyTable, State
 
 _NONE_EXCUSED = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0)
 
 
-def key_limit(settings: Settings, shards: int) -> int:
-    """Each shard's part of model.max_keys."""
-    return max(1, settings.model.max_keys // shards)
+def key_limit(settings: Settings, shards: int) -> KeyLimit:
+    """Each shard's part of model.max_keys and model.max_memory."""
+    return KeyLimit(max(1, settings.model.max_keys // shards), settings.model.max_memory // shards)
+
+
+def _require_room(settings: Settings, shards: int, key_memory: int) -> None:
+    if key_memory * shards > settings.model.max_memory:
+        each = f" in each of {shards} shards" if shards > 1 else ""
+        raise UserError(
+            f"model.max_memory is {format_size(settings.model.max_memory)}, which has no room for "
+            f"one key{each}: with these features and this model, a key takes "
+            f"{format_size(key_memory)}. Raise it to that size times the keys that you expect."
+        )
 
 
 @dataclass(slots=True)
@@ -58,7 +70,7 @@ class Engine:
 
     def __init__(self, settings: Settings, shards: int = 1, explain_all: bool = False) -> None:
         """With `explain_all`, every scored event gets its expected range."""
-        self._table = table = KeyTable(key_limit(settings, shards))
+        self._table = table = KeyTable(*key_limit(settings, shards))
         self._settings, self._threshold = settings, settings.threshold.initial
         self._width, self._explain_all = len(settings.input.features), explain_all
         self._learning = Learning.ALWAYS if settings.model.learn else Learning.WARMUP
@@ -72,14 +84,21 @@ class Engine:
         is_timed = settings.input.window or settings.alerts.silence
         self._timeline = Timeline(settings, table) if is_timed else None
         table.declare("warm", dtype=np.bool_)
+        _require_room(settings, shards, table.least_key_memory)
+        self.evicted_at: Bound | None = None  # the limit at which keys were last dropped
 
     @property
     def threshold(self) -> Threshold:
         return self._threshold
 
     @property
-    def key_limit(self) -> int:
+    def key_limit(self) -> KeyLimit:
         return self._table.limit
+
+    @property
+    def memory(self) -> int:
+        """The bytes that count against model.max_memory."""
+        return self._table.memory
 
     @property
     def keys(self) -> KeysView[str]:
@@ -154,9 +173,9 @@ class Engine:
         batch = Batch(rows, own_times, self._key_clocks.read(rows), values, Learning.NEVER, wanted)
         return self._judge(keys, batch).scored.among(known, keys, times, Status.WARMING)
 
-    def export(self) -> State:
-        """A copy of all state, for `restore`."""
-        return self._table.export()
+    def export(self, copy: bool = True) -> State:
+        """All state, for `restore`. Without `copy`, change nothing until it has been used."""
+        return self._table.export(copy)
 
     def restore(self, state: State) -> None:
         state = from_format_1(state) if "incidents" in state else state
@@ -167,9 +186,9 @@ class Engine:
     def set_threshold(self, threshold: Threshold) -> None:
         self._threshold = threshold
 
-    def set_key_limit(self, keys: int) -> None:
+    def set_key_limit(self, limit: KeyLimit) -> None:
         """Keys over a lower limit are dropped when the next new one comes."""
-        self._table.limit = keys
+        self._table.limit = limit
 
     def update(
         self,
@@ -186,7 +205,8 @@ class Engine:
         call, start = self._new_call(notify, learning), 0
         while start < len(keys):
             # Few keys are looked up ahead of an eviction, so that a small table stays linear.
-            ahead = keys[start : start + max(64, self.key_limit)] if call.found.evicted else keys
+            few = max(64, len(self._table) // 4)
+            ahead = keys[start : start + few] if call.found.evicted else keys
             rows = self._table.admit(ahead)
             part, full = slice(start, start + len(rows)), len(rows) < len(ahead)
             if len(rows):
@@ -322,7 +342,7 @@ class Engine:
         return at, features.copy(), before[at], np.abs(far - near)[np.arange(len(at)), features]
 
     def _evict(self, position: int, call: _Call) -> None:
-        rows = self._table.idlest()
+        rows, self.evicted_at = self._table.idlest(), self._table.bound
         call.found.evicted += self._table.keys_at(rows)
         call.found.notices += self._incidents.forget(rows, position)
         if self._timeline:

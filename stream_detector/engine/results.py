@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Codes, Flags, Floats, Ints, pick
 from stream_detector.config.alerts import Reading
 from stream_detector.models.scores import EXPLANATION, Explained, Explanations, Status
+from stream_detector.state.table import Bound
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
@@ -96,6 +97,7 @@ class Notice(Struct, gc=False):
     levels: Levels | None = None  # for a rebaseline or an expiry, if they are known
     reason: Resolution | None = None
     silent_since: float | None = None
+    bound: Bound | None = None  # the limit at which its key was forgotten
 
 
 @dataclass(slots=True)

@@ -94,7 +94,8 @@ class Summary:
         if self.skewed:
             yield skew_warning(self.skewed)
         if self.evicted:
-            yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings)}"
+            bound = next(filter(None, (engine.evicted_at for engine in self.shards.engines)))
+            yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings, bound)}"
         if self.used and not self.statuses[Status.SCORED]:
             yield self.finding()
 

@@ -148,7 +148,7 @@ class Inspector:
         if self._fate == "filtered" and not self._fates["used"]:
             return "filtered. `where` leaves out all its records."
         if not self.knows(engine) and self._evicted:
-            return "forgotten. It was idle longest when there were more than model.max_keys."
+            return f"forgotten. It was idle longest when the keys reached {engine.evicted_at}."
         if not self.knows(engine):
             known = list(map(show_key, islice(engine.keys, _KEYS_COMPARED)))
             hint = did_you_mean(show_key(self.key), known)

@@ -24,13 +24,16 @@ SNAPSHOT_RECORDS = 2_000_000
 SNAPSHOT_RECORDS_PER_KEY = 30
 _LEAST_SHARE = 1 / 20  # of SNAPSHOT_RECORDS, for one of many shards
 _RETRY_SECONDS = 5.0
+_MOST_PAUSED = 0.1  # the share of the time that a shard may wait for its snapshots
 _MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
 
 
 @dataclass(slots=True)
 class _PendingSnapshot:
-    """A snapshot from when its copy is made until a commit points to it."""
+    """A snapshot from when it is begun until a commit points to it."""
 
+    snapshot: Snapshot
+    began: float
     location: Future[SnapshotLocation]
     covers: int  # this many of the journal's entries
     page_keys: list[str]  # all that it might write
@@ -53,7 +56,7 @@ class Checkpointer:
         self._retry_at = 0.0
         self._changed_at: float | None = None
         self._records = 0
-        self.copied_bytes = 0  # by the latest snapshot
+        self.copied_bytes = 0  # by the latest snapshot; 0 if it was written from the shard's arrays
 
     @property
     def journal_full(self) -> bool:
@@ -65,8 +68,13 @@ class Checkpointer:
 
     @property
     def writing(self) -> bool:
-        """Whether a copy of the state is held."""
+        """Whether a snapshot is on its way to the broker."""
         return self._pending is not None and not self._pending.location.done()
+
+    @property
+    def paused(self) -> bool:
+        """Whether the shard must not change, as a snapshot is being written from its own arrays."""
+        return self.writing and not self.copied_bytes
 
     @property
     def saved(self) -> SnapshotLocation | None:
@@ -97,18 +105,24 @@ class Checkpointer:
         old = self._changed_at is not None and now - self._changed_at >= SNAPSHOT_SECONDS
         return self._records >= enough or old or self.checkpoint is None
 
-    def start_snapshot(self, engine: Engine, positions: Offsets) -> None:
-        """Copy the state, which must be as it was committed, and write it in the background."""
+    def start_snapshot(self, engine: Engine, positions: Offsets, copy: bool = False) -> None:
+        """Write the state, which must be as it was committed, in the background.
+
+        Without `copy`, the shard is `paused` until that is done.
+        """
         assert not self._steps
         after = self._store.end()
         head = self.checkpoint.journal if self.checkpoint else None
-        snapshot = Snapshot(positions, engine.threshold, head, engine.export(), engine.key_limit)
+        state = engine.export(copy)
+        size = sum(array.nbytes for array in state.values())
+        self.copied_bytes = size if copy else 0
+        snapshot = Snapshot(positions, engine.threshold, head, state, engine.key_limit)
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
-        self.copied_bytes = sum(array.nbytes for array in snapshot.state.values())
-        keys = page_keys(name, 2 + self.copied_bytes // PAGE_BYTES)
+        keys = page_keys(name, 2 + size // PAGE_BYTES)
+        began, covers = self._runtime.now(), len(self._journal_keys)
         location = self._runtime.spawn("snapshots", save)
-        self._pending = _PendingSnapshot(location, len(self._journal_keys), keys)
+        self._pending = _PendingSnapshot(snapshot, began, location, covers, keys)
         self._changed_at, self._records = None, 0
 
     def discard_failed_snapshot(self) -> None:
@@ -152,6 +166,9 @@ class Checkpointer:
         last = self.checkpoint
         if self._pending and not (last and last.snapshot == checkpoint.snapshot):
             del self._journal_keys[: self._pending.covers]
+            if last and not self.copied_bytes:
+                began = self._pending.began
+                self._retry_at = began + (self._runtime.now() - began) / _MOST_PAUSED
             self._pending = None
         if self._steps and checkpoint.journal:
             self._journal_keys.append(checkpoint.journal)
@@ -162,4 +179,5 @@ class Checkpointer:
         """Remove a snapshot that nothing will ever point to."""
         pending, self._pending = self._pending, None
         if pending and not pending.offered and not pending.location.cancel():
-            self._runtime.spawn("snapshots", lambda: self._store.erase(pending.location.result()))
+            pending.snapshot.abandoned = True  # it may hold arrays, whose room a recovery needs
+            self._runtime.spawn("snapshots", partial(self._store.erase, pending.page_keys))

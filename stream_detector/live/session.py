@@ -125,10 +125,12 @@ class Session:
     def work(self, threshold: Threshold) -> bool:
         """Give each shard one step. Returns whether any had something to do."""
         busy, full = False, self.output_full or self.journal_full
+        if self._copied_bytes and self._spare_bytes < 0:
+            return False  # new keys need the room that a snapshot's copy has
         for shard in self.shards.values():
             if shard.phase is Phase.RESTORING:
                 busy |= shard.restore(threshold)
-            elif shard.phase is Phase.RUNNING and not full:
+            elif shard.phase is Phase.RUNNING and not full and not shard.checkpointer.paused:
                 shard.configure(threshold)
                 busy |= shard.take_batch()
                 full = bool(shard.outputs) and (self.output_full or self.journal_full)
@@ -154,16 +156,19 @@ class Session:
             self._renewed_at = self.committed_at
 
     def start_snapshots(self) -> None:
-        """Begin those that are due. Few large ones at a time, since each is a copy of a shard."""
+        """Begin those that are due: from a copy if there is room, and otherwise one at a time."""
         shards, share = self.shards.values(), 1 / self.context.shards
         for shard in shards:
             shard.checkpointer.discard_failed_snapshot()
             at_rest = shard.phase is not Phase.RESTORING and not shard.uncommitted
             if not (at_rest and shard.checkpointer.snapshot_due(len(shard.engine.keys), share)):
                 continue
-            copies = [s.checkpointer.copied_bytes for s in shards if s.checkpointer.writing]
-            if len(copies) < 2 or sum(copies) < _COPIED_BYTES or shard.phase is Phase.SAVING:
-                shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions)
+            writing = sum(other.checkpointer.writing for other in shards)
+            few = writing < 2 or self._copied_bytes < _COPIED_BYTES
+            saving = shard.phase is Phase.SAVING  # it waits for its snapshot anyway
+            copy = not saving and few and shard.engine.memory <= self._spare_bytes
+            if copy or saving or not writing:
+                shard.checkpointer.start_snapshot(shard.engine, shard.buffer.positions, copy)
 
     def hand_over(self, shard_ids: Iterable[ShardId]) -> bool:
         """Commit and snapshot these shards if allowed, to spare their next owner the relearning."""
@@ -205,6 +210,17 @@ class Session:
     @property
     def _buffers(self) -> list[MergeBuffer]:
         return [shard.buffer for shard in self.shards.values()]
+
+    @property
+    def _copied_bytes(self) -> int:
+        each = (shard.checkpointer for shard in self.shards.values())
+        return sum(one.copied_bytes for one in each if one.writing)
+
+    @property
+    def _spare_bytes(self) -> int:
+        """What the keys, and the copies that snapshots hold, leave of model.max_memory."""
+        used = sum(shard.engine.memory for shard in self.shards.values()) + self._copied_bytes
+        return self.context.settings.model.max_memory - used
 
     def _read_during(self, job: Scoring, model_running: Event) -> StepResult:
         """Score on another core, while the next batch is fetched and decoded on this one."""

@@ -51,7 +51,7 @@ class SettingsWarnings:
                 message = f"In an event, {detail}. Such a value is missing, and the rest is used."
                 self._say(f"unreadable {field}", message, now)
             if shard.tally.evicted:
-                self._say("evicted", eviction_warning(self._settings), now)
+                self._say("evicted", eviction_warning(self._settings, shard.engine.evicted_at), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.
             holders = [other.name for other in shards if key and key in other.engine.keys]
             if key and len(holders) > 1:

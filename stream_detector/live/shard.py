@@ -8,6 +8,7 @@ from functools import partial
 from threading import Event
 
 from stream_detector.config import Settings, Threshold
+from stream_detector.config.values import format_size
 from stream_detector.engine import key_limit
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.diagnosis import Diagnosis
@@ -133,11 +134,11 @@ class Shard:
         return bool(ends)
 
     def tick(self, seconds: float) -> None:
-        if self.engine.needs_ticks:
+        if self.engine.needs_ticks and not self.checkpointer.paused:
             self._run(JournalStep(self._step_ends, tick=seconds))
 
     def configure(self, threshold: Threshold) -> None:
-        """Take up a change of ε, or of this shard's part of model.max_keys."""
+        """Take up a change of ε, or of this shard's part of the limits on keys."""
         if threshold != self.engine.threshold:
             self._run(JournalStep(self._step_ends, threshold=threshold))
         limit = key_limit(self._context.settings, self._context.shards)
@@ -204,3 +205,12 @@ class Shard:
         seconds = self._context.runtime.now() - self._began
         keys = f"{len(self.engine.keys):,}"
         log.info("Shard %s is running, with %s keys, after %.1f s.", self.name, keys, seconds)
+        limit = key_limit(self._context.settings, self._context.shards)
+        if self.engine.memory > limit.memory:
+            log.warning(
+                "Shard %s holds %s of keys, and model.max_memory allows it %s. When a new key "
+                "comes, those idle longest will be forgotten until the rest fit.",
+                self.name,
+                format_size(self.engine.memory),
+                format_size(limit.memory),
+            )

@@ -5,6 +5,7 @@ import math
 from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
@@ -34,7 +35,8 @@ class TopicWatcher:
         self.unreachable = False
         self._asked: Future[TopicStatus] | None = None
         self._asked_at = -math.inf
-        self._last_seen: dict[Shard, tuple[float, int, Offsets]] = {}
+        # Weak, because a shard that is dropped must leave its memory to its recovery.
+        self._last_seen = WeakKeyDictionary[Shard, tuple[float, int, Offsets]]()
 
     @property
     def due(self) -> bool:
@@ -55,7 +57,8 @@ class TopicWatcher:
             if not self.unreachable:
                 log.error("%s Trying again until it works.", error)
             self._monitor.failed()
-            self.unreachable, self._last_seen = True, {}  # an outage is not silence
+            self.unreachable = True
+            self._last_seen.clear()  # an outage is not silence
             return None
         if self.unreachable:
             log.info("Kafka answers again.")
@@ -64,7 +67,8 @@ class TopicWatcher:
 
     def tick_idle(self, shards: list[Shard]) -> None:
         """Time passes for a shard that has read all that there was, and found no event to use."""
-        now, before, self._last_seen = self._runtime.now(), self._last_seen, {}
+        now, before = self._runtime.now(), dict(self._last_seen)
+        self._last_seen.clear()
         for shard in shards:
             if last := before.get(shard):
                 since, used, ends = last

@@ -65,7 +65,7 @@ class Metric(Enum):
     LOST_RECORDS_TOTAL = _counter("Records that retention removed before they were scored.")
 
     KEYS = _gauge("Keys with a model, warm or warming.", "state")
-    EVICTED_KEYS_TOTAL = _counter("Keys dropped at model.max_keys.")
+    EVICTED_KEYS_TOTAL = _counter("Keys dropped at model.max_memory or model.max_keys.")
     SCORE = _histogram("Scores, as -log10 p.")
     THRESHOLD_LOG10_EPSILON = _gauge("The logarithm of the epsilon in force.")
     THRESHOLD_VERSION = _gauge("Its version on the control topic; 0 is the settings' own.")

@@ -147,7 +147,9 @@ class AlertBuilder:
             document.summary = self._wording.anomaly(document.features, pattern, slope)
         elif notice.reason:
             document.id, document.reason = alert_id(incident_id, kind), notice.reason
-            document.summary = self._wording.resolved(incident, notice.reason, notice.levels)
+            document.summary = self._wording.resolved(
+                incident, notice.reason, notice.levels, notice.bound
+            )
         else:
             document.id = alert_id(own_id, kind)
             document.summary = self._wording.rebaseline(incident, notice.levels)

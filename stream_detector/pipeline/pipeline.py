@@ -19,7 +19,8 @@ from stream_detector.events.table import Records, Rejection
 from stream_detector.models.scores import Learning
 from stream_detector.pipeline.alerts import Alert, AlertBuilder
 from stream_detector.pipeline.ids import Source
-from stream_detector.pipeline.steps import End, KeyLimit, Mode, Step, Tick
+from stream_detector.pipeline.steps import End, Mode, Step, Tick
+from stream_detector.state.table import KeyLimit
 
 _NEEDS_TIMES = (
     "model.season needs the time of each event. Name its field in input.time "
@@ -78,8 +79,8 @@ class Pipeline:
                 engine.end_training()
             case Threshold():
                 engine.set_threshold(step)
-            case KeyLimit(keys):
-                engine.set_key_limit(keys)
+            case KeyLimit():
+                engine.set_key_limit(step)
         width = len(self.settings.input.features)
         return StepResult(ScoredEvents.unscored([], np.empty(0), width, Status.SKIPPED))
 

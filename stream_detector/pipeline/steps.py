@@ -9,18 +9,13 @@ from typing import NamedTuple
 
 from stream_detector.config import Threshold
 from stream_detector.events.table import Records
+from stream_detector.state.table import KeyLimit
 
 
 class Tick(NamedTuple):
     """Time passes with no record."""
 
     seconds: float
-
-
-class KeyLimit(NamedTuple):
-    """From now on, the shard keeps at most this many keys."""
-
-    keys: int
 
 
 class End(Enum):

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from msgspec import UNSET, Struct, UnsetType
 
 from stream_detector.config import Settings
-from stream_detector.config.values import format_duration
+from stream_detector.config.values import format_duration, format_size
 from stream_detector.engine.results import Incident, Levels, Resolution
 from stream_detector.events.texts import show_key
 from stream_detector.models.scores import Pattern
+from stream_detector.state.table import Bound
 from stream_detector.text import count, show_number
 
 _NOTHING = 1e-25  # a feature that has always been 0 is given a width less than this
@@ -89,12 +90,12 @@ class Wording:
     def rebaseline(self, incident: Incident, levels: Levels | None) -> str:
         return f"{self._change(incident, levels)}, and the model now takes that as normal"
 
-    def resolved(self, incident: Incident, reason: Resolution, levels: Levels | None) -> str:
+    def resolved(
+        self, incident: Incident, reason: Resolution, levels: Levels | None, bound: Bound | None
+    ) -> str:
         events = count(incident.events, "flagged event")
         if reason is Resolution.FORGOTTEN:
-            return (
-                f"the key was dropped, at model.max_keys, after {events}; it may not have recovered"
-            )
+            return f"the key was dropped, at {bound}, after {events}; it may not have recovered"
         if reason is Resolution.EXPIRED:
             return (
                 f"{self._change(incident, levels)}, and has not come back; the incident has expired"
@@ -163,9 +164,13 @@ def _roughly(seconds: float) -> str:
     return format_duration(whole or seconds)
 
 
-def eviction_warning(settings: Settings) -> str:
+def eviction_warning(settings: Settings, bound: Bound | None) -> str:
+    model = settings.model
+    problem = f"The keys need more than model.max_memory = {format_size(model.max_memory)}"
+    if bound is Bound.KEYS:
+        problem = f"There are more than model.max_keys = {model.max_keys:,} keys"
     return (
-        f"There are more than model.max_keys = {settings.model.max_keys:,} keys, so those idle "
-        f"longest are being forgotten. If input.key ({', '.join(settings.input.key)}) has a field "
-        "that differs in every event, such as an id, take it out; otherwise raise the limit."
+        f"{problem}, so those idle longest are being forgotten. If input.key "
+        f"({', '.join(settings.input.key)}) has a field that differs in every event, such as an "
+        "id, take it out; otherwise raise the limit."
     )

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats, pick
+from stream_detector.arrays import Codes, Flags, Floats, pick, to_integers
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine import Status
+from stream_detector.engine import ScoredEvents, Status
 from stream_detector.engine.results import IncidentStep
 from stream_detector.events.table import Records
 from stream_detector.models.scores import Pattern
@@ -24,12 +24,12 @@ _PAST_A_LIMIT = 1e6  # the level of an event that no ε silences
 
 @dataclass(slots=True)
 class Trace:
-    """One entry for each event that a model took, in the order taken."""
+    """One entry for each event that a model took, from its key's first score on, in order."""
 
     keys: list[str]
     by_key: EventsByKey
     times: Floats
-    scored: Flags  # the rest were warming up
+    scored: Flags  # the rest were warming up again
     levels: Levels
     marks: Codes
 
@@ -51,7 +51,7 @@ class TraceRecorder:
         self._settings, self._marker = settings, marker
         self.rejected = 0
         self._flags_all = scoring_threshold(settings) != settings.threshold.initial
-        self._table = KeyTable(2**31)  # only to number the keys
+        self._table = KeyTable(2**31)  # only to number the keys that have been scored
         # These grow in place, where joining NumPy arrays would need twice the memory.
         self._columns: list[array[Any]] = [array(code) for code in "idddbb"]
 
@@ -69,7 +69,7 @@ class TraceRecorder:
         if self._marker:
             marks = self._marker.marks(records, result)
         keys, times, clocks = scored.keys, scored.times, scored.clocks
-        if not (taken := scored.codes <= Status.WARMING).all():
+        if not (taken := self._worth_keeping(scored, levels)).all():
             keys = pick(keys, np.flatnonzero(taken).tolist())
             times, clocks, levels = times[taken], clocks[taken], levels[taken]
             marks, steps = marks[taken], steps[taken]
@@ -77,6 +77,18 @@ class TraceRecorder:
         parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks, steps]
         for column, part in zip(self._columns, parts, strict=True):
             column.frombytes(part.tobytes())
+
+    def _worth_keeping(self, scored: ScoredEvents, levels: Floats) -> Flags:
+        """No ε changes what a key does before its first score, and many keys never get so far."""
+        taken: Flags = scored.codes <= Status.WARMING
+        early = np.flatnonzero(taken & np.isnan(levels))
+        if len(early):
+            has_level = np.flatnonzero(taken & ~np.isnan(levels))[::-1].tolist()
+            first = dict(zip(pick(scored.keys, has_level), has_level, strict=True))
+            keys = pick(scored.keys, early.tolist())
+            since = to_integers([first.get(key, len(taken)) for key in keys])
+            taken[early] = (self._table.find(keys) >= 0) | (since < early)
+        return taken
 
     def finish(self) -> Trace:
         rows, times, clocks, levels, marks, steps = (

@@ -73,6 +73,7 @@ def test_only_settings_that_shape_state_change_the_fingerprint():
         "alerts.silence=1m",
         "feature.latency.direction=up",
         "model.max_keys=5",
+        "model.max_memory=2GiB",
         "model.robust=true",
     ):
         assert load(same).fingerprint == usual

@@ -38,7 +38,9 @@ def test_each_reason_for_no_alert(inspect):
     )
     assert inspect("test", events, *where).startswith("test: filtered.")
     assert 'not seen. No model has this key. Did you mean "web-1"?' in inspect("WEB-1", events)
-    assert "forgotten" in inspect("web-1", events, "--set", "model.max_keys=2")
+    for name, limit in (("model.max_keys", 2), ("model.max_memory", "5kB")):
+        said = inspect("web-1", events, "--set", f"{name}={limit}")
+        assert f"forgotten. It was idle longest when the keys reached {name}." in said
 
 
 def test_a_moment_in_the_past(inspect):

@@ -92,6 +92,7 @@ class Incidents:
                 (each.partition, each.offset),
                 incident=each,
                 reason=reason,
+                bound=self._table.bound if reason is Resolution.FORGOTTEN else None,
             )
             for key, each, time in zip(keys, ended, times[told].tolist(), strict=True)
         ]

@@ -21,13 +21,12 @@ class JournalStep(msgspec.Struct, omit_defaults=True):
     ends: Offsets
     tick: float | None = None
     threshold: Threshold | None = None
-    key_limit: int | None = None
+    key_limit: KeyLimit | None = None
 
     def pipeline_steps(self, batch: Records | None) -> list[Step]:
         """What this means to a pipeline, whether it is scoring live, recovering or inspecting."""
         tick = None if self.tick is None else Tick(self.tick)
-        limit = None if self.key_limit is None else KeyLimit(self.key_limit)
-        return [step for step in (batch, tick, self.threshold, limit) if step is not None]
+        return [step for step in (batch, tick, self.threshold, self.key_limit) if step is not None]
 
 
 class JournalEntry(msgspec.Struct):

@@ -16,6 +16,7 @@ from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation,
 from stream_detector.kafka.state.journal import JournalStep, follow_chain
 from stream_detector.kafka.state.snapshots import ShardId, Snapshot, StateTopic
 from stream_detector.pipeline import End, KeyLimit, Mode, Pipeline, Step
+from stream_detector.state.table import UNLIMITED
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,13 @@ class Restorer:
     def __init__(self, plan: RecoveryPlan, pipeline: Pipeline) -> None:
         if snapshot := plan.snapshot:
             pipeline.engine.restore(snapshot.state)
+            snapshot.state.clear()  # the engine has the arrays now, and must be free to grow them
             pipeline.apply(snapshot.threshold)
-            if plan.checkpoint and snapshot.key_limit:  # to evict what the committed run did
-                pipeline.apply(KeyLimit(snapshot.key_limit))
+            if plan.checkpoint:  # to evict what the committed run did
+                keys, memory = snapshot.key_limit
+                if keys == UNLIMITED:  # format 1 does not say
+                    keys = pipeline.engine.key_limit.keys
+                pipeline.apply(KeyLimit(keys, memory))
         self.buffer = MergeBuffer(plan.starts)
         self.mode = Mode.QUIET if snapshot else Mode.TRAIN
         self._pipeline, self._whole_topic = pipeline, plan.store.whole_topic

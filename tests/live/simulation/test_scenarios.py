@@ -1,6 +1,8 @@
 """Particular turns of events, on the fake broker and with no random faults."""
 
+import gc
 import math
+import weakref
 
 import orjson
 import pytest
@@ -122,3 +124,68 @@ def test_a_recovery_evicts_the_keys_that_the_committed_run_did(change):
         committed = keys_of(copy, 0)
         assert len(committed) == max_keys // 2
         kill(world, copy)
+
+
+def fill(world, keys, start=0):
+    for key in range(start, start + keys):
+        send(world, 0, k=key, a=1, b=1)
+
+
+def test_a_recovery_keeps_to_the_memory_limit_of_the_committed_run(caplog):
+    world = calm_world("topic", model={"max_keys": 1000, "max_memory": "100kB"})
+    run(world, copy := Copy(world))
+    fill(world, 300)
+    run(world, copy)
+    committed = keys_of(copy, None)
+    kill(world, copy)
+    assert "more than model.max_memory = 100kB" in caplog.text
+    world.change_settings(model={"max_memory": "50kB"})
+    run(world, copy := Copy(world))
+    assert keys_of(copy, None) == committed
+    assert "model.max_memory allows it 50kB. When a new key comes" in caplog.text
+    fill(world, 1, start=300)
+    run(world, copy)
+    assert len(keys_of(copy, None)) == pytest.approx(len(committed) / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(("max_memory", "waits"), [("1MB", False), ("100kB", True)])
+def test_scoring_waits_for_a_snapshot_only_with_no_room_for_a_copy(monkeypatch, max_memory, waits):
+    world = calm_world("topic", model={"max_keys": 1000, "max_memory": max_memory})
+    run(world, copy := Copy(world))
+    fill(world, 150)
+    run(world, copy)
+    shard, save = copy.loop.session.shards[None], []
+    monkeypatch.setattr(checkpointer, "SNAPSHOT_SECONDS", 0)
+    with monkeypatch.context() as slow_broker:
+        spawn = copy.spawn
+
+        def hold_snapshots(pool, job):
+            future = spawn(pool, job)
+            if pool == "snapshots":
+                save.append(copy.jobs.pop())
+            return future
+
+        slow_broker.setattr(copy, "spawn", hold_snapshots)
+        run(world, copy)
+        fill(world, 1, start=150)
+        run(world, copy)
+    assert shard.checkpointer.writing
+    assert ("150" not in shard.engine.keys) == waits
+    copy.jobs += save
+    run(world, copy)
+    assert "150" in shard.engine.keys
+    assert all_is_committed(world)
+
+
+def test_a_shard_that_is_dropped_gives_its_memory_back_at_once():
+    world = calm_world("topic")
+    run(world, copy := Copy(world))
+    fill(world, 5)
+    run(world, copy)
+    table = weakref.ref(copy.loop.session.shards[None].engine._table)
+    gc.disable()  # `run` collects rarely
+    try:
+        copy.loop.session.drop_all()
+        assert table() is None
+    finally:
+        gc.enable()

@@ -12,6 +12,7 @@ import orjson
 from confluent_kafka import KafkaError
 
 from stream_detector.config import build_settings
+from stream_detector.engine import Engine
 from stream_detector.errors import TryAgainError
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.topics import Topics
@@ -33,7 +34,7 @@ class Crash(BaseException):
 class Applied(NamedTuple):
     step: object
     threshold: object
-    key_limit: int
+    key_limit: KeyLimit
     alerts: list
 
 
@@ -184,6 +185,9 @@ class World:
                 "mode": self.random.choice(["events", "incidents"]),
             },
         }
+        if seed % 5 == 0:  # room for a few keys, and so for no copy of them
+            one_key = Engine(build_settings(self.tree)).stats().bytes_per_key + 250
+            self.tree["model"]["max_memory"] = 7 * one_key
         self.settings = build_settings(self.tree)
         self.topics, self.broker = Topics.of(self.settings), Broker()
         self.broker.topics["in"] = [[] for _ in range(PARTITIONS)]
@@ -297,6 +301,6 @@ class World:
             pipeline = Pipeline(self.settings, TopicSource("in"), partition=name)
             for step, threshold, key_limit, _ in steps:
                 pipeline.apply(threshold)
-                pipeline.apply(KeyLimit(key_limit))
+                pipeline.apply(key_limit)
                 alerts += pipeline.apply(step).alerts
         return sorted(alert.json for alert in alerts)
