@@ -12,6 +12,7 @@ from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
 from stream_detector.live.commit_policy import Action, Facts, decide, must_hold
 from stream_detector.live.membership import has_other_models
+from stream_detector.live.other_partitions import OtherPartitions
 from stream_detector.live.runtime import Runtime
 from stream_detector.live.session import Session
 from stream_detector.live.settings_warnings import SettingsWarnings
@@ -52,6 +53,7 @@ class Loop:
         self._threshold: Threshold | None = None
         self._control_records = self._checks_outside = 0
         self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
+        self._others = OtherPartitions(self._context)
         self._reminded_at = -math.inf
         self._busy = self._flowing = False  # whether the last turn scored, and fetched, anything
         self._had_models = self._retrying_commit = False
@@ -244,6 +246,7 @@ class Loop:
         self._follow_topic(status.topic)
         if (session := self.session) and not self._retrying_commit:
             watcher.tick_idle(session.running)
+            self._look_for_spread_keys(session)
             self.stopping |= self._until_end and self._has_reached_goal(session, status.committed)
 
     def _review_fields(self) -> Collection[str]:
@@ -253,6 +256,12 @@ class Loop:
         missing = self._context.diagnosis.field_watch.missing()
         self._warnings.review_fields(missing, self._runtime.now())
         return missing
+
+    def _look_for_spread_keys(self, session: Session) -> None:
+        source, shards = self._settings.input, session.running
+        if source.by_partition and source.key and any(shard.engine.keys for shard in shards):
+            places = self._others.sample(session.membership.owned, self._watcher.ends)
+            self._warnings.review_keys(places, shards, self._runtime.now())
 
     def _rejoin_if_stuck(self) -> None:
         """After broker restarts, a client may never get back into its group. A new one does."""

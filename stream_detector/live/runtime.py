@@ -16,7 +16,7 @@ _THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shar
 
 
 class Runtime:
-    """The real clock, and named pools of threads: recovery, scoring, snapshots and status."""
+    """The real clock, and named pools of threads, which docs/architecture.md lists."""
 
     def __init__(self) -> None:
         self._pools: dict[str, ThreadPoolExecutor] = {}

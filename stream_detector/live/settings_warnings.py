@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Mapping
+from itertools import product
 
 from stream_detector.config import Settings
 from stream_detector.events.texts import show_key
@@ -46,19 +47,23 @@ class SettingsWarnings:
     def review_commit(self, shards: Collection[Shard], now: float) -> None:
         """Look at what the shards have done since their last commit."""
         for shard in shards:
-            key = shard.tally.last_key
             for field, detail in shard.tally.unreadable_details.items():
                 message = f"In an event, {detail}. Such a value is missing, and the rest is used."
                 self._say(f"unreadable {field}", message, now)
             if shard.tally.evicted:
                 self._say("evicted", eviction_warning(self._settings, shard.engine.evicted_at), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.
-            holders = [other.name for other in shards if key and key in other.engine.keys]
-            if key and len(holders) > 1:
+            if key := shard.tally.last_key:
+                self.review_keys({key: shard.name}, shards, now)
+
+    def review_keys(self, places: Mapping[str, str], shards: Collection[Shard], now: float) -> None:
+        """Look for these keys, each given with a shard that has it, in other shards."""
+        for (key, place), shard in product(places.items(), shards):
+            if key and shard.name != place and key in shard.engine.keys:
                 message = (
-                    f"The key {show_key(key)!r} is in partitions {' and '.join(holders[:2])}, so "
-                    "it has a model in each. Unless partitions were just added, "
-                    'set input.sharding = "topic".'
+                    f"The key {show_key(key)!r} is in partitions {shard.name} and {place}, so it "
+                    "has two models, and each sees only some of its events. Unless it moved when "
+                    'partitions were added, set input.sharding = "topic".'
                 )
                 self._say("spread", message, now)
 

@@ -1,4 +1,5 @@
 import socket
+import time
 
 import orjson
 import pytest
@@ -191,6 +192,22 @@ def test_a_state_topic_that_is_not_compacted_is_refused(topic, cli):
 def test_keys_spread_over_partition_shards_are_warned_of(topic, run_to_end):
     topic.produce(noise(90, keys=2), spread=True)
     assert 'set input.sharding = "topic"' in run_to_end(topic.options("input.sharding=partition"))
+
+
+@pytest.mark.parametrize("spread", [True, False])
+def test_a_key_in_the_partitions_of_two_copies_is_warned_of(brokers, tmp_path, spread):
+    topic = Topic(brokers, 2)
+    options = topic.options("input.sharding=partition")
+    with Copy(options, tmp_path) as first, Copy(options, tmp_path) as second:
+        eventually(lambda: first.metric("shards") == second.metric("shards") == 1)
+        topic.produce(noise(900, keys=3 if spread else 2), spread=True)
+        for copy in (first, second):
+            eventually(lambda copy=copy: copy.metric('events_total{status="scored"}'))
+        if spread:
+            eventually(lambda: "has two models" in first.log + second.log)
+        else:
+            time.sleep(3)  # for a sample to be taken
+            assert "WARNING" not in first.log + second.log
 
 
 def test_a_new_key_in_every_event_is_warned_of(topic, run_to_end):
