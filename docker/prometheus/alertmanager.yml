@@ -16,10 +16,10 @@ inhibit_rules:
     target_matchers: [alertname="KeySilent"]
     equal: [job]
   - source_matchers: [alertname="InputStopped"]
-    target_matchers: [alertname=~"KeySilent|ManyKeysSilent"]
+    target_matchers: [alertname=~"KeySilent|ManyKeysSilent|ShardStalled"]
     equal: [job]
   - source_matchers: [alertname=~"DetectorBlocked|DetectorStuck"]
-    target_matchers: [alertname=~"DetectorFallingBehind|InputStopped"]
+    target_matchers: [alertname=~"DetectorFallingBehind|InputStopped|ShardStalled"]
     equal: [job]
 
 # These send nothing until you give them a pagerduty_configs, slack_configs or the like.

@@ -230,3 +230,28 @@ tests:
         exp_samples:
           - { labels: '{alertname="FieldMissing",job="renamed"}', value: 1 }
           - { labels: '{alertname="ValuesUnreadable",job="often"}', value: 1 }
+
+  - name: dropped events warn, and a stall pages once however it is found
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_late_events_total{job="dropping"}', values: 0x24 3x5 }
+      - { series: 'stream_detector_late_events_total{job="dropping-at-start"}', values: _x25 3x5 }
+      - { series: 'stream_detector_late_events_total{job="dropped-long-ago"}', values: 3x30 }
+      - { series: 'stream_detector_windows_total{job="dropping"}', values: 0+9x30 }
+      - { series: 'stream_detector_windows_total{job="dropping-at-start"}', values: 0+9x30 }
+      - { series: 'stream_detector_windows_total{job="dropped-long-ago"}', values: 0+9x30 }
+      - { series: 'stream_detector_late_events_total{job="only-out-of-order"}', values: 0+9x30 }
+      - { series: 'stream_detector_stalled_shards{job="all"}', values: 0x24 1x5 }
+      - { series: 'stream_detector_events_total{job="all"}', values: 0+100x20 2000x9 }
+      - { series: 'stream_detector_state{job="all",state="running"}', values: 1x30 }
+      - { series: 'stream_detector_stalled_shards{job="one-partition",instance="a"}', values: 0x24 1x5 }
+      - { series: 'stream_detector_stalled_shards{job="one-partition",instance="b"}', values: 0x30 }
+      - { series: 'stream_detector_events_total{job="one-partition"}', values: 0+100x30 }
+    promql_expr_test:
+      - <<: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="EventsDropped",job="dropping"}', value: 1 }
+          - { labels: '{alertname="EventsDropped",job="dropping-at-start"}', value: 1 }
+          - { labels: '{alertname="InputStopped",job="all"}', value: 1 }
+          - { labels: '{alertname="ShardStalled",job="one-partition"}', value: 1 }

@@ -172,19 +172,41 @@ groups:
           summary: '{{ $labels.job }} is {{ humanize $value }} records behind, and not catching up'
           description: Alerts are late. Give it more CPU or, with partition shards, more copies.
 
-      - alert: InputStopped
+      - record: job:stream_detector_idle:bool
         # By arrival, not by event time, which may be years old in a replay.
         expr: |
-          sum by (job) (increase(stream_detector_events_total[5m])) == 0
+          sum by (job) (increase(stream_detector_events_total[5m])) == bool 0
           and max by (job) (stream_detector_state{state="running"}) == 1
           unless sum by (job) (stream_detector_consumer_lag_records) > 100
-        for: 10m
+
+      - alert: InputStopped
+        # With windows or silence, the detector tells a stall sooner. Either way it is one alert.
+        expr: |
+          job:stream_detector_idle:bool == 1
+          and (
+            sum by (job) (stream_detector_stalled_shards) > 0
+            or min_over_time(job:stream_detector_idle:bool[10m]) == 1
+              and job:stream_detector_idle:bool offset 10m == 1
+          )
         keep_firing_for: 5m # outlasts the pages that it inhibits
         labels:
           severity: page
         annotations:
           summary: '{{ $labels.job }}: the input topic has stopped'
           description: The detector is caught up and no record is coming. Check the producers.
+
+      - alert: ShardStalled
+        # Apart from InputStopped, so that it inhibits no page for the keys of other shards.
+        expr: |
+          sum by (job) (stream_detector_stalled_shards) > 0
+          unless job:stream_detector_idle:bool == 1
+        for: 3m
+        keep_firing_for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: '{{ $labels.job }}: a shard has no events, though records are coming'
+          description: Its partition has stopped, or all its records are rejected or filtered out.
 
       - record: job:stream_detector_rejected:ratio_rate10m
         expr: |
@@ -204,6 +226,22 @@ groups:
         annotations:
           summary: '{{ $labels.job }} is rejecting {{ humanizePercentage $value }} of its input'
           description: Each record in the dead letters has headers that say why.
+
+      - alert: EventsDropped
+        # Without windows, a late event is scored all the same.
+        expr: |
+          (
+            sum by (job) (increase(stream_detector_late_events_total[15m])) > 0
+            or sum by (job) (
+              stream_detector_late_events_total unless stream_detector_late_events_total offset 15m
+            ) > 0
+          )
+          and on (job) stream_detector_windows_total
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }} has left events out of their windows'
+          description: They came too late, or with a wrong time. The log names their keys.
 
       - alert: FieldMissing
         expr: max by (job, field) (stream_detector_field_missing) == 1

@@ -20,6 +20,7 @@ from stream_detector.engine.results import (
     EngineStats,
     KeyedEvents,
     KeyState,
+    Layout,
     ScoredEvents,
     SmallChanges,
     Verdicts,
@@ -83,6 +84,7 @@ class Engine:
         self.model_running = Event()
         is_timed = settings.input.window or settings.alerts.silence
         self._timeline = Timeline(settings, table) if is_timed else None
+        self._layout = table.declare_shared("layout", np.zeros(2))
         table.declare("warm", dtype=np.bool_)
         _require_room(settings, shards, table.least_key_memory)
         self.evicted_at: Bound | None = None  # the limit at which keys were last dropped
@@ -103,6 +105,11 @@ class Engine:
     @property
     def keys(self) -> KeysView[str]:
         return self._table.index.keys()
+
+    @property
+    def layout(self) -> Layout:
+        partitions, moving_since = self._layout.tolist()
+        return Layout(int(partitions), moving_since)
 
     @property
     def needs_ticks(self) -> bool:
@@ -182,6 +189,7 @@ class Engine:
         if "shard_clock" in state:
             state = format_1.from_format_1(state, self._settings)
         self._table.restore(state, droppable=WITHOUT_WINDOWS)
+        self.set_layout(self.layout)
 
     def set_threshold(self, threshold: Threshold) -> None:
         self._threshold = threshold
@@ -189,6 +197,17 @@ class Engine:
     def set_key_limit(self, limit: KeyLimit) -> None:
         """Keys over a lower limit are dropped when the next new one comes."""
         self._table.limit = limit
+
+    def set_layout(self, layout: Layout) -> None:
+        self._layout[:] = layout
+        if self._timeline:
+            self._timeline.let_keys_move(layout.moving_since > 0)
+
+    def forget(self, keys: Sequence[str], *, notify: bool = True) -> EngineResult:
+        """Drop these keys, and end their incidents."""
+        call, rows = self._new_call(notify), self._table.find(keys)
+        self._drop(rows[rows >= 0], 0, call)
+        return self._result(call)
 
     def update(
         self,
@@ -344,6 +363,9 @@ class Engine:
     def _evict(self, position: int, call: _Call) -> None:
         rows, self.evicted_at = self._table.idlest(), self._table.bound
         call.found.evicted += self._table.keys_at(rows)
+        self._drop(rows, position, call)
+
+    def _drop(self, rows: Ints, position: int, call: _Call) -> None:
         call.found.notices += self._incidents.forget(rows, position)
         if self._timeline:
             self._timeline.forget(rows)

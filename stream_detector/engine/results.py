@@ -215,6 +215,13 @@ class EngineResult:
     skewed: dict[str, float] = field(default_factory=dict)  # by the seconds that each is ahead
 
 
+class Layout(NamedTuple):
+    """How many partitions a shard knows the input to have, or 0 if none has been added."""
+
+    partitions: int
+    moving_since: float = 0.0  # epoch seconds, while keys may be moving to other shards
+
+
 class EngineStats(NamedTuple):
     """An engine's keys, counted."""
 

@@ -23,6 +23,7 @@ from stream_detector.history.summary import place_of, unit_of
 from stream_detector.inspection.belief import Belief, belief_of
 from stream_detector.models.scores import Explained, Pattern
 from stream_detector.pipeline import Mode, Pipeline, Step
+from stream_detector.pipeline.wording import skew_warning
 from stream_detector.text import columns, count, printable, show_number, show_score
 
 _KEYS_COMPARED = 20_000  # for a suggestion
@@ -56,6 +57,7 @@ class Inspector:
         self._further: _Seen | None = None  # the latest to open an incident beside another
         self._scored = self._flagged = self._warming = 0
         self._evicted = False
+        self._ahead = 0.0  # seconds by which its clock was last found to be
 
     def in_time(self, events: Events) -> Flags:
         """The events that may reach the models."""
@@ -91,6 +93,7 @@ class Inspector:
             self._note_records(step, result.events)
         scored = result.scored
         self._evicted |= self.key in result.evicted
+        self._ahead = result.skewed.get(self.key, self._ahead)
         own = self._own(scored.keys, scored.codes <= Status.WARMING)
         if not len(own):
             return
@@ -258,6 +261,13 @@ class Inspector:
             yield f"The latest that was used is from {format_time(self._time)}."
         if self._reject and self._fate != "rejected":
             yield f"The latest that was rejected is at {self._reject}."
+        if dropped := engine.key_states([self.key])[0].dropped:
+            events = count(dropped, "event")
+            yield f"Left out of its windows: {events} that came too late, or with a wrong time."
+        if self._ahead:
+            yield skew_warning({self.key: self._ahead})
+        if engine.stats().stalled:
+            yield "Its whole input has stopped, so no key is taken as absent."
         if self._keyless_reject and not self.knows(engine):
             yield f"Records with no key were rejected, as at {self._keyless_reject}."
         if resumed:

@@ -92,7 +92,7 @@ class Checkpointer:
         """The state has changed; by `step`, unless the offsets alone tell how."""
         if step:
             self._steps.append(step)
-            self._journal_size += 1 + len(step.ends)
+            self._journal_size += step.size
         self._records += records
         if self._changed_at is None:
             self._changed_at = self._runtime.now()

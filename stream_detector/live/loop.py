@@ -12,6 +12,7 @@ from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
 from stream_detector.live.commit_policy import Action, Facts, decide, must_hold
 from stream_detector.live.membership import has_other_models
+from stream_detector.live.moved_keys import MovedKeys
 from stream_detector.live.other_partitions import OtherPartitions
 from stream_detector.live.runtime import Runtime
 from stream_detector.live.session import Session
@@ -53,7 +54,7 @@ class Loop:
         self._threshold: Threshold | None = None
         self._control_records = self._checks_outside = 0
         self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
-        self._others = OtherPartitions(self._context)
+        self._others, self._moved = OtherPartitions(self._context), MovedKeys(self._context)
         self._reminded_at = -math.inf
         self._busy = self._flowing = False  # whether the last turn scored, and fetched, anything
         self._had_models = self._retrying_commit = False
@@ -126,6 +127,8 @@ class Loop:
 
     def close(self) -> None:
         self._end_session()
+        self._warnings.review_times(self._runtime.now(), is_last=True)
+        self._moved.close()
         self._control.close()
         self._runtime.close()
 
@@ -239,6 +242,7 @@ class Loop:
         if watcher.due:
             others_work = session is not None and len(session.shards) < self._context.shards
             watcher.ask(committed=self._until_end and others_work)
+            self._warnings.review_times(self._runtime.now())
             self._monitor.show(self._view(self._review_fields()))
         if not (status := watcher.answer()):
             return
@@ -246,6 +250,7 @@ class Loop:
         self._follow_topic(status.topic)
         if (session := self.session) and not self._retrying_commit:
             watcher.tick_idle(session.running)
+            self._moved.review(session.running, watcher.ends)
             self._look_for_spread_keys(session)
             self.stopping |= self._until_end and self._has_reached_goal(session, status.committed)
 
@@ -279,13 +284,10 @@ class Loop:
             log.error('The topic "%s" has been deleted. Waiting for it.', self._settings.topic)
             self._end_session()
         elif session and topic and topic.partitions > self._context.partitions:
-            by_partition = self._settings.input.by_partition
-            moved = " Keys that move to them start afresh." if by_partition else ""
-            log.warning("The input now has %d partitions.%s", topic.partitions, moved)
-            if not by_partition:
+            if not self._settings.input.by_partition:
                 self.stop()
                 session.drop_all()
-            self._context.partitions = topic.partitions
+            session.follow_partitions(topic.partitions)
         if topic and not self.session:
             self._open(topic)
 

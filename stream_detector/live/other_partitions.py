@@ -4,12 +4,10 @@ import logging
 from collections.abc import Collection
 from concurrent.futures import Future
 from functools import partial
-from itertools import compress
 
 from stream_detector.errors import TryAgainError, UserError
-from stream_detector.events.extract import Extractor
 from stream_detector.kafka.client.cluster import Offsets
-from stream_detector.kafka.input.replay import read_records
+from stream_detector.kafka.input.places import read_places
 from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.shard import ShardContext
 
@@ -46,13 +44,11 @@ class OtherPartitions:
         return {}
 
     def _read(self, ends: Offsets) -> dict[str, str]:
-        settings, found = self._context.settings, dict[str, str]()
+        context, found = self._context, dict[str, str]()
         starts = {partition: max(0, end - _RECORDS) for partition, end in ends.items()}
         try:
-            for records in read_records(self._context.cluster, settings, starts, ends):
-                events = Extractor(settings).extract(records)
-                places = zip(events.keys, map(shard_name, records.partitions.tolist()), strict=True)
-                found.update(compress(places, events.used))
+            for places in read_places(context.cluster, context.settings, starts, ends):
+                found |= {key: shard_name(partition) for key, partition in places.items()}
         except (TryAgainError, UserError) as error:  # the partition's own copy reports it
             log.debug("Other partitions could not be sampled. %s", error)
         return found

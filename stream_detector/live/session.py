@@ -132,7 +132,7 @@ class Session:
                 busy |= shard.restore(threshold)
             elif shard.phase is Phase.RUNNING and not full and not shard.checkpointer.paused:
                 shard.configure(threshold)
-                busy |= shard.take_batch()
+                busy |= shard.follow_layout() or shard.take_batch()
                 full = bool(shard.outputs) and (self.output_full or self.journal_full)
         return busy
 
@@ -197,6 +197,15 @@ class Session:
                 shard.checkpointer.abandon()
         if not self.shards and not self.pending:
             self._publisher = None
+
+    def follow_partitions(self, partitions: int) -> None:
+        """Some have been added. A topic shard must be dropped first."""
+        by_partition = self.context.settings.input.by_partition
+        moved = " Keys that move to them start afresh." if by_partition else ""
+        log.warning("The input now has %d partitions.%s", partitions, moved)
+        self.context.partitions = partitions
+        # What waits for a commit may take a key that has moved for one that has stopped.
+        self.drop(shard.id for shard in self.shards.values() if shard.outputs)
 
     def drop_all(self) -> None:
         self.drop([*self.pending, *self.shards])
@@ -281,6 +290,9 @@ class Session:
         topic = self.context.cluster.describe(name)
         if topic is None or topic.id != self.start.topic_id:
             raise NotCommittedError(f'"{name}" is no longer the topic that was being read.')
+        if self.context.settings.input.by_partition and topic.partitions > self.context.partitions:
+            self.follow_partitions(topic.partitions)
+            raise TryAgainError("Partitions were added before a commit.")
 
     def _new_publisher(self) -> ExactlyOnce | AtLeastOnce:
         settings, cluster = self.context.settings, self.context.cluster

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import product
 
@@ -9,19 +10,23 @@ from stream_detector.config import Settings
 from stream_detector.events.texts import show_key
 from stream_detector.live.shard import Shard
 from stream_detector.live.startup_check import StartupCheck, Verdict
-from stream_detector.pipeline.wording import eviction_warning
+from stream_detector.pipeline.wording import eviction_warning, late_warning, skew_warning
 
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 3600.0
+_TIMES_REPEAT_SECONDS = 600.0
+_MOST_KEYS_HELD = 100_000
 
 
 class SettingsWarnings:
-    """Logs a warning about the first records once, and any other at most once an hour."""
+    """Logs a warning about the first records once, and limits how often any other comes."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._said_at: dict[str, float] = {}
+        self._late_keys: Counter[str] = Counter()  # with `_skewed`, what has not yet been said
+        self._skewed: dict[str, float] = {}
         self._reviewed_sample = self._said_misfits = False
 
     def review_start(self, check: StartupCheck, restoring: bool) -> None:
@@ -50,24 +55,45 @@ class SettingsWarnings:
             for field, detail in shard.tally.unreadable_details.items():
                 message = f"In an event, {detail}. Such a value is missing, and the rest is used."
                 self._say(f"unreadable {field}", message, now)
+            self._late_keys.update(shard.tally.late_keys)
+            self._skewed |= shard.tally.skewed
             if shard.tally.evicted:
                 self._say("evicted", eviction_warning(self._settings, shard.engine.evicted_at), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.
             if key := shard.tally.last_key:
                 self.review_keys({key: shard.name}, shards, now)
 
+    def review_times(self, now: float, is_last: bool = False) -> None:
+        """Say what has been dropped or found ahead since the last such warning, if one is due."""
+        interval = 0 if is_last else _TIMES_REPEAT_SECONDS
+        if len(self._late_keys) + len(self._skewed) > _MOST_KEYS_HELD:
+            interval = 0
+        if self._late_keys and self._is_due("late", now, interval):
+            log.warning("%s", late_warning(self._settings, self._late_keys))
+            self._late_keys.clear()
+        if self._skewed and self._is_due("skewed", now, interval):
+            log.warning("%s", skew_warning(self._skewed))
+            self._skewed.clear()
+
     def review_keys(self, places: Mapping[str, str], shards: Collection[Shard], now: float) -> None:
         """Look for these keys, each given with a shard that has it, in other shards."""
         for (key, place), shard in product(places.items(), shards):
-            if key and shard.name != place and key in shard.engine.keys:
+            is_settled = not shard.engine.layout.moving_since
+            if key and shard.name != place and key in shard.engine.keys and is_settled:
                 message = (
                     f"The key {show_key(key)!r} is in partitions {shard.name} and {place}, so it "
-                    "has two models, and each sees only some of its events. Unless it moved when "
-                    'partitions were added, set input.sharding = "topic".'
+                    "has two models, and each sees only some of its events. Have the producers "
+                    'keep each key to one partition, or set input.sharding = "topic".'
                 )
                 self._say("spread", message, now)
 
     def _say(self, subject: str, message: str, now: float) -> None:
-        if now >= self._said_at.get(subject, -math.inf) + _REPEAT_SECONDS:
-            self._said_at[subject] = now
+        if self._is_due(subject, now, _REPEAT_SECONDS):
             log.warning("%s", message)
+
+    def _is_due(self, subject: str, now: float, interval: float) -> bool:
+        """If it is, it counts as said."""
+        if now < self._said_at.get(subject, -math.inf) + interval:
+            return False
+        self._said_at[subject] = now
+        return True

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
@@ -9,7 +10,7 @@ from threading import Event
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.config.values import format_size
-from stream_detector.engine import key_limit
+from stream_detector.engine import Layout, key_limit
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.table import Records
@@ -30,6 +31,7 @@ from stream_detector.pipeline import Mode, Pipeline, Step, StepResult, TopicSour
 log = logging.getLogger(__name__)
 
 RECORDS_WORTH_A_THREAD = 2000
+_FORGOTTEN_AT_ONCE = 200  # keys, so that a step fits in a journal entry
 Scoring = Callable[[], StepResult]
 
 
@@ -80,7 +82,9 @@ class Shard:
     ) -> None:
         """`in_background` runs the scoring of a large batch, and returns when it is done."""
         self._context = context = pending.context
-        self.name, self._began = shard_name(pending.id), pending.began
+        self.id, self.name, self._began = pending.id, shard_name(pending.id), pending.began
+        self._first_partitions = len(pending.start.offsets)
+        self._moved: list[str] | None = None  # keys still to be forgotten, once they are known
         self._whole_topic, self._in_background = pending.id is None, in_background
         settings, generation = context.settings, pending.start.generation
         plan = pending.plan.result()
@@ -109,6 +113,11 @@ class Shard:
         """Whether an earlier run, with these settings, committed input and made models."""
         return self._continues_a_run and bool(self.engine.keys)
 
+    @property
+    def moving_since(self) -> float:
+        """When partitions were added, if it is not yet known which keys have moved; or 0."""
+        return self.engine.layout.moving_since if self._moved is None else 0.0
+
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
         if self.restorer.done:
@@ -134,7 +143,9 @@ class Shard:
         return bool(ends)
 
     def tick(self, seconds: float) -> None:
-        if self.engine.needs_ticks and not self.checkpointer.paused:
+        # A shard may be idle only because its keys have moved.
+        is_held = self.checkpointer.paused or self.engine.layout.moving_since
+        if self.engine.needs_ticks and not is_held:
             self._run(JournalStep(self._step_ends, tick=seconds))
 
     def configure(self, threshold: Threshold) -> None:
@@ -144,6 +155,29 @@ class Shard:
         limit = key_limit(self._context.settings, self._context.shards)
         if limit != self.engine.key_limit:
             self._run(JournalStep(self._step_ends, key_limit=limit))
+
+    def follow_layout(self) -> bool:
+        """Take a step of those that `moved_keys` describes. Returns whether there was one."""
+        known, partitions = self.engine.layout.partitions, self._context.partitions
+        if self._whole_topic or not self._context.settings.input.key:
+            return False
+        if partitions > (known or self._first_partitions):
+            step, self._moved = (
+                JournalStep(self._step_ends, layout=Layout(partitions, time.time())),
+                None,
+            )
+        elif self._moved:
+            step = JournalStep(self._step_ends, forget=self._moved[-_FORGOTTEN_AT_ONCE:])
+            del self._moved[-_FORGOTTEN_AT_ONCE:]
+        elif self._moved is not None:
+            step, self._moved = JournalStep(self._step_ends, layout=Layout(known)), None
+        else:
+            return False
+        self._run(step)
+        return True
+
+    def end_moving(self, moved: list[str]) -> None:
+        self._moved = moved
 
     def mark_committed(self) -> None:
         self.committed = self.buffer.positions

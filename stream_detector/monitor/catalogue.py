@@ -48,6 +48,7 @@ class Metric(Enum):
     SHARDS = _gauge("Shards that this copy is running.")
     CONSUMER_LAG_RECORDS = _gauge("Records in the input that are not yet scored.", "partition")
     LAST_EVENT_TIMESTAMP_SECONDS = _gauge("The event time of the last event used.")
+    STALLED_SHARDS = _gauge("Shards whose input has stopped, with a window or a silence set.")
     COMMIT_DURATION_SECONDS = _histogram("The time that a commit takes.")
     FAILURES_TOTAL = _counter("Failed attempts to read or to commit. Each is tried again.")
 
@@ -61,7 +62,7 @@ class Metric(Enum):
         "Values that were not numbers, and so were missing from an event that was used.", "field"
     )
     FIELD_MISSING = _gauge("1 while events lack a field that the settings name.", "field")
-    LATE_EVENTS_TOTAL = _counter("Events out of time order; with a window, past its grace.")
+    LATE_EVENTS_TOTAL = _counter("Events out of time order; with a window, those left out.")
     LOST_RECORDS_TOTAL = _counter("Records that retention removed before they were scored.")
 
     KEYS = _gauge("Keys with a model, warm or warming.", "state")

@@ -152,6 +152,8 @@ class Monitor:
     def _describe(self, view: View) -> Iterator[Sample]:
         stats = [shard.stats for shard in view.shards]
         yield Metric.SHARDS, (), len(stats)
+        least = 2 if self.settings.alerts.silence else 1  # a lone key's stall is its silence
+        yield Metric.STALLED_SHARDS, (), sum(each.stalled and each.warm >= least for each in stats)
         yield Metric.KEYS, ("warm",), sum(each.warm for each in stats)
         yield Metric.KEYS, ("warming",), sum(each.keys - each.warm for each in stats)
         yield Metric.OPEN_INCIDENTS, (), sum(each.open_incidents for each in stats)

@@ -31,6 +31,8 @@ class Tally:
     alerts: list[Alert] = field(default_factory=list)
     incidents: int = 0
     late: int = 0
+    late_keys: Counter[str] = field(default_factory=Counter)  # events left out of windows
+    skewed: dict[str, float] = field(default_factory=dict)
     evicted: int = 0
     scores: Histogram = field(default_factory=lambda: Histogram(SCORE_BUCKETS))
     alerting: list[ScoredEvents] = field(default_factory=list)  # those entries of each batch
@@ -57,6 +59,8 @@ class Tally:
             self.unreadable_details[name] = detail
         self.alerts += result.alerts
         self.late += result.late
+        self.late_keys.update(result.late_keys)
+        self.skewed |= result.skewed
         self.evicted += len(result.evicted)
         self.scores.observe(scored.score)
         if scored.alerting.any():

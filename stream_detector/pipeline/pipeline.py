@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_detector.arrays import Ints, pick
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine import Engine, ScoredEvents, Status
+from stream_detector.engine import Engine, Layout, ScoredEvents, Status
 from stream_detector.engine.results import EngineResult
 from stream_detector.errors import UserError
 from stream_detector.events.diagnosis import SAMPLE, Diagnosis
@@ -19,7 +19,7 @@ from stream_detector.events.table import Records, Rejection
 from stream_detector.models.scores import Learning
 from stream_detector.pipeline.alerts import Alert, AlertBuilder
 from stream_detector.pipeline.ids import Source
-from stream_detector.pipeline.steps import End, Mode, Step, Tick
+from stream_detector.pipeline.steps import End, Forget, Mode, Step, Tick
 from stream_detector.state.table import KeyLimit
 
 _NEEDS_TIMES = (
@@ -73,12 +73,16 @@ class Pipeline:
                 return self._take(step, mode)
             case Tick(seconds):
                 return self._worded(engine.tick(seconds, notify=mode is Mode.LIVE))
+            case Forget(forgotten):
+                return self._worded(engine.forget(forgotten, notify=mode is Mode.LIVE))
             case End.INPUT:
                 return self._worded(engine.finish())
             case End.TRAINING:
                 engine.end_training()
             case Threshold():
                 engine.set_threshold(step)
+            case Layout():
+                engine.set_layout(step)
             case KeyLimit():
                 engine.set_key_limit(step)
         width = len(self.settings.input.features)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from stream_detector.config import Threshold
+from stream_detector.engine import Layout
 from stream_detector.events.table import Records
 from stream_detector.state.table import KeyLimit
 
@@ -18,6 +19,12 @@ class Tick(NamedTuple):
     seconds: float
 
 
+class Forget(NamedTuple):
+    """Drop these keys."""
+
+    keys: list[str]
+
+
 class End(Enum):
     """The history to learn from is over, or a finite input is."""
 
@@ -25,7 +32,7 @@ class End(Enum):
     INPUT = auto()
 
 
-Step = Records | Tick | Threshold | KeyLimit | End
+Step = Records | Tick | Threshold | KeyLimit | Layout | Forget | End
 
 
 class Mode(Enum):

@@ -28,7 +28,9 @@ def last_flagged(cli, events, *options):
 
 def test_each_reason_for_no_alert(inspect):
     events = history(size=400, hosts=("web-1", "web-2"))
-    events += [events[-1] | change for change in ({"host": "new"}, {"host": "bad", "a": "high"})]
+    events += [
+        events[-1] | change for change in ({"host": "new"}, {"host": "bad", "a": "high", "b": None})
+    ]
     events += [events[-3] | {"host": "test", "env": "test"}]
     where = "--set", 'input.where={env = "!= test"}'
     assert inspect("web-1", events, *where).startswith("web-1: normal.")
@@ -41,6 +43,17 @@ def test_each_reason_for_no_alert(inspect):
     for name, limit in (("model.max_keys", 2), ("model.max_memory", "5kB")):
         said = inspect("web-1", events, "--set", f"{name}={limit}")
         assert f"forgotten. It was idle longest when the keys reached {name}." in said
+
+
+def test_events_that_were_left_out_and_a_clock_that_is_ahead(inspect):
+    events = history(size=3000, hosts=("h0", "h1", "h2", "h3", "h4"), step=1)
+    for event in events[1::5]:
+        event["ts"] += 300
+    events[2000]["ts"] += 43_200
+    window = "--set", "input.window=1m"
+    assert "Left out of its windows: 1 event " in inspect("h0", events, *window)
+    assert "ahead of the other keys': h1 by 5m" in inspect("h1", events, *window)
+    assert not re.search("Left out|ahead", inspect("h2", events, *window))
 
 
 def test_a_moment_in_the_past(inspect):

@@ -268,7 +268,7 @@ def _watch_for_silence(times: Times, row: int, away: float) -> None:
         away += shard.idle
     elif shard_clock.was_unsteady(times, key):
         limit = max(limit, PATIENCE)
-    if key.watched and away > limit + key.delay:
+    if key.watched and away > limit + key.delay and not times.rules.keys_move:
         note(times, News.SILENCE, row, (key.partition, key.offset), key.time, away)
         key.watched, key.silent = False, True
 

@@ -186,6 +186,7 @@ def rules_of(settings: Settings) -> NDArray[Any]:
         has_zeros=any(each.aggregate in ("count", "sum") for each in settings.measures),
         empties=max(_EMPTY_WINDOWS, settings.alerts.persist),
         young=min(_YOUNG_WINDOWS, settings.model.warmup_events(len(source.features)) // 2),
+        keys_move=False,  # between shards, so that none is taken as absent
         accept_after=float(settings.alerts.accept_after),
     )
 

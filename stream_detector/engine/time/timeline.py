@@ -92,6 +92,10 @@ class Timeline:
         counts: Ints = self._table.read("time.key", rows)["dropped"]
         return counts
 
+    def let_keys_move(self, keys_move: bool) -> None:
+        """While they do, one that is away gets no silence and no empty or unfinished window."""
+        self._rules["keys_move"] = keys_move
+
     def forget(self, rows: Ints) -> None:
         """These keys are about to be dropped."""
         keys = self._table["time.key"]

@@ -128,7 +128,7 @@ def go_back(times: Times, row: int, time: float) -> None:
 def close_due(times: Times, row: int) -> None:
     """Close the windows whose grace is over, if they are complete or have been waited for."""
     rules, shard, key = times.rules, times.shard, times.keys[row]
-    present = key.time + key_time.time_away(shard, key)
+    present = key.time if rules.keys_move else key.time + key_time.time_away(shard, key)
     if present + shard.idle - rules.grace < (key.window + 1) * rules.window:
         return
     if rules.fixed_grace:

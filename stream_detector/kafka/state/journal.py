@@ -1,4 +1,4 @@
-"""A log of batch boundaries, ticks, and changes of ε or the key limit, which a recovery repeats.
+"""A log of batch boundaries, ticks and other steps, which a recovery repeats.
 
 Each entry names the one before it, and the checkpoint names the last. Entries from an
 aborted commit or a fenced copy are on no chain, so they are never used.
@@ -10,23 +10,33 @@ from collections.abc import Mapping
 import msgspec
 
 from stream_detector.config import Threshold
+from stream_detector.engine import Layout
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Offsets
-from stream_detector.pipeline import KeyLimit, Step, Tick
+from stream_detector.pipeline import Forget, KeyLimit, Step, Tick
 
 
 class JournalStep(msgspec.Struct, omit_defaults=True):
-    """Take one batch up to `ends`; then let time pass, or change ε or the key limit."""
+    """Take one batch up to `ends`; then the one other step that is set, if any."""
 
     ends: Offsets
     tick: float | None = None
     threshold: Threshold | None = None
     key_limit: KeyLimit | None = None
+    layout: Layout | None = None
+    forget: list[str] | None = None
+
+    @property
+    def size(self) -> int:
+        """About how many numbers would take as much room."""
+        return 1 + len(self.ends) + sum(1 + len(key) // 4 for key in self.forget or ())
 
     def pipeline_steps(self, batch: Records | None) -> list[Step]:
         """What this means to a pipeline, whether it is scoring live, recovering or inspecting."""
         tick = None if self.tick is None else Tick(self.tick)
-        return [step for step in (batch, tick, self.threshold, self.key_limit) if step is not None]
+        forget = None if self.forget is None else Forget(self.forget)
+        steps = batch, tick, self.threshold, self.key_limit, self.layout, forget
+        return [step for step in steps if step is not None]
 
 
 class JournalEntry(msgspec.Struct):
