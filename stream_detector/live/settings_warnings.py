@@ -78,8 +78,7 @@ class SettingsWarnings:
     def review_keys(self, places: Mapping[str, str], shards: Collection[Shard], now: float) -> None:
         """Look for these keys, each given with a shard that has it, in other shards."""
         for (key, place), shard in product(places.items(), shards):
-            is_settled = not shard.engine.layout.moving_since
-            if key and shard.name != place and key in shard.engine.keys and is_settled:
+            if key and shard.name != place and key in shard.engine.keys and shard.is_settled:
                 message = (
                     f"The key {show_key(key)!r} is in partitions {shard.name} and {place}, so it "
                     "has two models, and each sees only some of its events. Have the producers "

@@ -118,6 +118,15 @@ class Shard:
         """When partitions were added, if it is not yet known which keys have moved; or 0."""
         return self.engine.layout.moving_since if self._moved is None else 0.0
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether it has no keys that have moved to added partitions."""
+        return not (self._has_old_layout or self.engine.layout.moving_since)
+
+    @property
+    def _has_old_layout(self) -> bool:
+        return self._context.partitions > (self.engine.layout.partitions or self._first_partitions)
+
     def restore(self, threshold: Threshold) -> bool:
         """Take one step towards the committed offsets. Returns whether there was one to take."""
         if self.restorer.done:
@@ -158,22 +167,20 @@ class Shard:
 
     def follow_layout(self) -> bool:
         """Take a step of those that `moved_keys` describes. Returns whether there was one."""
-        known, partitions = self.engine.layout.partitions, self._context.partitions
         if self._whole_topic or not self._context.settings.input.key:
             return False
-        if partitions > (known or self._first_partitions):
-            step, self._moved = (
-                JournalStep(self._step_ends, layout=Layout(partitions, time.time())),
-                None,
-            )
+        partitions = self._context.partitions
+        if self._has_old_layout:
+            self._run(JournalStep(self._step_ends, layout=Layout(partitions, time.time())))
+            self._moved = None
         elif self._moved:
-            step = JournalStep(self._step_ends, forget=self._moved[-_FORGOTTEN_AT_ONCE:])
+            self._run(JournalStep(self._step_ends, forget=self._moved[-_FORGOTTEN_AT_ONCE:]))
             del self._moved[-_FORGOTTEN_AT_ONCE:]
         elif self._moved is not None:
-            step, self._moved = JournalStep(self._step_ends, layout=Layout(known)), None
+            self._run(JournalStep(self._step_ends, layout=Layout(partitions)))
+            self._moved = None
         else:
             return False
-        self._run(step)
         return True
 
     def end_moving(self, moved: list[str]) -> None:

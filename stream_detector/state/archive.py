@@ -4,12 +4,14 @@ Arrays are written from their own memory and read into it, a block at a time, be
 no room for a second copy of them.
 """
 
+import io
 import math
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -28,6 +30,8 @@ _BLOCK_BYTES = 1 << 20
 # In a zip that was written without seeking, what comes before each member, and what follows it.
 _MEMBER_START = struct.Struct("<4s22xHH")  # a signature, and the lengths of a name and an extra
 _MEMBER_SIGNATURE, _MEMBER_END_BYTES = b"PK\3\4", 24
+# NumPy parses an array's header with `ast`, which in Python 3.11 may fail in two threads at once.
+_PARSING = Lock()
 _DAMAGE = (
     zipfile.BadZipFile,
     struct.error,
@@ -122,7 +126,10 @@ def _write_array(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> No
 
 def _read_array(file: Any, most_bytes: int) -> NDArray[Any]:
     npy.read_magic(file)
-    shape, by_column, dtype = npy.read_array_header_1_0(file)
+    size = file.read(2)
+    text = io.BytesIO(size + file.read(int.from_bytes(size, "little")))
+    with _PARSING:
+        shape, by_column, dtype = npy.read_array_header_1_0(text)
     if by_column or dtype.hasobject or math.prod(shape) * dtype.itemsize > most_bytes:
         raise ValueError("an array is not as its header describes it")
     array = zeros(shape, dtype)

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-import numpy as np
 import orjson
 import pytest
 from confluent_kafka import Producer
@@ -21,11 +20,11 @@ HOSTS = range(8)
 
 def send(topic, minutes, hosts=HOSTS, shift=lambda host, second: 0):
     """An event for each host every ten seconds, in the partition that its number gives."""
-    producer, random = Producer(topic.client), np.random.default_rng(minutes.start)
+    producer = Producer(topic.client)
     for second in range(60 * minutes.start, 60 * minutes.stop, 10):
         for host in hosts:
             stamp = START_MS + 1000 * second
-            event = {"ts": stamp + 1000 * shift(host, second), "a": random.uniform(-1, 1)}
+            event = {"ts": stamp + 1000 * shift(host, second), "a": 1}
             place = {"partition": host % topic.partitions, "timestamp": stamp}
             producer.produce(topic.name, orjson.dumps(event), f"h{host}", **place)
     assert producer.flush(30) == 0
@@ -100,7 +99,7 @@ def test_an_input_that_stops_is_one_alert_and_a_gauge(brokers):
         assert copy.metric(Metric.STALLED_SHARDS) == 0
         copy.shards[0].tick(400)
         copy.until(lambda: copy.metric(Metric.STALLED_SHARDS) == 1)
-        send(topic, range(47, 50))
+        send(topic, range(40, 50))  # what the senders held
         copy.catch_up()
         copy.until(lambda: copy.metric(Metric.STALLED_SHARDS) == 0)
     assert [alert["kind"] for alert in topic.alerts()] == ["stalled"]
@@ -108,7 +107,7 @@ def test_an_input_that_stops_is_one_alert_and_a_gauge(brokers):
 
 @pytest.mark.parametrize("is_running", [True, False])
 def test_keys_that_move_raise_nothing_and_one_that_dies_meanwhile_does(
-    brokers, monkeypatch, is_running
+    brokers, monkeypatch, caplog, is_running
 ):
     topic = Topic(brokers, 2)
     send(topic, range(40))
@@ -133,3 +132,4 @@ def test_keys_that_move_raise_nothing_and_one_that_dies_meanwhile_does(
     assert keys == {p: [f"h{p}", f"h{p + 4}"] for p in range(4)}
     found = {(alert["key"]["@key"], alert["kind"]) for alert in topic.alerts()}
     assert found == {("h0", "anomaly"), ("h0", "silence")}
+    assert "two models" not in caplog.text
