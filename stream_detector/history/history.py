@@ -154,7 +154,18 @@ class History(ExitStack):
 
     def _by_partition(self, settings: Settings) -> bool:
         """A file does not say which partition its events were in."""
-        return settings.input.by_partition and not (self.files or self.train)
+        if not settings.input.by_partition or self.files or self.train:
+            return False
+        minds_absence = settings.input.window or settings.alerts.silence
+        return not (minds_absence and settings.input.key and self._have_keys_moved)
+
+    @cached_property
+    def _have_keys_moved(self) -> bool:
+        """If so, the shards that they left would take them to have stopped."""
+        moved = bool(self.topic and self.topic.have_keys_moved(self.settings))
+        if moved:
+            warn("Keys move to added partitions in this range, so it is replayed as one shard.")
+        return moved
 
     def _kept(self, path: Path) -> Path:
         if path != STANDARD_STREAM and not path.is_fifo():

@@ -12,6 +12,7 @@ from stream_detector.errors import UserError
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.control.admin import ThresholdAdmin
+from stream_detector.kafka.input.places import have_keys_moved
 from stream_detector.kafka.input.recent import history_start
 from stream_detector.kafka.input.replay import read_records
 from stream_detector.pipeline import TopicSource
@@ -56,6 +57,9 @@ class TopicRange:
         """Leave out the records stamped up to this time."""
         later = self.cluster.offsets_at(self._topic, self.starts, seconds + 0.001)
         self.starts = {p: min(max(s, later[p]), self.ends[p]) for p, s in self.starts.items()}
+
+    def have_keys_moved(self, settings: Settings) -> bool:
+        return have_keys_moved(self.cluster, settings, self.starts, self.ends)
 
     def history(self, settings: Settings) -> Offsets:
         """Where learning begins."""

@@ -49,6 +49,7 @@ class Inspector:
         self._unit = unit_of(settings)
         self._extractor = Extractor(settings)
         self._fates: Counter[str] = Counter()
+        self._unreadable: Counter[str] = Counter()  # by field
         self._fate = self._reject = self._keyless_reject = ""
         self._records, self._time = 0, math.nan
         self._measures: Floats | None = None
@@ -80,6 +81,9 @@ class Inspector:
                 self._reject = f"{place_of(records, position)}: {fault.detail}"
             elif not self._keyless_reject and not all(events.keys[position].split(SEPARATOR)):
                 self._keyless_reject = f"{place_of(records, position)}: {fault.detail}"
+        for each in events.unreadable:
+            if len(own_texts := np.intersect1d(used, each.positions)):
+                self._unreadable[each.field] += len(own_texts)
         if len(own):
             self._fate = "used" if own[-1] in used[-1:] else "filtered"
             self._fate = "rejected" if own[-1] in rejected[-1:] else self._fate
@@ -261,6 +265,8 @@ class Inspector:
             yield f"The latest that was used is from {format_time(self._time)}."
         if self._reject and self._fate != "rejected":
             yield f"The latest that was rejected is at {self._reject}."
+        for field, number in self._unreadable.items():
+            yield f'"{field}" was not a number, and so was missing, in {count(number, "record")}.'
         if dropped := engine.key_states([self.key])[0].dropped:
             events = count(dropped, "event")
             yield f"Left out of its windows: {events} that came too late, or with a wrong time."

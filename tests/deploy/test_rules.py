@@ -95,12 +95,14 @@ def test_six_hours_of_outage_or_silence_page_throughout_and_no_longer(kind):
     assert after[warning] == during[warning]  # coming back is no anomaly
 
 
-def test_when_the_input_stops_each_page_is_covered_by_one_that_inhibits_it():
+@pytest.mark.parametrize(("settings", "wait"), [({"alerts.silence": "5m"}, 6), ({}, 15)])
+def test_an_input_that_stops_is_one_page_until_it_is_back(settings, wait):
     def change(round_, events):
         return [] if 30 * 6 <= round_ < 90 * 6 else events
 
-    series = scrapes(12, 120, 10, change=change, settings={"alerts.silence": "5m"})
-    early, mended, end = (pages(minutes_firing(series, minutes)) for minutes in (40, 90, 120))
-    key, many, stopped = ("KeySilent", "web-1"), ("ManyKeysSilent", None), ("InputStopped", None)
-    assert early[many] > early[key] > 0
-    assert 10 > end[stopped] - mended[stopped] > end[many] - mended[many] > end[key] - mended[key]
+    series = scrapes(12, 120, 10, change=change, settings=settings)
+    mended, end = (pages(minutes_firing(series, minutes)) for minutes in (90, 120))
+    stopped = "InputStopped", None
+    assert end.keys() == {stopped}
+    assert mended[stopped] == pytest.approx(60 - wait, abs=1)
+    assert end[stopped] - mended[stopped] <= 6

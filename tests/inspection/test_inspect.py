@@ -56,6 +56,12 @@ def test_events_that_were_left_out_and_a_clock_that_is_ahead(inspect):
     assert not re.search("Left out|ahead", inspect("h2", events, *window))
 
 
+def test_values_that_were_not_numbers(inspect):
+    events = history(size=400)
+    events[10]["a"] = events[12]["a"] = events[13]["a"] = "1, 1"
+    assert '"a" was not a number, and so was missing, in 2 records.' in inspect("h0", events)
+
+
 def test_a_moment_in_the_past(inspect):
     events = history({500: 20.0}, size=1000)
     assert inspect("h0", events).startswith("h0: normal.")

@@ -70,7 +70,7 @@ def test_inspect_shows_the_live_model_and_not_the_topics(topic, cli, run_to_end,
     events = noise(900, start=900, spikes={1798})
     topic.produce(events[:600])
     run_to_end(options)
-    topic.produce([*events[600:], events[-1] | {"a": "high"}])
+    topic.produce([*events[600:], events[-1] | {"a": "high", "b": None}])
     state = len(topic.read(f"{topic.group}.state")), topic.committed()
     live = cli("inspect", "h0", *options)[1]
     alone = cli(

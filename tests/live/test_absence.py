@@ -133,3 +133,17 @@ def test_keys_that_move_raise_nothing_and_one_that_dies_meanwhile_does(
     found = {(alert["key"]["@key"], alert["kind"]) for alert in topic.alerts()}
     assert found == {("h0", "anomaly"), ("h0", "silence")}
     assert "two models" not in caplog.text
+
+
+@pytest.mark.parametrize("partitions", [2, 4])
+def test_a_replay_over_added_partitions_finds_only_the_key_that_died(brokers, cli, partitions):
+    topic = Topic(brokers, 2)
+    send(topic, range(40))
+    if partitions > 2:
+        add_partitions(topic, partitions)
+    send(topic, range(40, 60), hosts=HOSTS[1:])
+    settings = "input.time=ts", "alerts.silence=2m"
+    options = topic.options(*settings, features="a", key="@key")
+    _, out, err = cli("replay", *options, "--alerts", "-")
+    assert [orjson.loads(line)["key"] for line in out.splitlines()] == [{"@key": "h0"}]
+    assert ("replayed as one shard" in err) == (partitions > 2)
