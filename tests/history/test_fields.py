@@ -80,7 +80,7 @@ def test_a_request_whose_duration_is_text_still_counts_as_an_error():
     stream = Stream(
         input__time="t", input__window="1m", input__features="errors,x", feature__errors=errors
     )
-    events = normal(200, status=200)
+    events = normal(600, status=200)
     events[5] |= {"status": 502, "x": "5.001, 5.001"}
     assert stream.send(events).scored.values[0, 0] == 1
 
