@@ -367,9 +367,9 @@ class Engine:
 
     def _drop(self, rows: Ints, position: int, call: _Call) -> None:
         call.found.notices += self._incidents.forget(rows, position)
-        if self._timeline:
-            self._timeline.forget(rows)
         self._table.drop(rows)
+        if self._timeline:
+            self._timeline.recount()
 
     def _result(self, call: _Call) -> EngineResult:
         found = call.found

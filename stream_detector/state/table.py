@@ -20,6 +20,8 @@ State = dict[str, NDArray[Any]]
 
 UNLIMITED = sys.maxsize
 _EVICTED_AT_ONCE = 1 / 16  # so that the search for the idlest keys is rare
+_MOST_FREE = 1 / 8  # of the rows. More are left only by a lower limit, or by longer keys
+_MOVED_AT_ONCE = 256  # rows
 _GROWTH = 1.25  # small, since rows that wait for keys take address space
 # Fixed, and not measured, so that every machine evicts the same keys.
 _INDEX_BYTES = 200  # for a key's objects, and its entry in a dict that is at its emptiest
@@ -145,13 +147,15 @@ class KeyTable:
         return rows[: max(extra_keys, 1 + int(freed.searchsorted(extra_memory)))]
 
     def drop(self, rows: Ints) -> None:
+        """Forget these keys. The others may get new rows."""
         keys = self.keys_at(rows)
         self.memory -= int(self._memory_of(keys).sum())
         for key in keys:
             self.keys[self.index.pop(key)] = None
-        for array in self._arrays.values():
-            opaque(array)[rows] = np.zeros((), opaque(array).dtype)
+        self._clear(rows)
         self._free = sorted([*self._free, *rows.tolist()], reverse=True)
+        if len(self._free) > _MOST_FREE * len(self.keys):
+            self._close_up()
 
     def keys_at(self, rows: Ints) -> list[str]:
         return cast(list[str], list(pick(self.keys, rows.tolist())))
@@ -219,9 +223,35 @@ class KeyTable:
         self.index.update(zip(keys, chain(reused, range(first, len(self.keys))), strict=True))
         if len(self.keys) > self._capacity:
             most = min(self.limit.keys, self.limit.memory // self.least_key_memory)
-            self._capacity = max(len(self.keys), min(int(_GROWTH * self._capacity), most))
-            for name in list(self._arrays):
-                resize(self._arrays, name, self._capacity)
+            self._resize(max(len(self.keys), min(int(_GROWTH * self._capacity), most)))
+
+    def _close_up(self) -> None:
+        """Move the last keys into the free rows, and give back the memory of the rest."""
+        count = len(self)
+        targets = [row for row in self._free if row < count][::-1]
+        sources = [row for row in range(count, len(self.keys)) if self.keys[row] is not None]
+        for key, row in zip(self.keys_at(to_integers(sources)), targets, strict=True):
+            self.keys[row], self.index[key] = key, row
+        for start in range(0, len(targets), _MOVED_AT_ONCE):
+            part = slice(start, start + _MOVED_AT_ONCE)
+            self._move(to_integers(sources[part]), to_integers(targets[part]))
+        del self.keys[count:]
+        self._free = []
+        self._resize(max(count, 1))
+
+    def _move(self, sources: Ints, targets: Ints) -> None:
+        for array in map(opaque, self._arrays.values()):
+            array[targets] = array[sources]
+        self._clear(sources)
+
+    def _clear(self, rows: Ints) -> None:
+        for array in map(opaque, self._arrays.values()):
+            array[rows] = np.zeros((), array.dtype)
+
+    def _resize(self, capacity: int) -> None:
+        self._capacity = capacity
+        for name in list(self._arrays):
+            resize(self._arrays, name, capacity)
 
 
 @dataclass(frozen=True, slots=True)

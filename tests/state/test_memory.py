@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_detector import Detector
-from stream_detector.engine import Engine
+from stream_detector.engine import Engine, ScoredEvents
 from stream_detector.errors import UserError
 from stream_detector.state import archive
 from stream_detector.state.growing import pages_of, resize, zeros
-from stream_detector.state.table import UNLIMITED, KeyTable
-from tests.pipeline.stream import Stream, normal, settings_of
+from stream_detector.state.table import UNLIMITED, KeyLimit, KeyTable
+from tests.pipeline.stream import T0, Stream, normal, settings_of
 
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs mremap")
 
@@ -127,6 +127,25 @@ def test_state_over_the_limit_opens_whole_and_shrinks_at_the_next_new_key():
     new.send(churn(1, start=1000))
     assert 90_000 < engine.memory <= 100_000
     assert {"pod-0", "pod-9", "pod-999", "pod-1000"} <= engine.keys
+    assert sum(array.nbytes for array in engine.export().values()) <= 100_000
+
+
+@pytest.mark.parametrize("window", [None, "2s"])
+def test_keys_that_are_moved_to_close_up_the_table_go_on_as_they_would_have(window):
+    given = {"input__key": "k", "input__time": "t", "input__window": window, "model__warmup": 32}
+    crowded, alone = Stream(**given), Stream(**given)
+    kept = [event | {"k": f"kept-{i % 5}"} for i, event in enumerate(normal(2000, step=0.2))]
+    crowded.send([event | {"t": T0} for event in churn(1000)])
+    scores = []
+    for stream in (crowded, alone):
+        results = [stream.send(kept[:1000])]
+        stream.pipeline.apply(KeyLimit(10))
+        results += stream.send([{"k": "new", "x": 1, "t": T0 + 200}, *kept[1000:]]), stream.finish()
+        scored = ScoredEvents.join([result.scored for result in results])
+        entries = zip(scored.keys, scored.times, scored.score, strict=True)
+        scores.append({(key, time): score for key, time, score in entries if score > 0})
+    assert len(crowded.pipeline.engine.export()["warm"]) == 10
+    assert scores[0] == scores[1] != {}
 
 
 def test_a_model_saved_before_there_was_a_limit_has_none(tmp_path, monkeypatch):
@@ -172,3 +191,17 @@ def test_no_stage_keeps_a_view_that_would_make_a_loaded_table_copy_itself(kind, 
     grown = new.pipeline.engine.export(copy=False)
     assert loaded
     assert all(pages_of(grown[name]) is pages for name, pages in loaded.items())
+
+
+@ON_LINUX
+def test_a_table_shrinks_in_place_and_its_new_rows_are_zeros():
+    table = KeyTable(4000)
+    table.declare("a", 125)
+    table.admit(list(map(str, range(4000))))
+    table["a"][:] = np.arange(1, 4001)[:, None]
+    pages = pages_of(table["a"])
+    table.drop(np.arange(2001))
+    assert (table["a"][table.find(["2001", "3999"])] == [[2002], [4000]]).all()
+    assert len(pages) == table["a"].nbytes == 1999 * 1000
+    table.admit([f"new-{i}" for i in range(1000)])
+    assert not table["a"][1999:].any()

@@ -96,12 +96,9 @@ class Timeline:
         """While they do, one that is away gets no silence and no empty or unfinished window."""
         self._rules["keys_move"] = keys_move
 
-    def forget(self, rows: Ints) -> None:
-        """These keys are about to be dropped."""
-        keys = self._table["time.key"]
-        for name in ("awake", "votes", "past_goal"):
-            keys[name][rows] = False
-        state.link_awake(keys, self._shard)
+    def recount(self) -> None:
+        """Keys have been dropped, and those that are left may have new rows."""
+        state.link_awake(self._table["time.key"], self._shard)
 
     def _advance(self, events: Arrivals, tick: float, is_end: bool) -> Iterator[Findings]:
         shard, progress, done = self._shard, self._progress, 0
