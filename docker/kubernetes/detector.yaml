@@ -59,7 +59,7 @@ spec:
             timeoutSeconds: 10
           resources:
             requests: { cpu: 500m, memory: 512Mi }
-            limits: { memory: 2Gi }
+            limits: { memory: 2Gi } # model.max_memory, which is 1GB by default, and 1Gi more
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -15,6 +15,7 @@ from tests.kafka.helpers import Topic
 
 ROOT = Path(__file__).parents[2]
 GAUSSIAN = "model.kind=multivariate"
+_ROOMY = "model.max_memory=8GB"  # so that no workload's keys are dropped
 Contender = Callable[[], float]
 
 
@@ -40,7 +41,7 @@ def run_detector(
 ) -> dict[str, Any]:
     name = f"{topic.name}.{uuid.uuid4().hex[:6]}"
     own = f"kafka.group={name}", f"alerts.topic={name}.alerts", "metrics.listen=127.0.0.1:0"
-    options = topic.options(*own, *settings, features=",".join(workload.paths))
+    options = topic.options(*own, _ROOMY, *settings, features=",".join(workload.paths))
     options += ["-c", f"config/{preset}.toml"] if preset else []
     command = [sys.executable, "-m", "scripts.benchmarks.timed_run", str(workload.events), variant]
     done = subprocess.run(

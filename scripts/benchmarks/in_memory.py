@@ -22,7 +22,8 @@ import numpy as np
 from stream_detector import Detector
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
 kind, keys = sys.argv[1], int(sys.argv[2]) - 10_000
-detector, X = Detector([f"f{j}" for j in range(8)], kind), np.random.normal(size=(10_000, 8))
+detector = Detector([f"f{j}" for j in range(8)], kind, max_memory="8GB")
+X = np.random.normal(size=(10_000, 8))
 detector.update(X, keys="first")
 before = resident()
 for first in 3 * [*range(1, keys, 10_000)]:

@@ -17,6 +17,7 @@ _M_ARENA_MAX, _HEAPS = -8, 2  # the first is from glibc's malloc.h
 def start_and_end_quickly() -> None:
     """For a process that is ours alone, before NumPy and Numba are imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")  # or Arrow reserves 1 GiB at once
     # Imports make many objects and little garbage, and the exit frees memory anyway.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

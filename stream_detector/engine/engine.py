@@ -125,6 +125,7 @@ class Engine:
             open_incidents=self._incidents.count_open(),
             bytes_per_key=table.bytes_per_key,
             stalled=bool(self._timeline and self._timeline.is_stalled and table["warm"].any()),
+            evicted_at=self.evicted_at,
         )
 
     def key_states(self, keys: Sequence[str]) -> list[KeyState]:

@@ -231,6 +231,7 @@ class EngineStats(NamedTuple):
     open_incidents: int
     bytes_per_key: int
     stalled: bool = False  # the input has stopped altogether
+    evicted_at: Bound | None = None  # the limit at which keys were last dropped
 
 
 class KeyState(Struct, gc=False):

@@ -45,6 +45,7 @@ def _flatten(tree: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str
 
 def compare_with(other: Settings, name: str, history: History, summary: Summary) -> str:
     """Replays `history` again under `other`. Incidents that overlap on one key are the same."""
+    summary.shards.release()
     shards, before, after = history.shards(other), summary.log, IncidentLog(other)
     history.replay(shards, [after])
     old, new = before.worst(), after.worst()

@@ -5,7 +5,7 @@ from itertools import chain
 
 from stream_detector.arrays import Flags
 from stream_detector.config import Settings, Threshold
-from stream_detector.engine import Engine, ScoredEvents
+from stream_detector.engine import Engine, EngineStats, ScoredEvents
 from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.extract import Events
 from stream_detector.events.table import Records
@@ -41,11 +41,19 @@ class Shards:
             )
             for shard in (range(partitions) if partitions else [None])
         ]
+        self._last_stats: list[EngineStats] = []
         self.apply(threshold)
 
     @property
     def engines(self) -> list[Engine]:
         return [pipeline.engine for pipeline in self._pipelines]
+
+    def stats(self) -> list[EngineStats]:
+        return self._last_stats or [engine.stats() for engine in self.engines]
+
+    def release(self) -> None:
+        """Keep only `stats`, so that another pass over history has the models' memory."""
+        self._last_stats, self._pipelines = self.stats(), []
 
     def start_diagnosis(self) -> Diagnosis:
         """A new one, which sees the records that come from now on."""

@@ -60,14 +60,14 @@ class Summary:
 
     @property
     def keys(self) -> int:
-        return sum(len(engine.keys) for engine in self.shards.engines)
+        return sum(stats.keys for stats in self.shards.stats())
 
     def text(self, worst: int = 5) -> str:
         lines = [line for entry in self.log.worst(worst) for line in entry.lines()]
         title = ["", "Worst incidents, each at its worst alert:"] if lines else []
         alerts = [_tally("Alerts", {k: self.alerts[k] for k in Kind})] if self.alerts else []
         findings = [self.finding(), *alerts] if self.statuses[Status.SCORED] else alerts
-        if unresolved := sum(engine.stats().open_incidents for engine in self.shards.engines):
+        if unresolved := sum(stats.open_incidents for stats in self.shards.stats()):
             findings.append(f"Still open at the end: {count(unresolved, 'incident')}.")
         return "\n".join(map(printable, [*self.input_facts(), *findings, *title, *lines]))
 
@@ -94,7 +94,7 @@ class Summary:
         if self.skewed:
             yield skew_warning(self.skewed)
         if self.evicted:
-            bound = next(filter(None, (engine.evicted_at for engine in self.shards.engines)))
+            bound = next(filter(None, (stats.evicted_at for stats in self.shards.stats())))
             yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings, bound)}"
         if self.used and not self.statuses[Status.SCORED]:
             yield self.finding()

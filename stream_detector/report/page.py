@@ -42,6 +42,7 @@ def make_report(
     history.replay(summary.shards, [summary, levels, *sinks])
     worst = summary.log.worst(LISTED)
     keys = _chosen_keys(worst, summary.shards)
+    summary.shards.release()
     tracks = Tracks(settings, keys, worst[:CLOSE_UPS])
     # Keys affect each other only through the windows' clock and through eviction.
     apart = not (settings.input.window or summary.evicted)
@@ -54,6 +55,7 @@ def make_report(
     has_shape = bool(samples) and not settings.model.forecasts
     shown = _by_blame(settings, worst)[:SHAPES] if has_shape else []
     contours = _contours(shards, tracks, keys, worst) if has_shape else None
+    shards.release()
     by_chance = threshold.on == "probability" and not settings.model.forecasts
     template = _environment().get_template("report.html")
     page = template.render(

@@ -1,6 +1,5 @@
 """The key table: which row belongs to which key, and the arrays that hold all state."""
 
-import math
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -67,7 +66,7 @@ class KeyTable:
         """Add an array with one entry of `shape` for each key."""
         self._refuse_repeat(name)
         self._arrays[name] = zeros((self._capacity, *shape), np.dtype(dtype))
-        self.bytes_per_key += math.prod(shape) * np.dtype(dtype).itemsize
+        self.bytes_per_key += self._arrays[name][:1].nbytes
 
     def declare_shared(self, name: str, initial: NDArray[Any]) -> NDArray[Any]:
         """Add a small array that belongs to no key. It never moves, so it may be kept."""

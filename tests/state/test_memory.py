@@ -4,6 +4,7 @@ import gc
 import io
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import orjson
@@ -17,6 +18,7 @@ from stream_detector.errors import UserError
 from stream_detector.state import archive
 from stream_detector.state.growing import pages_of, resize, zeros
 from stream_detector.state.table import UNLIMITED, KeyLimit, KeyTable
+from stream_detector.tuning.trace import TraceRecorder
 from tests.pipeline.stream import T0, Stream, normal, settings_of
 
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs mremap")
@@ -115,6 +117,34 @@ def test_the_limit_that_applied_is_named(cli, tmp_path, name, limit):
     assert f"more than model.{name} = {limit}" in out
     end = orjson.loads((tmp_path / "a").read_bytes().splitlines()[-1])
     assert f"dropped, at model.{name}, " in end["summary"]
+
+
+def test_a_report_and_a_comparison_hold_one_pass_of_models_at_a_time(cli, tmp_path, monkeypatch):
+    tables, most, admit = weakref.WeakSet(), [], KeyTable.admit
+
+    def counted(table, keys):
+        tables.add(table)
+        most.append(len(tables))
+        return admit(table, keys)
+
+    monkeypatch.setattr(KeyTable, "admit", counted)
+    (tmp_path / "e.jsonl").write_bytes(b"\n".join(map(orjson.dumps, normal(300, k="a"))))
+    (tmp_path / "other.toml").write_text("[model]\nwarmup = 50")
+    options = "--key", "k", "--features", "x", "--report", "r.html", "--compare", "other.toml"
+    status, out, _ = cli("replay", "e.jsonl", *options)
+    assert (status, set(most)) == (0, {1})
+    assert "Read 300 events with 1 key" in out
+
+
+def test_tuning_keeps_nothing_of_keys_that_are_never_scored():
+    events = [*churn(500), *normal(150, k="steady"), *churn(500, start=500)]
+    for size in (7, len(events)):
+        stream = Stream(input__key="k")
+        recorder = TraceRecorder(stream.settings)
+        for start in range(0, len(events), size):
+            recorder.add(None, stream.send(events[start : start + size]))
+        trace = recorder.finish()
+        assert (trace.keys, len(trace), trace.scored.all()) == (["steady"], 50, True)
 
 
 def test_state_over_the_limit_opens_whole_and_shrinks_at_the_next_new_key():
