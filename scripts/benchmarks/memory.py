@@ -6,7 +6,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,14 +24,14 @@ CAP = 2 * 10**9
 class Usage(NamedTuple):
     """What one process took, and what it logged."""
 
-    seconds: float
+    seconds: float  # of CPU
     resident: int  # bytes, at the peak
     log: str
 
 
 def capped(arguments: Sequence[str], cap: int = CAP) -> Usage:
     """Run a command in `cap` bytes of address space, which is stricter than a container's limit."""
-    command, began = [sys.executable, "-m", "stream_detector", *arguments], time.perf_counter()
+    command = [sys.executable, "-m", "stream_detector", *arguments]
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output)
         resource.prlimit(process.pid, resource.RLIMIT_AS, (cap, cap))
@@ -42,13 +41,13 @@ def capped(arguments: Sequence[str], cap: int = CAP) -> Usage:
         log = output.read()
     if process.returncode:
         raise RuntimeError(f"{arguments[0]} ended with status {process.returncode}:\n{log}")
-    return Usage(time.perf_counter() - began, usage.ru_maxrss * 1024, log)
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, log)
 
 
 def memory(bench: Bench) -> None:
     """`run` reads a topic and leaves a snapshot. Started again, it restores that and reads more."""
     keys = 2_000_000 if bench.quick else 10_000_000
-    columns = "Keys kept", "Seconds", "÷ a fifth as many", "Restore, s", "Peak MB"
+    columns = "Keys kept", "CPU, s", "÷ a fifth as many", "Restore, s", "Peak MB"
     header(f"{keys:,} distinct keys, two features, 2 GB", "Model", "Window", *columns)
     with ExitStack() as stack:
         few, fifth, whole = (

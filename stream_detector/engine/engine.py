@@ -364,10 +364,10 @@ class Engine:
     def _evict(self, position: int, call: _Call) -> None:
         rows, self.evicted_at = self._table.idlest(), self._table.bound
         call.found.evicted += self._table.keys_at(rows)
-        self._drop(rows, position, call)
+        self._drop(rows, position, call, self.evicted_at)
 
-    def _drop(self, rows: Ints, position: int, call: _Call) -> None:
-        call.found.notices += self._incidents.forget(rows, position)
+    def _drop(self, rows: Ints, position: int, call: _Call, bound: Bound | None = None) -> None:
+        call.found.notices += self._incidents.forget(rows, position, bound)
         self._table.drop(rows)
         if self._timeline:
             self._timeline.recount()

@@ -95,7 +95,8 @@ class Wording:
     ) -> str:
         events = count(incident.events, "flagged event")
         if reason is Resolution.FORGOTTEN:
-            return f"the key was dropped, at {bound}, after {events}; it may not have recovered"
+            where = f", at {bound}," if bound else " from this shard"
+            return f"the key was dropped{where} after {events}; it may not have recovered"
         if reason is Resolution.EXPIRED:
             return (
                 f"{self._change(incident, levels)}, and has not come back; the incident has expired"

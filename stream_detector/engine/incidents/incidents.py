@@ -26,7 +26,7 @@ from stream_detector.engine.results import (
 )
 from stream_detector.models.combine import overlay
 from stream_detector.models.scores import Explanations, Pattern
-from stream_detector.state.table import KeyTable
+from stream_detector.state.table import Bound, KeyTable
 
 _RESOLUTIONS = {News.RECOVERED: Resolution.RECOVERED, News.EXPIRED: Resolution.EXPIRED}
 _LOG_ROOM = 4096
@@ -65,10 +65,10 @@ class Incidents:
                 notices += self._notices(events, scored, entries, incidents) if notify else ()
         return notices
 
-    def forget(self, rows: Ints, position: int) -> list[Notice]:
-        """End the incidents of keys that are being dropped."""
+    def forget(self, rows: Ints, position: int, bound: Bound | None) -> list[Notice]:
+        """End the incidents of keys that are being dropped: at a limit, if `bound` names one."""
         times = self._table["incidents.slots"]["moved"][rows]
-        return self._end(rows, times, position, Resolution.FORGOTTEN)
+        return self._end(rows, times, position, Resolution.FORGOTTEN, bound)
 
     def expire(self, rows: Ints, times: Floats, position: int) -> list[Notice]:
         """End the incidents of keys that have sent nothing for too long."""
@@ -76,7 +76,14 @@ class Incidents:
         self.clear(rows)
         return notices
 
-    def _end(self, rows: Ints, times: Floats, position: int, reason: Resolution) -> list[Notice]:
+    def _end(
+        self,
+        rows: Ints,
+        times: Floats,
+        position: int,
+        reason: Resolution,
+        bound: Bound | None = None,
+    ) -> list[Notice]:
         """`times` has one for each slot of each key."""
         if self._rules["every"][0]:
             return []
@@ -92,7 +99,7 @@ class Incidents:
                 (each.partition, each.offset),
                 incident=each,
                 reason=reason,
-                bound=self._table.bound if reason is Resolution.FORGOTTEN else None,
+                bound=bound,
             )
             for key, each, time in zip(keys, ended, times[told].tolist(), strict=True)
         ]
