@@ -152,7 +152,7 @@ def late_warning(settings: Settings, late_keys: Mapping[str, int]) -> str:
 def skew_warning(skewed: Mapping[str, float]) -> str:
     worst = heapq.nlargest(_KEYS_NAMED, skewed, key=skewed.__getitem__)
     named = _listed([f"{show_key(key)} by {_roughly(skewed[key])}" for key in worst], len(skewed))
-    return f"A clock is ahead of the other keys': {named}. Its alerts bear its own times."
+    return f"Ahead of most keys' times: {named}. Its clock is wrong, or the others are delayed."
 
 
 def _listed(names: list[str], total: int) -> str:

@@ -1,10 +1,12 @@
 """Awkward numbers, with the right result for each, through the public `Detector`."""
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from stream_detector import Detector
+from stream_detector.models.numerics.basics import select
 from tests.models.harness import MONDAY, noise
 
 MODELS = {
@@ -123,3 +125,10 @@ def test_more_features_than_events_is_warming(model):
     hasty = detect(model | {"warmup": 5}, noise(60, 40))
     assert np.isfinite(hasty.score[hasty.status == "scored"]).all()
     assert hasty.status[-1] == "scored"
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 100])
+def test_select_equals_a_sort(size):
+    call = numba.njit(lambda values, rank: select(values, rank))
+    values = np.random.default_rng(size).integers(20, size=size).astype(float)
+    assert [call(values.copy(), rank) for rank in range(size)] == sorted(values)

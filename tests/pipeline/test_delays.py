@@ -139,17 +139,19 @@ def random_disturbance(events, random):
 @pytest.mark.parametrize("seed", range(60))
 def test_within_five_minutes_sound_senders_have_the_windows_of_an_undisturbed_stream(seed):
     random = np.random.default_rng(seed)
-    gap, regular = [(2, False), (10, False), (10, True), (60, True), (150, True)][seed % 5]
+    gap, regular = [(2, False), (30, False), (10, True), (60, True), (150, True)][seed % 5]
     events = fleet(90 * MINUTE, random.integers(1, 16), gap, seed, regular)
-    undisturbed = Outcome(events, model__warmup=20).windows(80 * MINUTE)
+    settings = {"model__warmup": 20, "input__window": ["1m", "10s", "5m"][seed % 3]}
+    undisturbed = Outcome(events, **settings).windows(75 * MINUTE)
     sound = random_disturbance(events, random)
     cuts = random.integers(len(events), size=4)
-    replayed = Outcome(events, model__warmup=20)
-    live = Outcome(events, live=True, cuts=cuts, restart=True, model__warmup=20)
+    replayed = Outcome(events, **settings)
+    live = Outcome(events, live=True, cuts=cuts, restart=True, **settings)
     for outcome in (replayed, live):
         assert not outcome.late_keys & set(sound)
+        assert not outcome.told("stalled")
         pd.testing.assert_frame_equal(
-            outcome.windows(80 * MINUTE).loc[sound], undisturbed.loc[sound]
+            outcome.windows(75 * MINUTE).loc[sound], undisturbed.loc[sound]
         )
 
 

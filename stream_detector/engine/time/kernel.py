@@ -233,9 +233,10 @@ def _visit_next(times: Times, end: float) -> None:
         away = key_time.time_away(shard, key)
     elif away > key_time.patience(key):
         _end_jump(times, row, key.time)
-    if key.votes and away > PATIENCE and rules.window:
+    is_absent = away > PATIENCE + min(key.longest_gap, PATIENCE)
+    if key.votes and is_absent and rules.window:
         _set_expiry(rules, shard, key)
-    shard_clock.count_vote(shard, key, key.votes and away <= PATIENCE)
+    shard_clock.count_vote(shard, key, key.votes and not is_absent)
     is_busy = key.votes or key.jump_events > 0
     if rules.window:
         windows.close_due(times, row)

@@ -69,9 +69,11 @@ def _learn_gap(key: Record, gap: float) -> None:
         key.least_gap = gap
     else:
         key.least_gap += 0.001 * (min(gap, key.longest_gap) - key.least_gap)
-    # One outage must not pass for a habit.
-    habit = gap if key.gaps < _UNKNOWN_GAPS else min(gap, 2.0 * key.longest_gap)
-    key.longest_gap = max(0.98 * key.longest_gap, habit)
+    # One outage, or one wrong time, must not pass for a habit.
+    if key.gaps < _UNKNOWN_GAPS:
+        key.longest_gap = min(max(key.longest_gap, gap), max(10.0 * key.least_gap, PATIENCE))
+    else:
+        key.longest_gap = max(0.98 * key.longest_gap, min(gap, 2.0 * key.longest_gap))
     key.gaps = min(key.gaps + 1, _UNKNOWN_GAPS)
 
 

@@ -15,9 +15,9 @@ from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.numerics.basics import select
 
 _SURVIVORS_WAIT = PATIENCE + 60
-_LONGEST_COUNTED_STEP = 20.0  # so that a few wrong times do not make a run
+_LONGEST_COUNTED_STEP = 20.0
 _LONGEST_CATCH_UP = 3600.0
-_FEW_KEYS = 1000
+_FEW_KEYS = 200
 _OUT_OF_STEP = 30.0
 
 
@@ -52,16 +52,24 @@ def hear(times: Times, key: Record, time: float) -> bool:
     if not key.past_goal:
         shard.run_top, shard.run_length, shard.run_step = shard.goal, 0.0, 0.0
     elif time > shard.run_top:
-        counted = max(_LONGEST_COUNTED_STEP, key.longest_gap, shard.stride)
-        shard.run_length += min(time - shard.run_top, counted)
-        shard.run_top, shard.run_step = time, max(shard.run_step, time - shard.run_top)
+        _lengthen_run(shard, key, time)
     claimed = key_time.claimed(key)
     if claimed >= shard.goal:
-        by_survivors = shard.run_length > _SURVIVORS_WAIT + max(shard.resumed - shard.clock, 0.0)
+        wait = _SURVIVORS_WAIT + key.least_gap + max(shard.resumed - shard.clock, 0.0)
+        by_survivors = shard.run_length > wait
         is_due = by_survivors or 2 * shard.past_goal >= shard.voters
     else:
         by_survivors, is_due = False, claimed < shard.clock - longest_pause(times.rules, shard)
     return is_due and not shard.rest and _move(times, by_survivors)
+
+
+@hot_step
+def _lengthen_run(shard: Record, key: Record, time: float) -> None:
+    """A few wrong times must not make a run, nor what a sender with a fast clock has held back."""
+    gap = time - shard.run_top
+    counted = min(gap, max(_LONGEST_COUNTED_STEP, key.least_gap, shard.stride))
+    shard.run_length += counted / 4 if key.ahead else counted
+    shard.run_top, shard.run_step = time, max(shard.run_step, gap)
 
 
 @hot_step
@@ -137,7 +145,11 @@ def _note_pause(times: Times, pause: float, clock: float) -> None:
     """The clock is about to move, over this long a time with no event."""
     rules, shard = times.rules, times.shard
     if shard.sweeps < key_time.YOUNG_SWEEPS:
-        shard.stride = shard.usual_pause = max(shard.usual_pause, pause)
+        # A long pause is a habit if it comes twice. Once, it may be a wrong clock being outvoted.
+        shard.usual_pause = max(shard.usual_pause, min(pause, shard.stride))
+        is_last = shard.sweeps == key_time.YOUNG_SWEEPS - 1
+        shard.stride = shard.usual_pause if is_last else max(shard.stride, pause)
+        shard.resumed = clock if pause > PATIENCE else shard.resumed
         return
     if pause > longest_pause(rules, shard):
         tell_of_stall(times, pause)

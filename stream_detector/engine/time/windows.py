@@ -13,7 +13,7 @@ MAX_EMPTY_WINDOWS = 250  # in a row, for one key
 # A shard's allowance of empty windows, past each key's first, bounds what one batch can produce.
 EMPTY_ALLOWANCE, EMPTIES_AN_EVENT = 100_000, 16
 _EMPTIES_MEMORY = 100  # windows
-_SPARSE = 0.5  # empty windows for each one with events
+_SPARSE, _SPARSE_SECONDS = 0.5, 60.0  # of empty windows, for each one with events
 
 
 @hot_step
@@ -157,7 +157,8 @@ def close_at_end(times: Times, row: int, end: float) -> None:
 def _complete_until(times: Times, key: Record) -> float:
     """The time before which the key is not expected to send anything more."""
     complete = key.time + key.least_gap - 1.5 * key.disorder
-    is_sporadic = key.usual_empties > _SPARSE and key.least_gap < key.longest_gap / 4
+    is_sparse = key.usual_empties > max(_SPARSE, _SPARSE_SECONDS / times.rules.window)
+    is_sporadic = is_sparse and key.least_gap < key.longest_gap / 4
     is_punctual = max(key.delay, key.disorder) < times.rules.grace
     if is_sporadic and is_punctual and not shard_clock.was_unsteady(times, key):
         complete = math.inf  # its silence says nothing

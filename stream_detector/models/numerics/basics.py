@@ -33,9 +33,10 @@ def insert_sorted(ascending: Floats, count: int, value: float) -> None:
 @step
 def select(values: Floats, rank: int) -> float:
     """The value of this rank, from 0 for the least, by Hoare's method. It reorders them."""
-    low, high = 0, len(values) - 1
+    low, high, draw = 0, len(values) - 1, 1
     while low < high:
-        pivot, i, j = values[rank], low, high
+        draw = draw * 48271 % (2**31 - 1)  # any fixed pivot is slow for some order
+        pivot, i, j = values[low + draw % (high - low + 1)], low, high
         while i <= j:
             while values[i] < pivot:
                 i += 1
