@@ -156,11 +156,11 @@ def close_at_end(times: Times, row: int, end: float) -> None:
 @step
 def _complete_until(times: Times, key: Record) -> float:
     """The time before which the key is not expected to send anything more."""
-    complete = key.time + key.least_gap - 1.5 * key.disorder
+    is_regular = key.least_gap >= key.longest_gap / 4
+    complete = key.time + (key.least_gap if is_regular else 0.0) - 1.5 * key.disorder
     is_sparse = key.usual_empties > max(_SPARSE, _SPARSE_SECONDS / times.rules.window)
-    is_sporadic = is_sparse and key.least_gap < key.longest_gap / 4
     is_punctual = max(key.delay, key.disorder) < times.rules.grace
-    if is_sporadic and is_punctual and not shard_clock.was_unsteady(times, key):
+    if is_sparse and is_punctual and not (is_regular or shard_clock.was_unsteady(times, key)):
         complete = math.inf  # its silence says nothing
     return float(min(complete, times.shard.slowest) if key.spread else complete)
 
