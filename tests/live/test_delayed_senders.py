@@ -11,6 +11,7 @@ from tests.kafka.helpers import SHARDINGS, Copy, Topic, eventually
 from tests.pipeline.fleet import HOUR, MINUTE, fleet, hold_up, send_in_batches
 from tests.pipeline.stream import T0
 
+CLOSED = 'windows_total{status="scored"}', 'windows_total{status="warming"}'
 WINDOWS = "input.time=t", "feature.n.aggregate=count", "threshold.epsilon=1e-9", "model.warmup=20"
 
 
@@ -56,6 +57,6 @@ def test_a_stall_that_outlasts_the_grace_drops_nothing(brokers, tmp_path):
         eventually(lambda: copy.metric('events_total{status="windowed"}') == 8 * 502, 120)
         time.sleep(9)
         produce(topic, events[events.sent >= 502])
-        eventually(lambda: copy.metric('windows_total{status="scored"}') >= 8 * 99)
+        eventually(lambda: sum(map(copy.metric, CLOSED)) == 8 * 120)
         assert copy.metric("late_events_total") == 0
     assert topic.alerts() == []
