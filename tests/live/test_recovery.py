@@ -64,14 +64,14 @@ def test_an_open_window_survives_a_restart(topic, run_to_end):
 
 
 def test_silence_is_noticed_when_idle_and_not_when_behind(topic, tmp_path):
-    topic.produce(noise(6000))
+    topic.produce(noise(6000, keys=1))  # several that stop together would be a stall
     with Copy(topic.options("alerts.silence=4s"), tmp_path) as copy:
-        eventually(lambda: copy.metric('alerts_total{kind="silence"}') == 3)
+        eventually(lambda: copy.metric('alerts_total{kind="silence"}') == 1)
         assert copy.stop() == 0
     last_events = {
         f"{topic.name}:{r.partition()}:{r.offset()}:silence"
         for r in topic.read(topic.name)
-        if orjson.loads(r.value())["ts"] >= noise(1, start=5997)[0]["ts"]
+        if orjson.loads(r.value())["ts"] >= noise(1, start=5999)[0]["ts"]
     }
     assert {alert["id"] for alert in topic.alerts()} == last_events
 
