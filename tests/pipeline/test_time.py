@@ -134,3 +134,19 @@ def test_one_sender_that_stays_years_ahead_does_not_stop_the_others_windows():
     stream, windows = fleet_with_a_bad_clock(input__window="1s", input__grace="1s")
     assert windows > 20 * 580
     assert not stream.alerts
+
+
+@pytest.mark.parametrize("kind", ["auto", "multivariate"])
+@pytest.mark.parametrize("ahead", [12 * 3600, 10**8])
+def test_without_windows_two_wrong_times_neither_end_an_incident_nor_hide_a_fault(kind, ahead):
+    events = [e | {"x": e["x"] + 30 * (i >= 2000)} for i, e in enumerate(normal(5000, step=10))]
+    for event in events[4000:4002]:
+        event["t"] += ahead
+    events[4010]["x"] += 200
+    stream = Stream(input__time="t", model__kind=kind, alerts__mode="incidents")
+    stream.send(events)
+    assert [a["id"] for a in stream.alerts if a["kind"] != "rebaseline"] == [
+        "t:0:2000",
+        "t:0:4010",
+        "t:0:4010:resolved",
+    ]

@@ -37,7 +37,7 @@ def take_slot(state: KeyIncidents, clock: float, displace: bool) -> int:
     incident.age = incident.calm = incident.unflagged = incident.unmoved = 0
     incident.gap, incident.least, incident.pattern = 0.0, math.inf, Pattern.UNKNOWN
     incident.last_flagged = incident.moved = clock
-    incident.gradual = False
+    incident.gradual = incident.overdue = False
     return slot
 
 
@@ -143,7 +143,7 @@ def _is_away(state: KeyIncidents, slot: int) -> bool:
 
 
 @step
-def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float) -> int:
+def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float, time: float) -> int:
     """OPEN, RECOVERED or EXPIRED."""
     incident = state.slots[slot]
     seconds = clock - incident.last_flagged
@@ -154,10 +154,14 @@ def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float) -> int:
         least = max(least, min(_GAPS * incident.gap, 10 * rules.quiet_untimed))
     if incident.calm >= max(least, 1) and not _is_away(state, slot):
         return RECOVERED
-    unmoved = clock - incident.moved
-    if math.isnan(unmoved):
+    if math.isnan(clock - incident.moved):
         return EXPIRED if incident.unmoved >= rules.accept_untimed else OPEN
-    return EXPIRED if unmoved >= rules.accept_after else OPEN
+    # Two wrong times move a key's clock, so a third event has to bear it out.
+    was_overdue, incident.overdue = (
+        incident.overdue,
+        min(clock, time) - incident.moved >= rules.accept_after,
+    )
+    return EXPIRED if was_overdue and incident.overdue else OPEN
 
 
 @step

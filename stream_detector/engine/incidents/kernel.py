@@ -263,7 +263,9 @@ def _conclude(
             if state.slots[slot].pattern != Pattern.LIMIT:  # which never becomes normal
                 _note(log, News.REBASELINE, state, slot, events, i)
     for s in range(SLOTS):
-        outcome = course.outcome(rules, state, s, clock) if state.slots[s].serial else course.OPEN
+        if not state.slots[s].serial:
+            continue
+        outcome = course.outcome(rules, state, s, clock, events.times[i])
         if outcome != course.OPEN:
             expired = outcome == course.EXPIRED
             if state.slots[s].events and not rules.every:

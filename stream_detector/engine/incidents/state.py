@@ -38,6 +38,7 @@ INCIDENT = np.dtype(
         ("pattern", np.int8),
         ("nested", np.bool_),  # an older incident has the same feature
         ("gradual", np.bool_),  # it began as a change too small for one value to show
+        ("overdue", np.bool_),  # at the last event, it had lasted for `alerts.accept_after`
         ("value", np.float64),  # with the next three, in users' units
         ("recent", np.float64),  # the average of its latest values
         ("low", np.float32),
