@@ -20,7 +20,7 @@ HOSTS = range(8)
 
 def send(topic, minutes, hosts=HOSTS, shift=lambda host, second: 0):
     """An event for each host every ten seconds, in the partition that its number gives."""
-    producer = Producer(topic.client)
+    producer = Producer(topic.client | {"enable.idempotence": True})  # or a retry may reorder
     for second in range(60 * minutes.start, 60 * minutes.stop, 10):
         for host in hosts:
             stamp = START_MS + 1000 * second
@@ -33,6 +33,10 @@ def send(topic, minutes, hosts=HOSTS, shift=lambda host, second: 0):
 def add_partitions(topic, total):
     topic.admin.create_partitions([NewPartitions(topic.name, total)])[topic.name].result()
     topic.partitions = total
+    # Until the broker shows them, a producer would fail their records.
+    eventually(
+        lambda: len(topic.admin.list_topics(topic.name).topics[topic.name].partitions) == total
+    )
 
 
 class InProcess:
