@@ -233,6 +233,13 @@ def test_an_input_that_stops_is_one_alert(live, pause):
     assert (outcome.dropped, outcome.engine.stats().stalled) == (0, False)
 
 
+def test_a_stall_that_ticks_have_told_of_is_not_told_again_when_events_resume():
+    events = fleet(HOUR, 8, gap=10)
+    events["sent"] = events["arrives"] = events.sent // 10 * 10
+    events = events.assign(t=T0 + events.sent)[~events.sent.between(40 * MINUTE, 47 * MINUTE)]
+    assert [a["kind"] for a in Outcome(events, live=True, model__warmup=20, **STRICT).alerts] == ["stalled"]
+
+
 def test_an_input_that_never_comes_back_is_told_once_and_its_whole_windows_are_scored():
     outcome = Outcome(faulty_fleet().query(f"sent < {FAULT + 70}"), idle=HOUR, **STRICT)
     assert [alert["kind"] for alert in outcome.alerts] == ["anomaly", "stalled"]

@@ -95,7 +95,7 @@ def tell_of_stall(times: Times, seconds: float) -> None:
     shard = times.shard
     if not (shard.stalled or (times.rules.silence and shard.awake == 1)):
         note(times, News.STALL, -1, (shard.partition, shard.offset), shard.clock, seconds)
-    shard.stalled = True
+    shard.stalled, shard.stalled_at = True, shard.clock
 
 
 @step
@@ -152,7 +152,8 @@ def _note_pause(times: Times, pause: float, clock: float) -> None:
         shard.resumed = clock if pause > PATIENCE else shard.resumed
         return
     if pause > longest_pause(rules, shard):
-        tell_of_stall(times, pause)
+        if shard.clock > shard.stalled_at + PATIENCE:  # or else ticks have told of this one
+            tell_of_stall(times, pause)
         shard.resumed, shard.pause_middle = clock, (shard.clock + clock) / 2
     # One outage must not pass for a habit.
     shard.stride = max(0.95 * shard.stride, min(pause, 2 * shard.stride + rules.sweep))
@@ -165,7 +166,7 @@ def _start_afresh(times: Times) -> None:
     """The clock is about to go back."""
     shard = times.shard
     shard.sweeps, shard.stride, shard.usual_pause = 0, 0.0, 0.0
-    shard.resumed = shard.pause_middle = -math.inf
+    shard.resumed = shard.pause_middle = shard.stalled_at = -math.inf
     for p in range(shard.partitions):
         times.partitions[p].time = times.partitions[p].unsteady = -math.inf
 

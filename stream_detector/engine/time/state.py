@@ -72,6 +72,7 @@ SHARD = np.dtype(
         ("stride", np.float64),  # the longest recent time between the shard's events
         ("usual_pause", np.float64),  # the same, remembered for days
         ("resumed", np.float64),  # no absence counts from before this
+        ("stalled_at", np.float64),  # the clock when a stall was last told of
         ("pause_middle", np.float64),  # of the last time that the input had stopped
         ("slowest", np.float64),  # the time of the busy partition that is most behind; or inf
         ("expiry_due", np.float64),
@@ -193,7 +194,7 @@ def rules_of(settings: Settings) -> NDArray[Any]:
 
 def new_shard() -> NDArray[Any]:
     shard = np.zeros(1, SHARD)
-    shard["resumed"] = shard["pause_middle"] = -np.inf
+    shard["resumed"] = shard["pause_middle"] = shard["stalled_at"] = -np.inf
     shard["slowest"] = shard["expiry_due"] = np.inf
     return shard
 
