@@ -237,7 +237,9 @@ def test_a_stall_that_ticks_have_told_of_is_not_told_again_when_events_resume():
     events = fleet(HOUR, 8, gap=10)
     events["sent"] = events["arrives"] = events.sent // 10 * 10
     events = events.assign(t=T0 + events.sent)[~events.sent.between(40 * MINUTE, 47 * MINUTE)]
-    assert [a["kind"] for a in Outcome(events, live=True, model__warmup=20, **STRICT).alerts] == ["stalled"]
+    assert [a["kind"] for a in Outcome(events, live=True, model__warmup=20, **STRICT).alerts] == [
+        "stalled"
+    ]
 
 
 def test_an_input_that_never_comes_back_is_told_once_and_its_whole_windows_are_scored():
@@ -280,3 +282,64 @@ def test_an_explicit_grace_is_how_long_a_window_waits(grace, dropped):
     events = fleet(HOUR)
     hold_up(events, events.host == "h5", 30 * MINUTE, 2.5 * MINUTE)
     assert Outcome(events, input__grace=grace).dropped == dropped
+
+
+def visitors(seconds, count, events_each=1):
+    """Keys that each send a burst, a second apart, and are gone."""
+    first = np.random.default_rng(3).uniform(0, seconds, count).repeat(events_each)
+    sent = first + np.tile(np.arange(events_each), count)
+    hosts = [f"v{i}" for i in np.arange(count).repeat(events_each)]
+    columns = {"host": hosts, "sent": sent, "t": T0 + sent, "arrives": sent}
+    return pd.DataFrame(columns | {"partition": 0, "x": 100.0})
+
+
+@pytest.mark.parametrize("steady", [0, 5])
+@pytest.mark.parametrize("others", ["sparse", "visitors", "bursts"])
+def test_keys_that_come_and_go_lose_nothing_and_hold_up_nothing(steady, others):
+    events = {
+        "sparse": fleet(4 * HOUR, 300, HOUR, regular=False).assign(host=lambda e: "v" + e.host),
+        "visitors": visitors(4 * HOUR, 3000),
+        "bursts": visitors(4 * HOUR, 500, 20),
+    }[others]
+    if steady:
+        hosts = fleet(4 * HOUR, steady, partitions=1)
+        events = pd.concat([events, hosts[(hosts.host != "h0") | (hosts.sent < ONSET)]])
+    outcome = Outcome(events, **STRICT)
+    assert (outcome.dropped, outcome.skewed, outcome.told("stalled")) == (0, {}, [])
+    assert_whole(outcome, events, 3.5 * HOUR)
+    silences = [a["at"] for a in outcome.alerts if a["key"] == {"host": "h0"}][:1]
+    assert silences == [pytest.approx(ONSET + 60, abs=10)][:steady]
+
+
+@pytest.mark.parametrize("live", [False, True], ids=["replay", "live"])
+@pytest.mark.parametrize("error", [-12 * HOUR, -10 * MINUTE, 10 * MINUTE, 12 * HOUR])
+def test_a_wrong_clock_among_the_survivors_hides_no_dead_key(error, live):
+    events, dead = fleet(), {f"h{i}" for i in range(12)}
+    events.loc[events.host == "h19", "t"] += error
+    outcome = Outcome(events[~events.host.isin(dead) | (events.sent < ONSET)], live, **STRICT)
+    assert set(outcome.told()) == set(outcome.told("silence")) == dead
+    assert max(a["at"] for a in outcome.alerts if a["kind"] == "silence") < ONSET + 7 * MINUTE
+
+
+@pytest.mark.parametrize("live", [False, True], ids=["replay", "live"])
+def test_keys_that_do_not_return_after_a_stall_are_soon_reported(live):
+    events = fleet(4 * HOUR)
+    kept = (events.sent < ONSET) | ((events.host == "h0") & (events.sent > ONSET + HOUR))
+    outcome = Outcome(events[kept], live, **STRICT)
+    silences = [a["at"] for a in outcome.alerts if a["kind"] == "silence"]
+    assert len(silences) == 19
+    assert max(silences) < ONSET + HOUR + 8 * MINUTE
+    assert len(outcome.told("stalled")) <= 1
+
+
+def test_dead_keys_are_reported_although_only_a_slow_one_goes_on_between_ticks():
+    slow = fleet(3 * HOUR, 1, 240).assign(host="slow")
+    outcome = Outcome(pd.concat([fleet(2 * HOUR), slow]), live=True, threshold__epsilon=1e-9)
+    assert set(outcome.told()) == {f"h{i}" for i in range(20)}
+
+
+def test_one_stray_event_holds_up_no_later_alert():
+    events = faulty_fleet()
+    events.loc[events.index[(events.host == "h3") & (events.sent > ONSET)][0], "arrives"] += 290
+    [alert] = [a for a in Outcome(events, **STRICT).alerts if a["summary"].startswith("x")]
+    assert alert["at"] < FAULT + MINUTE + 35

@@ -95,6 +95,7 @@ def test_a_route_that_stops_is_flagged_by_its_count():
     assert alert["id"] == "window:a/b%20c:2023-11-14T22:47:20.000Z"
     assert alert["source"]["window"]["end"] == "2023-11-14T22:47:30.000Z"
     assert alert["summary"].startswith("x is 0, a spike down; ")
+    assert alert["features"][0]["low"] <= 10 <= alert["features"][0]["high"]
 
 
 def test_a_few_events_cannot_bring_about_a_flood_of_empty_windows():

@@ -25,12 +25,14 @@ def from_format_1(state: State, settings: Settings) -> State:
         keys["silent"] = keys["started"] & (watched == 0) & bool(settings.alerts.silence)
     if settings.input.window:
         new |= _open_windows(old, keys, clock, settings)
-    keys["heard"] = keys["away_from"] = keys["time"]
-    keys["awake"] = keys["votes"] = keys["started"]
+    keys["heard"] = keys["away_from"] = keys["anchor"] = keys["time"]
+    keys["present_from"] = -np.inf
+    keys["awake"] = keys["present"] = keys["votes"] = keys["started"]
     if keys["started"].any():
         clock = clock if np.isfinite(clock) else keys["time"][keys["started"]].min()
         shard["started"], shard["clock"] = True, clock
-        shard["goal"] = shard["run_top"] = clock + time_state.rules_of(settings)["sweep"]
+        shard["began"] = shard["newest"] = shard["passing_time"] = clock
+        shard["goal"] = clock + time_state.rules_of(settings)["sweep"]
     time_state.link_awake(keys, shard)
     return new | {"time.key": keys, "time.shard": shard}
 

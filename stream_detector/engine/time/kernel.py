@@ -68,6 +68,7 @@ def _take(times: Times, events: Arrivals, i: int) -> None:
     rules, shard, row, time = times.rules, times.shard, events.rows[i], events.times[i]
     key, partition = times.keys[row], events.partitions[i]
     times.progress.position = events.positions[i]
+    gap = time - key.time if key.started else math.inf
     if not key.started:
         _start(times, row, time, partition)
     if not key.awake:
@@ -75,14 +76,17 @@ def _take(times: Times, events: Arrivals, i: int) -> None:
     if not key.jump_events:
         key.partition_before, key.offset_before = key.partition, key.offset if key.watched else -1
     is_believed = _place(times, row, time, events.measures[i])
+    if not key.present:
+        key.present, key.present_from, key.anchor = True, key.time, key.time
     key.spread |= partition != key.partition
     key.partition, key.offset = partition, events.offsets[i]
-    key.heard, key.away_from = shard.clock, max(shard.clock, key.time)
+    clock = key.heard = shard.clock
+    key.away_from = key_time.heard_at(shard, key)
     key.watched, key.silent = rules.silence > 0, False
     if is_believed:
         shard_clock.hear_partition(times, partition, time)
-    has_moved = shard_clock.hear(times, key, time)
-    if is_believed or has_moved:
+    has_moved = shard_clock.hear(times, row, time, gap)
+    if is_believed or shard.clock > clock + PATIENCE:  # so that no two stalls have one id
         shard.partition, shard.offset = partition, key.offset
     shard.spent = max(shard.spent - windows.EMPTIES_AN_EVENT, 0)
     if has_moved:
@@ -128,7 +132,7 @@ def _place(times: Times, row: int, time: float, values: Floats) -> bool:
         if not (is_near or (rules.window and windows.number(rules, time) >= key.window)):
             return _jump(times, row, time, values)
         _end_jump(times, row, key.time)
-        key.disorder = max(key.disorder, min(key.time - time, PATIENCE))
+        key_time.note_disorder(key, time)
     if rules.window:
         window = windows.number(rules, time)
         if not key.filled:
@@ -144,7 +148,8 @@ def _move_to(times: Times, row: int, time: float, follows: bool) -> None:
     if shard.awake == 1 and 0 < rules.silence < time - key.time and key.offset_before >= 0:
         origin = key.partition_before, key.offset_before
         note(times, News.SILENCE, row, origin, key.time, time - key.time)
-    if rules.window and key_time.is_cut_off(shard, key, time, follows):
+    is_known = rules.window and not shard_clock.is_new(shard)
+    if is_known and key_time.is_cut_off(shard, key, time, follows):
         windows.cut(rules, key, time)
     key_time.move_on(shard, key, time)
 
@@ -208,9 +213,7 @@ def _last_moment(times: Times) -> float:
     """The latest time of a key that is in step with most."""
     shard, link = times.shard, times.shard.first_awake
     last = shard.clock
-    if not shard.voters:
-        return float(last)
-    median, _, _ = shard_clock.present(times, False)
+    median = shard_clock.median_vote(times, False) if shard.voters else last
     while link:
         key = times.keys[link - 1]
         if key.time <= median + _LAST_MOMENTS + key_time.tolerance(shard, key):
@@ -232,12 +235,18 @@ def _visit_next(times: Times, end: float) -> None:
         _believe_jump(times, row)
         away = key_time.time_away(shard, key)
     elif away > key_time.patience(key):
-        _end_jump(times, row, key.time)
+        _end_jump(times, row, max(key.time, shard.clock))
     is_absent = away > PATIENCE + min(key.longest_gap, PATIENCE)
-    if key.votes and is_absent and rules.window:
+    if key.present and is_absent and rules.window:
         _set_expiry(rules, shard, key)
-    shard_clock.count_vote(shard, key, key.votes and not is_absent)
-    is_busy = key.votes or key.jump_events > 0
+    key.present, key.present_from = (
+        key.present and not is_absent,
+        min(key.present_from, key.time),
+    )
+    if not shard.idle:  # a tick has not moved the clock
+        key.anchor = key.time + max(shard.clock - key.heard, 0.0)
+    shard_clock.count_vote(shard, key)
+    is_busy = key.present or key.jump_events > 0
     if rules.window:
         windows.close_due(times, row)
         if not math.isnan(end):
@@ -280,9 +289,9 @@ def _watch_for_skew(times: Times, row: int) -> None:
     shard, key = times.shard, times.keys[row]
     lead, was_ahead = key.time - shard.clock, key.ahead
     key.ahead = lead > _AHEAD + key_time.tolerance(shard, key)
-    if not (key.ahead and was_ahead):
+    if not (key.ahead and was_ahead) or shard_clock.is_new(shard):
         key.warn_at = shard.clock + PATIENCE
-    elif key.heard >= key.warn_at:
+    elif key.votes and key.heard >= key.warn_at:
         note(times, News.AHEAD, row, (0, 0), key.time, lead)
         key.warn_at = shard.clock + _WARNING_INTERVAL
 

@@ -14,6 +14,7 @@ _UNKNOWN_GAPS = 3  # a new shard believes this many of each key's, however long
 YOUNG_SWEEPS = 10
 _DELAY_MEMORY = 10_000.0  # seconds
 _LONGEST_DELAY = 3600.0
+_SAME_REPORT = 0.02  # of a key's longest gap
 _LEAD_DECAY = 0.02  # seconds a second
 
 
@@ -42,22 +43,28 @@ def follows_on(shard: Record, key: Record, time: float) -> bool:
 def is_cut_off(shard: Record, key: Record, time: float, follows: bool) -> bool:
     """Whether the gap up to this time is a step of the key's clock or a stall, not an absence."""
     gap = time - key.time
-    is_step = not follows and key.gaps == _UNKNOWN_GAPS and gap > 2 * tolerance(shard, key)
-    return bool(is_step or (key.time < shard.pause_middle < time and gap > PATIENCE))
+    if key.gaps < _UNKNOWN_GAPS or gap <= tolerance(shard, key):
+        return False
+    spans_a_stall = key.time < shard.pause_middle < time and gap > PATIENCE
+    return bool(spans_a_stall or (not follows and gap > 2 * tolerance(shard, key)))
 
 
 @hot_step
 def move_on(shard: Record, key: Record, time: float) -> None:
     """Believe a time that is not before the key's own."""
-    gap, lag = time - key.time, shard.clock + shard.idle - time
-    key.delay *= max(1 - gap * (1 / _DELAY_MEMORY), 0.0)
-    key.disorder *= max(1 - gap * (1 / _DELAY_MEMORY), 0.0)
+    gap, lag = time - key.time, max(shard.clock + shard.idle - time, 0.0)
+    if key.gaps < _UNKNOWN_GAPS:  # it may be a wrong time, which must not push the clock
+        key.anchor = time
+    kept = max(1 - gap * (1 / _DELAY_MEMORY), 0.0)
+    key.delay, key.disorder, key.stray = kept * key.delay, kept * key.disorder, kept * key.stray
     if lag - key.lag > tolerance(shard, key) and not (shard.stalled or time < shard.resumed):
         believed = min(lag - key.lag, 2 * max(key.delay, PATIENCE), _LONGEST_DELAY)
         key.delay = max(key.delay, believed)
-    if gap > 0:
+    # The records of one report, from a sender that reports seldom, count as one.
+    is_seldom = key.longest_gap >= LEAST_STEP
+    if gap > (_SAME_REPORT * key.longest_gap if is_seldom else 0.0):
         _learn_gap(key, gap)
-    elif key.least_gap < LEAST_STEP:  # more may come with the very same time
+    elif not is_seldom:  # more may come with the very same time
         key.least_gap = 0
     key.time, key.lag = time, lag
     key.lead = max(time - shard.clock, key.lead - _LEAD_DECAY * gap)
@@ -65,7 +72,10 @@ def move_on(shard: Record, key: Record, time: float) -> None:
 
 @hot_step
 def _learn_gap(key: Record, gap: float) -> None:
-    if key.gaps == 0 or gap < key.least_gap:
+    is_too_short = (
+        key.longest_gap >= LEAST_STEP and key.least_gap < _SAME_REPORT * key.longest_gap / 2
+    )
+    if key.gaps == 0 or gap < key.least_gap or (is_too_short and key.gaps < _UNKNOWN_GAPS):
         key.least_gap = gap
     else:
         key.least_gap += 0.001 * (min(gap, key.longest_gap) - key.least_gap)
@@ -78,10 +88,18 @@ def _learn_gap(key: Record, gap: float) -> None:
 
 
 @hot_step
+def note_disorder(key: Record, time: float) -> None:
+    """Take a time before the key's own. One stray event must not hold up its alerts for hours."""
+    behind = min(key.time - time, PATIENCE)
+    key.disorder = max(key.disorder, min(behind, max(key.stray, LEAST_STEP)))
+    key.stray = max(key.stray, behind)
+
+
+@hot_step
 def start_from(shard: Record, key: Record, time: float) -> None:
     """Believe a time that has nothing to do with the key's last."""
-    key.time, key.lag, key.lead = time, shard.clock - time, time - shard.clock
-    key.away_from = max(shard.clock, time)
+    key.time, key.lag, key.lead = time, max(shard.clock - time, 0.0), time - shard.clock
+    key.away_from, key.anchor = max(shard.clock, time), time
 
 
 @hot_step
@@ -121,7 +139,22 @@ def claimed(key: Record) -> float:
 @hot_step
 def vote(key: Record) -> float:
     """The key's guess at the present, which on average is half a gap after its last event."""
-    return float(claimed(key) + min(key.least_gap, PATIENCE) / 2)
+    return float(claimed(key) + (key.longest_gap if key.gaps else PATIENCE) / 2)
+
+
+@hot_step
+def run(shard: Record, key: Record) -> float:
+    """How much time has passed since the last sweep, as far as this key's events show."""
+    if key.jump_events:
+        return float(key.jump_to - key.jump_from - (shard.clock - key.jump_clock))
+    return float(key.time - key.anchor)
+
+
+@hot_step
+def heard_at(shard: Record, key: Record) -> float:
+    """The present, for a key that has just been heard. The clock may have stood still a while."""
+    passed = run(shard, key)
+    return float(max(shard.clock + (passed if passed > tolerance(shard, key) else 0.0), key.time))
 
 
 @hot_step
@@ -133,4 +166,7 @@ def time_away(shard: Record, key: Record) -> float:
 @hot_step
 def patience(key: Record) -> float:
     """How long to wait for events that the key may yet send."""
-    return float(max(PATIENCE, 1.1 * key.delay + LEAST_STEP) + min(key.least_gap, PATIENCE) / 2)
+    if not key.filled:  # a new shard's clock may be far off, and nothing alerts so soon
+        return 2 * PATIENCE
+    # The clock may be ahead of the present by half of the voters' gap.
+    return float(max(PATIENCE, 1.1 * key.delay + LEAST_STEP) + min(key.longest_gap, PATIENCE) / 2)

@@ -1,8 +1,13 @@
-"""The shard's clock: the median of the times of the keys that have been heard lately.
+"""The shard's clock: the newest time that most of its steady keys bear out.
 
-It is worked out in a sweep over the keys, whenever half of them have moved on by a few seconds. If
-most keys have stopped, those that go on for long enough decide by themselves. A long pause in which
-no key sent anything is a stall of the input, and counts as no key's absence.
+A key is steady, and has a vote, once it has been sending for ten minutes. The clock is worked out
+in a sweep over the keys, every few seconds of event time. It moves in one of three ways:
+
+- to the newest time, but no further than the median vote;
+- if most voters have stopped, by as much as one key's time has run on, after a good while;
+- back, if most voters are far behind it.
+
+A long pause in which no key sent anything is a stall of the input, and counts as no key's absence.
 """
 
 import math
@@ -14,8 +19,8 @@ from stream_detector.engine.time.state import LEAST_STEP, PARTITIONS, PATIENCE, 
 from stream_detector.jit import Record, hot_step, step
 from stream_detector.models.numerics.basics import select
 
-_SURVIVORS_WAIT = PATIENCE + 60
-_LONGEST_COUNTED_STEP = 20.0
+_STEADY_AFTER = 2 * PATIENCE
+_LONGEST_PASSING_STEP = 60.0  # so that a few wrong times do not make a run
 _LONGEST_CATCH_UP = 3600.0
 _FEW_KEYS = 200
 _OUT_OF_STEP = 30.0
@@ -24,17 +29,24 @@ _OUT_OF_STEP = 30.0
 @hot_step
 def longest_pause(rules: Record, shard: Record) -> float:
     """How long the input may have no event before it is taken to have stalled."""
-    return float(max(PATIENCE, rules.silence, 3 * shard.usual_pause))
+    return float(max(PATIENCE, rules.silence, 3 * shard.stride))
 
 
 @step
 def start(rules: Record, shard: Record, time: float) -> None:
-    shard.started, shard.clock = True, time
+    shard.started, shard.clock, shard.began, shard.passing_time = True, time, time, time
     _set_goal(shard, rules.sweep)
 
 
 @hot_step
-def count_vote(shard: Record, key: Record, votes: bool) -> None:
+def is_new(shard: Record) -> bool:
+    """Whether no key can be steady yet, so that all have a vote."""
+    return bool(shard.clock - shard.began < _STEADY_AFTER)
+
+
+@hot_step
+def count_vote(shard: Record, key: Record) -> None:
+    votes = key.present and (key.time - key.present_from >= _STEADY_AFTER or is_new(shard))
     past_goal = votes and key_time.vote(key) >= shard.goal
     shard.voters += int(votes) - int(key.votes)
     shard.past_goal += int(past_goal) - int(key.past_goal)
@@ -42,34 +54,39 @@ def count_vote(shard: Record, key: Record, votes: bool) -> None:
 
 
 @hot_step
-def hear(times: Times, key: Record, time: float) -> bool:
-    """Count an event of this key. True if the clock has moved, and a sweep is due."""
-    shard = times.shard
-    count_vote(shard, key, True)
+def hear(times: Times, row: int, time: float, gap: float) -> bool:
+    """Count an event, `gap` after its key's time. True if the clock has moved."""
+    rules, shard, key = times.rules, times.shard, times.keys[row]
+    count_vote(shard, key)
     if shard.stalled and shard.idle:  # what was held up may now come, one sender after another
         shard.resumed = max(shard.resumed, shard.clock + min(shard.idle, _LONGEST_CATCH_UP))
-    shard.idle, shard.events, shard.rest = 0.0, shard.events + 1, max(shard.rest - 1, 0)
-    if not key.past_goal:
-        shard.run_top, shard.run_length, shard.run_step = shard.goal, 0.0, 0.0
-    elif time > shard.run_top:
-        _lengthen_run(shard, key, time)
+    shard.idle, shard.events = 0.0, shard.events + 1
+    last = shard.passing_time if shard.clock < shard.passing_time <= time else shard.clock
+    shard.pause = max(shard.pause, min(time - last, gap))
     claimed = key_time.claimed(key)
-    if claimed >= shard.goal:
-        wait = _SURVIVORS_WAIT + key.least_gap + max(shard.resumed - shard.clock, 0.0)
-        by_survivors = shard.run_length > wait
-        is_due = by_survivors or 2 * shard.past_goal >= shard.voters
-    else:
-        by_survivors, is_due = False, claimed < shard.clock - longest_pause(times.rules, shard)
-    return is_due and not shard.rest and _move(times, by_survivors)
+    if not key.votes:
+        claimed = _hear_passing_key(shard, row, time, claimed)
+    shard.newest = max(shard.newest, claimed)
+    if claimed < shard.clock - longest_pause(rules, shard):
+        shard.far_behind += 1
+        return shard.far_behind > 2 + shard.awake // 2 and _go_back(times, claimed)
+    if claimed < shard.goal:
+        return False
+    if 2 * shard.past_goal > shard.voters or not shard.voters:
+        _follow_voters(times)
+        return True
+    return _follow_survivor(times, key, claimed)
 
 
 @hot_step
-def _lengthen_run(shard: Record, key: Record, time: float) -> None:
-    """A few wrong times must not make a run, nor what a sender with a fast clock has held back."""
-    gap = time - shard.run_top
-    counted = min(gap, max(_LONGEST_COUNTED_STEP, key.least_gap, shard.stride))
-    shard.run_length += counted / 4 if key.ahead else counted
-    shard.run_top, shard.run_step = time, max(shard.run_step, gap)
+def _hear_passing_key(shard: Record, row: int, time: float, claimed: float) -> float:
+    """Returns the time that it vouches for. With no voters, two keys in a row have to agree."""
+    if not shard.voters and row != shard.passing_row:
+        claimed = min(time, shard.passing_time)
+    moved = time - shard.passing_time
+    shard.passing_run += min(max(moved, -_LONGEST_PASSING_STEP), _LONGEST_PASSING_STEP)
+    shard.passing_time, shard.passing_row = time, row
+    return claimed
 
 
 @hot_step
@@ -99,76 +116,90 @@ def tell_of_stall(times: Times, seconds: float) -> None:
 
 
 @step
-def present(times: Times, survivors_only: bool) -> tuple[float, float, float]:
-    """The two middle votes, and the latest time that a voter claims."""
-    count, newest, link = 0, -math.inf, times.shard.first_awake
+def median_vote(times: Times, upper: bool) -> float:
+    """There must be voters. Of an even number, `upper` says which of the two in the middle."""
+    count, link = 0, times.shard.first_awake
     while link:
         key = times.keys[link - 1]
-        if key.past_goal or (key.votes and not survivors_only):
-            times.votes[count], newest = key_time.vote(key), max(newest, key_time.claimed(key))
+        if key.votes:
+            times.votes[count] = key_time.vote(key)
             count += 1
         link = key.next_awake
-    votes = times.votes[:count]
-    return select(votes, (count - 1) // 2), select(votes, count // 2), newest
+    return select(times.votes[:count], count // 2 if upper else (count - 1) // 2)
 
 
 @step
-def _move(times: Times, by_survivors: bool) -> bool:
+def _follow_voters(times: Times) -> None:
     rules, shard = times.rules, times.shard
-    lower, upper, newest = present(times, by_survivors)
-    # Half of the keys are enough to move it along, but not to make it jump.
-    is_jump = shard.run_step > LEAST_STEP + 2 * shard.stride
-    clock, is_young = min(lower if is_jump else upper, newest), shard.sweeps < key_time.YOUNG_SWEEPS
-    if clock >= shard.goal:
-        _note_pause(times, min(shard.run_step, clock - shard.clock), clock)
-    elif (lower if is_young else upper) < shard.clock - longest_pause(rules, shard):
-        clock = min(lower, newest)
-        _start_afresh(times)
+    clock = min(shard.newest, median_vote(times, False)) if shard.voters else shard.newest
+    pause, limit = min(shard.pause, clock - shard.clock), longest_pause(rules, shard)
+    if clock - shard.clock > limit:
+        shard.resumed, shard.began = clock, clock if is_new(shard) else shard.began
+    if shard.sweeps < key_time.YOUNG_SWEEPS:
+        # A long pause is a habit if it comes twice. Once, it may be a wrong clock being outvoted.
+        shard.stride = max(shard.stride, min(pause, shard.first_stride))
+        shard.first_stride = max(shard.first_stride, pause)
     else:
-        shard.rest = shard.awake // 2
+        if pause > limit:
+            if shard.clock > shard.stalled_at + PATIENCE:  # or else ticks have told of this one
+                tell_of_stall(times, pause)
+            shard.pause_middle = (shard.clock + clock) / 2
+        # One outage must not pass for a habit.
+        shard.stride = max(0.98 * shard.stride, min(pause, 2 * shard.stride + rules.sweep))
+    _set_clock(times, clock)
+
+
+@hot_step
+def _follow_survivor(times: Times, key: Record, claimed: float) -> bool:
+    """Most voters are behind this key. Move on without them if it has run on for long enough."""
+    shard = times.shard
+    run = key_time.run(shard, key)
+    if key.votes and shard.voters <= 2 and not key.ahead:
+        wait = 0.0  # the other is no majority
+    else:
+        run = max(run, shard.passing_run)
+        wait = times.rules.survivors_wait + min(key.least_gap, PATIENCE)
+        # It may only be the first to send what was held up in a stall.
+        wait += 0.0 if key.jump_events else max(shard.resumed - shard.clock, 0.0)
+    clock = min(shard.clock + run, claimed)
+    if run <= wait or clock < shard.goal:
         return False
+    if key.jump_events:  # nothing was held up, and the keys that are away will now be told of
+        shard.resumed, shard.stalled_at = min(shard.resumed, shard.clock), claimed
+    _set_clock(times, clock)
+    return True
+
+
+@step
+def _go_back(times: Times, claimed: float) -> bool:
+    shard, clock = times.shard, claimed
+    shard.far_behind = 0
+    if shard.voters:
+        clock = median_vote(times, shard.voters > 2)
+    if clock >= shard.clock - longest_pause(times.rules, shard):
+        return False
+    shard.began, shard.sweeps, shard.stride, shard.first_stride = clock, 0, 0.0, 0.0
+    shard.resumed = shard.pause_middle = shard.stalled_at = -math.inf
+    for p in range(shard.partitions):
+        times.partitions[p].time = times.partitions[p].unsteady = -math.inf
+    _set_clock(times, clock)
+    return True
+
+
+@step
+def _set_clock(times: Times, clock: float) -> None:
+    rules, shard = times.rules, times.shard
     is_sparse = shard.awake > max(_FEW_KEYS, 4 * shard.events * rules.sweep / (clock - shard.clock))
-    shard.clock, shard.sweeps, shard.events, shard.stalled = clock, shard.sweeps + 1, 0, False
+    shard.clock, shard.sweeps, shard.stalled = clock, shard.sweeps + 1, False
     _set_goal(shard, rules.rare_sweep if is_sparse else rules.sweep)
     _review_partitions(times)
-    return True
 
 
 @hot_step
 def _set_goal(shard: Record, interval: float) -> None:
-    shard.goal = shard.run_top = (np.floor(shard.clock / interval) + 1) * interval
-    shard.run_length = shard.run_step = 0.0
-
-
-@step
-def _note_pause(times: Times, pause: float, clock: float) -> None:
-    """The clock is about to move, over this long a time with no event."""
-    rules, shard = times.rules, times.shard
-    if shard.sweeps < key_time.YOUNG_SWEEPS:
-        # A long pause is a habit if it comes twice. Once, it may be a wrong clock being outvoted.
-        shard.usual_pause = max(shard.usual_pause, min(pause, shard.stride))
-        is_last = shard.sweeps == key_time.YOUNG_SWEEPS - 1
-        shard.stride = shard.usual_pause if is_last else max(shard.stride, pause)
-        shard.resumed = clock if pause > PATIENCE else shard.resumed
-        return
-    if pause > longest_pause(rules, shard):
-        if shard.clock > shard.stalled_at + PATIENCE:  # or else ticks have told of this one
-            tell_of_stall(times, pause)
-        shard.resumed, shard.pause_middle = clock, (shard.clock + clock) / 2
-    # One outage must not pass for a habit.
-    shard.stride = max(0.95 * shard.stride, min(pause, 2 * shard.stride + rules.sweep))
-    usual = shard.usual_pause
-    shard.usual_pause = max(0.99999 * usual, min(pause, 2 * usual + rules.sweep))
-
-
-@step
-def _start_afresh(times: Times) -> None:
-    """The clock is about to go back."""
-    shard = times.shard
-    shard.sweeps, shard.stride, shard.usual_pause = 0, 0.0, 0.0
-    shard.resumed = shard.pause_middle = shard.stalled_at = -math.inf
-    for p in range(shard.partitions):
-        times.partitions[p].time = times.partitions[p].unsteady = -math.inf
+    shard.goal, shard.newest = (np.floor(shard.clock / interval) + 1) * interval, shard.clock
+    shard.pause = shard.passing_run = 0.0
+    shard.events = shard.far_behind = 0
 
 
 @step

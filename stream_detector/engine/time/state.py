@@ -24,9 +24,11 @@ KEY = np.dtype(
     [
         ("time", np.float64),  # the latest that is believed
         ("heard", np.float64),  # the clock at its last event
-        ("away_from", np.float64),  # the same, or its time if the clock has yet to get there
+        ("away_from", np.float64),  # the same, or later if the clock was behind the present
         ("lag", np.float64),  # of its last event behind the clock
         ("lead", np.float64),  # how far ahead of the clock it is when it is punctual
+        ("anchor", np.float64),  # what its time would have been at the last sweep
+        ("present_from", np.float64),  # its time when it last came back from an absence
         ("jump_from", np.float64),  # with `jump_to`, a run of times that are not yet believed
         ("jump_to", np.float64),
         ("jump_clock", np.float64),  # when that began
@@ -46,6 +48,7 @@ KEY = np.dtype(
         ("longest_gap", np.float32),
         ("delay", np.float32),  # the longest for which it has lately been held up
         ("disorder", np.float32),  # the farthest that its events have lately been out of order
+        ("stray", np.float32),  # the same, if it has happened only once
         ("usual_empties", np.float32),  # empty windows between two that have events
         ("empties", np.int32),  # that have been made since the last with events
         ("filled", np.int32),  # windows that were closed with events
@@ -55,7 +58,8 @@ KEY = np.dtype(
         ("next_awake", np.int32),  # 1 + a row, or 0
         ("started", np.bool_),
         ("awake", np.bool_),  # it is on the list of keys that a sweep visits
-        ("votes", np.bool_),  # it has been heard lately
+        ("present", np.bool_),  # it has been heard lately
+        ("votes", np.bool_),  # and has been for a while
         ("past_goal", np.bool_),
         ("watched", np.bool_),  # for silence
         ("silent", np.bool_),
@@ -67,24 +71,27 @@ KEY = np.dtype(
 SHARD = np.dtype(
     [
         ("clock", np.float64),
-        ("goal", np.float64),  # the next sweep comes when half of the voters have reached this
+        ("goal", np.float64),  # the next sweep comes when most voters have reached this
         ("idle", np.float64),  # seconds of ticks since the last event
+        ("began", np.float64),  # the clock at the first event, or when it last went back
         ("stride", np.float64),  # the longest recent time between the shard's events
-        ("usual_pause", np.float64),  # the same, remembered for days
+        ("first_stride", np.float64),  # the longest of all, while the shard is new
         ("resumed", np.float64),  # no absence counts from before this
         ("stalled_at", np.float64),  # the clock when a stall was last told of
         ("pause_middle", np.float64),  # of the last time that the input had stopped
         ("slowest", np.float64),  # the time of the busy partition that is most behind; or inf
         ("expiry_due", np.float64),
-        ("run_top", np.float64),  # with the next two, of the events since one before the goal
-        ("run_length", np.float64),
-        ("run_step", np.float64),  # the largest
+        ("newest", np.float64),  # with the next two, since the last sweep
+        ("pause", np.float64),  # the longest time with no event
+        ("passing_run", np.float64),  # how far the times of keys that do not vote have moved
+        ("passing_time", np.float64),  # with `passing_row`, of the last event of such a key
+        ("passing_row", np.int64),
         ("offset", np.int64),  # with `partition`, of the last event that was believed
         ("partition", np.int64),
         ("partitions", np.int64),
         ("sweeps", np.int64),
         ("events", np.int64),  # since the last
-        ("rest", np.int64),  # events, before a sweep that came to nothing is tried again
+        ("far_behind", np.int64),  # those of them that were
         ("spent", np.int64),  # of the allowance of empty windows
         ("voters", np.int64),
         ("past_goal", np.int64),
@@ -181,6 +188,8 @@ def rules_of(settings: Settings) -> NDArray[Any]:
         window=float(source.window or 0),
         grace=float(source.grace_seconds),
         fixed_grace=source.grace is not None,
+        # How long one key must go on before the clock follows it, when most have stopped.
+        survivors_wait=min(math.inf if source.grace is None else source.grace, PATIENCE + 60),
         silence=float(silence or 0),
         sweep=min(sweep, 5.0),  # seconds from one to the next
         rare_sweep=min(sweep, 30.0),  # the same, where keys are many and events few

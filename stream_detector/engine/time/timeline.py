@@ -63,7 +63,7 @@ class Timeline:
     def expire(self, rows: Ints) -> tuple[Ints, Floats]:
         """Of all keys with open incidents, those that have been away too long, and their times."""
         keys, clock = self._table["time.key"][rows], self._shard["clock"][0]
-        expires = np.where(keys["votes"] | ~keys["started"], np.inf, keys["expires"])
+        expires = np.where(keys["present"] | ~keys["started"], np.inf, keys["expires"])
         is_due = expires <= clock
         self._shard["expiry_due"] = expires[~is_due].min(initial=np.inf)
         return rows[is_due], (keys["time"] + clock - keys["away_from"])[is_due]
@@ -84,7 +84,7 @@ class Timeline:
     def stopped_for(self, rows: Ints) -> Floats:
         """For how long each key has been away, if it has had all its empty windows; or 0."""
         keys = self._table.read("time.key", rows)
-        has_stopped = ~keys["votes"] & (keys["empties"] >= self._rules["empties"][0])
+        has_stopped = ~keys["present"] & (keys["empties"] >= self._rules["empties"][0])
         return np.where(has_stopped, self._shard["clock"][0] - keys["away_from"], 0.0)
 
     def dropped(self, rows: Ints) -> Ints:

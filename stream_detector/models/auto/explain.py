@@ -64,7 +64,7 @@ def _explain_feature(
     if reading.stuck > 1:
         pattern = Pattern.STUCK
     elif feature.away and (feature.jumped or not drift > 1):
-        error = reading.slow_error - feature.anchor
+        error = reading.slow_error - reading.anchor
         pattern = Pattern.SHIFT if feature.away > _LONGEST_SPIKE else pattern
     elif drift > 1 or (gradual and feature.leaning):
         _explain_drift(model, j, reading, why)

@@ -126,6 +126,7 @@ def _note(
     reading.slack = LEAST_VARIANCE + (min(grain / best.square, 1.0) if grain else 0.0)
     reading.error, reading.square = best.error, best.square
     reading.slow_error, reading.slow_square = slow.error, slow.square
+    reading.anchor = feature.anchor
     reading.lean = slow.error - mid.error
     is_clear = reading.lean**2 > guards.CLEAR**2 * guards.usual_drift2(feature, slow.square)
     feature.leaning = min(feature.leaning + 1, 2**30) * is_clear

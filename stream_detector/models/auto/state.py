@@ -62,6 +62,7 @@ READING = np.dtype(
         ("error", np.float64),  # of the same forecast
         ("square", np.float64),
         ("slow_error", np.float64),
+        ("anchor", np.float64),  # the feature's, before this value was learned
         ("slow_square", np.float64),
         ("lean", np.float64),  # the middle forecast, less the slow one
         ("energy", np.float64),  # a weighted mean of the three forecasts' z²
