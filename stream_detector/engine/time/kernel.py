@@ -90,7 +90,7 @@ def _take(times: Times, events: Arrivals, i: int) -> None:
         shard.partition, shard.offset = partition, key.offset
     shard.spent = max(shard.spent - windows.EMPTIES_AN_EVENT, 0)
     if has_moved:
-        shard.visiting, shard.visited = shard.first_awake, 0
+        key.heard, shard.visiting, shard.visited = shard.clock, shard.first_awake, 0
     elif rules.window:
         windows.close_due(times, row)
 

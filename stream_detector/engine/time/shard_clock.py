@@ -46,7 +46,9 @@ def is_new(shard: Record) -> bool:
 
 @hot_step
 def count_vote(shard: Record, key: Record) -> None:
-    votes = key.present and (key.time - key.present_from >= _STEADY_AFTER or is_new(shard))
+    votes = key.present and (
+        key.votes or key.time - key.present_from >= _STEADY_AFTER or is_new(shard)
+    )
     past_goal = votes and key_time.vote(key) >= shard.goal
     shard.voters += int(votes) - int(key.votes)
     shard.past_goal += int(past_goal) - int(key.past_goal)
