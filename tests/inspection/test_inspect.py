@@ -52,7 +52,7 @@ def test_events_that_were_left_out_and_a_clock_that_is_ahead(inspect):
     events[2000]["ts"] += 43_200
     window = "--set", "input.window=1m"
     assert "Left out of its windows: 1 event " in inspect("h0", events, *window)
-    assert "ahead of the other keys': h1 by 5m" in inspect("h1", events, *window)
+    assert "Ahead of most keys' times: h1 by 5m" in inspect("h1", events, *window)
     assert not re.search("Left out|ahead", inspect("h2", events, *window))
 
 

@@ -23,7 +23,7 @@ def print_sizes(study: Study) -> None:
 
 def _sizes(candidate: Candidate, features: int) -> tuple[int, int]:
     settings = candidate.detector(features).settings
-    table = KeyTable(limit=1)
+    table = KeyTable(keys=1)
     empty = table.bytes_per_key
     build_model(settings.model, features, table)
     return table.bytes_per_key - empty, Engine(settings).stats().bytes_per_key
