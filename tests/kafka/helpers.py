@@ -168,7 +168,7 @@ class Copy:
             return None, ""
 
     def state(self):
-        assert self.process.poll() is None, self.log
+        assert self.process.poll() is None, f"status {self.process.returncode}: {self.log}"
         return self.get("/readyz")[1].strip()
 
     def wait_until(self, state="running"):
