@@ -47,7 +47,8 @@ class Diagnosis:
     def __init__(self, settings: Settings) -> None:
         self.records = self.used = 0
         self.rejected: Counter[Reason] = Counter()
-        self.fits = False  # once it does, it stays so
+        self.fits = False
+        self._is_proved = False  # enough events have fitted, so it stays so
         self.field_watch = FieldWatch(settings)
         self._settings_of = plan_fields(settings).fields
         self._present: Counter[str] = Counter()  # records with each field
@@ -90,7 +91,8 @@ class Diagnosis:
         # The latest count by themselves, as old history may lack a field that has come since.
         fits_lately = self.used > 0 and 2 * sum(self._latest) >= len(self._latest)
         fits_overall = self.used >= max(_LEAST_USED, _LEAST_SHARE * (self.used + self.misfits))
-        self.fits |= fits_lately or fits_overall
+        self.fits = self._is_proved or fits_lately or fits_overall
+        self._is_proved = self.fits and self.used >= _LEAST_USED
 
     def absent_fields(self) -> list[str]:
         """A message for each field that the settings name, and that no or hardly any record has."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from stream_detector.events.diagnosis import Diagnosis
 from tests.history.history import BY_HOST, history, save, scores
 from tests.pipeline.stream import Stream, normal
 
@@ -90,3 +91,12 @@ def test_a_feature_that_is_always_text_is_refused(cli, name):
     status, err = replay(cli, requests(), features="a,host", name=name)
     assert status == 2
     assert "\"host\" is 'h0', not a number" in err
+
+
+def test_a_first_batch_of_one_usable_event_does_not_prove_the_settings():
+    stream = Stream()
+    stream.pipeline.diagnosis = diagnosis = Diagnosis(stream.settings)
+    stream.send([{"x": 1}])
+    assert diagnosis.fits
+    stream.send([{"x_ms": 1}] * 99)
+    assert diagnosis.is_hopeless
