@@ -91,7 +91,9 @@ class Diagnosis:
         # The latest count by themselves, as old history may lack a field that has come since.
         fits_lately = self.used > 0 and 2 * sum(self._latest) >= len(self._latest)
         fits_overall = self.used >= max(_LEAST_USED, _LEAST_SHARE * (self.used + self.misfits))
-        self.fits = self._is_proved or fits_lately or fits_overall
+        # A fit by a few events stands until there are enough misfits to judge by.
+        stands = self._is_proved or (self.fits and self.misfits < SMALL_SAMPLE)
+        self.fits = stands or fits_lately or fits_overall
         self._is_proved = self.fits and self.used >= _LEAST_USED
 
     def absent_fields(self) -> list[str]:
