@@ -101,6 +101,11 @@ class Settings(Section):
         return any(f.direction != "both" or any(f.min_change) for f in self.features.values())
 
     @property
+    def minds_absence(self) -> bool:
+        """Whether it matters that a key sends nothing: with a window, or a silence."""
+        return bool(self.input.window or self.alerts.silence)
+
+    @property
     def topic(self) -> str:
         if self.input.topic is None:
             raise UserError("input.topic is not set. Name the topic there, or with --topic.")

@@ -82,8 +82,8 @@ class Engine:
         self._relevance, self._limits = Relevance(settings), Limits(settings)
         # Set when a model starts on a batch. It needs no GIL, so another thread may get on.
         self.model_running = Event()
-        is_timed = settings.input.window or settings.alerts.silence
-        self._timeline = Timeline(settings, table) if is_timed else None
+        self._timeline = Timeline(settings, table) if settings.minds_absence else None
+        self._nothing_scored = ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)
         self._layout = table.declare_shared("layout", np.zeros(2))
         table.declare("warm", dtype=np.bool_)
         _require_room(settings, shards, table.least_key_memory)
@@ -252,10 +252,8 @@ class Engine:
         return self._let_time_pass(0, notify=True, is_end=True)
 
     def _new_call(self, notify: bool, learning: Learning | None = None) -> _Call:
-        nothing = ScoredEvents.unscored([], np.empty(0), self._width, Status.SKIPPED)
-        return _Call(
-            self._learning if learning is None else learning, notify, EngineResult(nothing)
-        )
+        learning = self._learning if learning is None else learning
+        return _Call(learning, notify, EngineResult(self._nothing_scored))
 
     def _let_time_pass(self, seconds: float, notify: bool, is_end: bool) -> EngineResult:
         call = self._new_call(notify)
@@ -283,7 +281,7 @@ class Engine:
                     report_findings(findings.log, self._table, warm, call.found)
                 )
             if findings.expiry_is_due:
-                rows, times = timeline.expire(self._incidents.spells()[0])
+                rows, times = timeline.expire(self._incidents.open_rows())
                 call.found.notices += self._incidents.expire(rows, times, findings.position)
 
     def _score(self, events: KeyedEvents, clocks: Floats, warm: WarmKeys, call: _Call) -> None:
@@ -376,7 +374,8 @@ class Engine:
         found = call.found
         if call.parts:
             found.scored = ScoredEvents.join(call.parts)
+        if not call.notify:
+            found.notices.clear()
         # At one event, what comes of windows goes first, however a long sweep was cut up.
         found.notices.sort(key=lambda notice: (notice.position, notice.incident is None))
-        found.notices = found.notices if call.notify else []
         return found

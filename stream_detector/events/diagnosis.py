@@ -48,7 +48,6 @@ class Diagnosis:
         self.records = self.used = 0
         self.rejected: Counter[Reason] = Counter()
         self.fits = False
-        self._is_proved = False  # enough events have fitted, so it stays so
         self.field_watch = FieldWatch(settings)
         self._settings_of = plan_fields(settings).fields
         self._present: Counter[str] = Counter()  # records with each field
@@ -86,15 +85,14 @@ class Diagnosis:
             self.rejected[rejection.reason] += 1
             self._first_rejections.setdefault(rejection.reason, rejection)
             used[position], misfit[position] = False, rejection.reason in _SETTINGS_MAY_CAUSE
+        # A fit by only a few events stands until there are enough misfits to judge by.
+        stands = self.fits and (self.used >= _LEAST_USED or self.misfits < SMALL_SAMPLE)
         self.used += int(np.count_nonzero(used))
         self._latest.extend(used[used | misfit][-_LATEST:].tolist())
         # The latest count by themselves, as old history may lack a field that has come since.
         fits_lately = self.used > 0 and 2 * sum(self._latest) >= len(self._latest)
         fits_overall = self.used >= max(_LEAST_USED, _LEAST_SHARE * (self.used + self.misfits))
-        # A fit by a few events stands until there are enough misfits to judge by.
-        stands = self._is_proved or (self.fits and self.misfits < SMALL_SAMPLE)
         self.fits = stands or fits_lately or fits_overall
-        self._is_proved = self.fits and self.used >= _LEAST_USED
 
     def absent_fields(self) -> list[str]:
         """A message for each field that the settings name, and that no or hardly any record has."""

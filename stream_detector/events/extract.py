@@ -44,7 +44,7 @@ class Extractor:
         self._input = settings.input
         self._measures = settings.measures
         self._times = TimeReader(settings)
-        self._needs_time = bool(settings.input.window or settings.alerts.silence)
+        self._needs_time = settings.minds_absence
 
     def extract(self, records: Records) -> Events:
         columns = Columns(records)

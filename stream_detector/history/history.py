@@ -156,8 +156,7 @@ class History(ExitStack):
         """A file does not say which partition its events were in."""
         if not settings.input.by_partition or self.files or self.train:
             return False
-        minds_absence = settings.input.window or settings.alerts.silence
-        return not (minds_absence and settings.input.key and self._have_keys_moved)
+        return not (settings.minds_absence and settings.input.key and self._have_keys_moved)
 
     @cached_property
     def _have_keys_moved(self) -> bool:

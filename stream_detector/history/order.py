@@ -20,7 +20,7 @@ class OrderCheck:
 
     def __init__(self, settings: Settings) -> None:
         self._input = settings.input
-        self._across_keys = bool(settings.input.window or settings.alerts.silence)
+        self._across_keys = settings.minds_absence
         self._allowed = max(_ALLOWED_SECONDS, settings.input.grace_seconds)
         self._used = self._behind = self._backward = 0
         self._sample = array("d")

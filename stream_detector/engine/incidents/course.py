@@ -157,10 +157,8 @@ def outcome(rules: Record, state: KeyIncidents, slot: int, clock: float, time: f
     if math.isnan(clock - incident.moved):
         return EXPIRED if incident.unmoved >= rules.accept_untimed else OPEN
     # Two wrong times move a key's clock, so a third event has to bear it out.
-    was_overdue, incident.overdue = (
-        incident.overdue,
-        min(clock, time) - incident.moved >= rules.accept_after,
-    )
+    was_overdue = incident.overdue
+    incident.overdue = min(clock, time) - incident.moved >= rules.accept_after
     return EXPIRED if was_overdue and incident.overdue else OPEN
 
 

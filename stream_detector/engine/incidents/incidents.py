@@ -104,9 +104,13 @@ class Incidents:
             for key, each, time in zip(keys, ended, times[told].tolist(), strict=True)
         ]
 
-    def count_open(self) -> int:
+    def open_rows(self) -> Ints:
+        """The rows of the keys that have an open incident."""
         busy = np.flatnonzero(self._table["incidents.key"]["used"])
-        return int(np.count_nonzero(_are_told(self._table["incidents.slots"][busy])))
+        return busy[_are_told(self._table["incidents.slots"][busy]).any(axis=1)]
+
+    def count_open(self) -> int:
+        return int(np.count_nonzero(_are_told(self._table["incidents.slots"][self.open_rows()])))
 
     def describe(self, rows: Ints) -> tuple[list[Incident | None], Floats, Floats]:
         """Each key's oldest open incident, and the events and seconds of its spell."""
@@ -120,8 +124,7 @@ class Incidents:
 
     def spells(self) -> tuple[Ints, Floats, Floats]:
         """The rows with open incidents, their spells' seconds if sustained, and last times."""
-        rows = np.flatnonzero(self._table["incidents.key"]["used"])
-        rows = rows[_are_told(self._table["incidents.slots"][rows]).any(axis=1)]
+        rows = self.open_rows()
         keys = self._table["incidents.key"][rows]
         _, seconds, sustained = spells.describe(keys)
         return rows, seconds * sustained, keys["spell_end"]

@@ -239,10 +239,8 @@ def _visit_next(times: Times, end: float) -> None:
     is_absent = away > PATIENCE + min(key.longest_gap, PATIENCE)
     if key.present and is_absent and rules.window:
         _set_expiry(rules, shard, key)
-    key.present, key.present_from = (
-        key.present and not is_absent,
-        min(key.present_from, key.time),
-    )
+    key.present = key.present and not is_absent
+    key.present_from = min(key.present_from, key.time)
     if not shard.idle:  # a tick has not moved the clock
         key.anchor = key.time + max(shard.clock - key.heard, 0.0)
     shard_clock.count_vote(shard, key)
@@ -266,7 +264,7 @@ def _visit_next(times: Times, end: float) -> None:
 def _set_expiry(rules: Record, shard: Record, key: Record) -> None:
     usual = 2.0 * key.longest_gap + (rules.empties + 1) * rules.window + key_time.patience(key)
     interval = rules.accept_after / _EXPIRY_CHECKS
-    expires = max(key.away_from, shard.resumed) + usual + rules.accept_after
+    expires = key_time.away_since(shard, key) + usual + rules.accept_after
     key.expires = np.ceil(expires / interval) * interval
     shard.expiry_due = min(shard.expiry_due, key.expires)
 

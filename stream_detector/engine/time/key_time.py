@@ -158,9 +158,15 @@ def heard_at(shard: Record, key: Record) -> float:
 
 
 @hot_step
+def away_since(shard: Record, key: Record) -> float:
+    """The clock from which the key's absence counts. A stall of the input is no part of that."""
+    return float(max(key.away_from, shard.resumed))
+
+
+@hot_step
 def time_away(shard: Record, key: Record) -> float:
     """How far the shard's clock has moved since the key was heard."""
-    return float(max(shard.clock - max(key.away_from, shard.resumed), 0.0))
+    return float(max(shard.clock - away_since(shard, key), 0.0))
 
 
 @hot_step

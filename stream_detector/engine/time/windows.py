@@ -147,7 +147,7 @@ def close_due(times: Times, row: int) -> None:
 def close_at_end(times: Times, row: int, end: float) -> None:
     """The input has ended at this time on the clock. What is usually late is not called absent."""
     shard, key = times.shard, times.keys[row]
-    until = key.time + max(end - max(key.away_from, shard.resumed) - key.delay, 0.0)
+    until = key.time + max(end - key_time.away_since(shard, key) - key.delay, 0.0)
     close_before(
         times, row, number(times.rules, min(until, shard.slowest) if key.spread else until)
     )
