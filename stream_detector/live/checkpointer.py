@@ -137,8 +137,11 @@ class Checkpointer:
             self._pending, self._retry_at = None, self._runtime.now() + _RETRY_SECONDS
             self.note(None, SNAPSHOT_RECORDS)
 
-    def add_to(self, commit: Commit, positions: Offsets) -> Checkpoint:
-        """Add what recovery needs. Forgets nothing until `committed`, as the commit may fail."""
+    def add_to(self, commit: Commit, positions: Offsets, publishes: bool) -> Checkpoint:
+        """Add what recovery needs. Forgets nothing until `committed`, as the commit may fail.
+
+        The spare follows each commit that `publishes`, so going back to it repeats no output.
+        """
         store, last, new = self._store, self.checkpoint, self.saved
         head, garbage = last.journal if last else None, self._garbage
         if self._steps:
@@ -152,7 +155,7 @@ class Checkpointer:
         location = new or (last.snapshot if last else None)
         assert location
         checkpoint = Checkpoint(self._generation, location, head, self._previous)
-        if new:
+        if new or publishes:
             commit.cleanup.append(store.spare(positions, checkpoint))
         commit.cleanup.extend(store.record(key, None) for key in sorted(garbage))
         return checkpoint

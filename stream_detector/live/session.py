@@ -263,9 +263,10 @@ class Session:
         commit, topic, checkpoints = Commit([], [], []), self.start.topic, []
         for shard in shards:
             commit.records.extend(shard.outputs)
-            checkpoints.append(shard.checkpointer.add_to(commit, shard.buffer.positions))
+            positions = shard.buffer.positions
+            checkpoints.append(shard.checkpointer.add_to(commit, positions, bool(shard.outputs)))
             metadata = checkpoints[-1].encode()
-            for partition, offset in shard.buffer.positions.items():
+            for partition, offset in positions.items():
                 commit.offsets.append(TopicPartition(topic, partition, offset, metadata))
         assert self._publisher
         began = self._now()
