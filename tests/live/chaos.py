@@ -111,6 +111,16 @@ def inflict(fault, fleets, chance, kafka):
             fleet.end(fleet.victim(chance), cleanly=fault == "stop")
 
 
+def keep_evidence(folder):
+    """The broker's logs, and its own record of the offsets and transactions."""
+    kept = folder / "broker"
+    kept.mkdir()
+    for log in folder.glob("kafka/*log"):
+        shutil.copy(log, kept)
+    for partition in folder.glob("kafka/data/__[ct]*"):
+        shutil.copytree(partition, kept / partition.name, ignore=shutil.ignore_patterns("*index"))
+
+
 def run_chaos(faults, seed, folder):
     """For each kind of shard: how many alerts there should be, how many are missing, and extra."""
     chance, stop = random.Random(seed), threading.Event()
@@ -121,7 +131,7 @@ def run_chaos(faults, seed, folder):
 
     with ExitStack() as stack:
         stack.callback(kafka, "stop")
-        stack.callback(lambda: shutil.copy(folder / "kafka/log", folder / "broker.log"))
+        stack.callback(keep_evidence, folder)
         topic = Topic(kafka("start").split()[-1], partitions=6)
         fleets = [Fleet(topic, sharding, folder, stack) for sharding in ("topic", "partition")]
         traffic = threading.Thread(target=flow, args=(topic, stop))
@@ -129,9 +139,8 @@ def run_chaos(faults, seed, folder):
         try:
             for number, fault in enumerate(faults, 1):
                 time.sleep(chance.uniform(0, 3))
-                print(
-                    number, fault, [[copy.state() for copy in f.copies] for f in fleets], flush=True
-                )
+                states = [[copy.state() for copy in fleet.copies] for fleet in fleets]
+                print(time.strftime("%T"), number, fault, states, flush=True)
                 inflict(fault, fleets, chance, kafka)
         finally:
             stop.set()
@@ -140,8 +149,10 @@ def run_chaos(faults, seed, folder):
         for fleet in fleets:
             fleet.finish(len(records))
             expected, published = fleet.expected(records), fleet.published()
-            differences = (expected - published).total(), (published - expected).total()
-            outcome[fleet.sharding] = expected.total(), *differences
+            missing, extra = expected - published, published - expected
+            for name, alerts in {"missing": missing, "extra": extra}.items():
+                (folder / f"{fleet.sharding}-{name}.jsonl").write_bytes(b"\n".join(alerts))
+            outcome[fleet.sharding] = expected.total(), missing.total(), extra.total()
         return outcome
 
 

@@ -130,7 +130,9 @@ def plan_recovery(
 def _last_commit(
     cluster: Cluster, start: StartRecord, partitions: list[int], store: StateTopic
 ) -> tuple[Offsets, Checkpoint | None]:
-    committed = cluster.committed(start.topic, partitions) or store.read_spare()
+    committed = cluster.committed(start.topic, partitions)
+    if not committed and (committed := store.read_spare()):
+        log.warning("Shard %s: the group has lost its offsets; using their spare.", store.shard)
     checkpoint = agreed_checkpoint(commit.metadata for commit in committed.values())
     if checkpoint and checkpoint.generation != start.generation:
         committed, checkpoint = {}, None  # they are offsets of a topic that has been deleted
