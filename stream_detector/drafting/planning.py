@@ -8,6 +8,7 @@ import numpy as np
 from stream_detector.arrays import Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.input import RECORD_KEY
+from stream_detector.config.values import format_size
 from stream_detector.drafting import features, request_logs
 from stream_detector.drafting.draft import Draft
 from stream_detector.drafting.fields import Field
@@ -115,12 +116,8 @@ def _replay(sample: Sample, settings: Settings) -> tuple[Shards, Iterator[Replay
 def _outlook(shards: Shards, steps: Iterator[ReplayedBatch]) -> list[str]:
     summary = Summary(shards)
     feed(steps, [summary])
-    memory = f"Memory: {_size(shards.engines[0].memory)} for {count(summary.keys, 'key')}"
-    lines = [summary.finding(), f"{memory}, beside about 200 MB for the program."]
+    memory = f"Memory: {format_size(shards.engines[0].memory)} for {count(summary.keys, 'key')}"
+    lines = [summary.finding(), f"{memory}, beside about 200MB for the program."]
     if rejected := summary.rejected.total():
         lines.append(f"Rejected: {count(rejected, 'event')}. `replay` says why.")
     return lines
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e6:,.0f} MB" if size >= 1e7 else f"{max(1, round(size / 1000)):,} kB"

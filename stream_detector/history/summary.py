@@ -14,7 +14,8 @@ from stream_detector.history.coverage import Coverage, show_days, show_rate
 from stream_detector.history.incident_log import IncidentLog
 from stream_detector.history.shards import Shards
 from stream_detector.pipeline import StepResult
-from stream_detector.pipeline.wording import eviction_warning, late_warning, skew_warning
+from stream_detector.pipeline.time_warnings import LateKeys, SkewedKeys
+from stream_detector.pipeline.wording import eviction_warning
 from stream_detector.text import count, printable
 
 _WORST_KEPT = 200
@@ -29,8 +30,7 @@ class Summary:
         self.records = self.used = self.late = self.evicted = self.flagged = self.incidents = 0
         self.statuses = np.zeros(len(Status), np.int64)
         self.rejected: Counter[Reason] = Counter()
-        self.late_keys: Counter[str] = Counter()
-        self.skewed: dict[str, float] = {}
+        self.late_keys, self.skewed = LateKeys(), SkewedKeys()
         self.alerts: Counter[Kind] = Counter()
         self._examples: dict[Reason, str] = {}
         self._earliest, self._latest = np.inf, -np.inf
@@ -41,8 +41,8 @@ class Summary:
         self.records += result.records
         self.used += result.used
         self.late += result.late
-        self.late_keys.update(result.late_keys)
-        self.skewed |= result.skewed
+        self.late_keys.add(result.late_keys)
+        self.skewed.add(result.skewed)
         self.evicted += len(result.evicted)
         self.flagged += int(np.count_nonzero(scored.flagged))
         self.incidents += int(np.count_nonzero(scored.opens))
@@ -88,11 +88,11 @@ class Summary:
         for reason, number in self.rejected.most_common():
             yield f"  {number:,} {reason}, first at {self._examples[reason]}"
         if self.late_keys:
-            yield late_warning(settings, self.late_keys)
+            yield self.late_keys.warning(settings)
         elif self.late:
             yield f"Late: {count(self.late, 'event')}, scored in the order read."
         if self.skewed:
-            yield skew_warning(self.skewed)
+            yield self.skewed.warning()
         if self.evicted:
             bound = next(filter(None, (stats.evicted_at for stats in self.shards.stats())))
             yield f"Dropped: {count(self.evicted, 'idle key')}. {eviction_warning(settings, bound)}"

@@ -23,7 +23,7 @@ from stream_detector.history.summary import place_of, unit_of
 from stream_detector.inspection.belief import Belief, belief_of
 from stream_detector.models.scores import Explained, Pattern
 from stream_detector.pipeline import Mode, Pipeline, Step
-from stream_detector.pipeline.wording import skew_warning
+from stream_detector.pipeline.time_warnings import SkewedKeys
 from stream_detector.text import columns, count, printable, show_number, show_score
 
 _KEYS_COMPARED = 20_000  # for a suggestion
@@ -271,7 +271,9 @@ class Inspector:
             events = count(dropped, "event")
             yield f"Left out of its windows: {events} that came too late, or with a wrong time."
         if self._ahead:
-            yield skew_warning({self.key: self._ahead})
+            skewed = SkewedKeys()
+            skewed.add({self.key: self._ahead})
+            yield skewed.warning()
         if engine.stats().stalled:
             yield "Its whole input has stopped, so no key is taken as absent."
         if self._keyless_reject and not self.knows(engine):

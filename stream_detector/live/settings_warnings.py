@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import product
 
@@ -10,13 +9,13 @@ from stream_detector.config import Settings
 from stream_detector.events.texts import show_key
 from stream_detector.live.shard import Shard
 from stream_detector.live.startup_check import StartupCheck, Verdict
-from stream_detector.pipeline.wording import eviction_warning, late_warning, skew_warning
+from stream_detector.pipeline.time_warnings import LateKeys, SkewedKeys
+from stream_detector.pipeline.wording import eviction_warning
 
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 3600.0
 _TIMES_REPEAT_SECONDS = 600.0
-_MOST_KEYS_HELD = 100_000
 
 
 class SettingsWarnings:
@@ -25,8 +24,7 @@ class SettingsWarnings:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._said_at: dict[str, float] = {}
-        self._late_keys: Counter[str] = Counter()  # with `_skewed`, what has not yet been said
-        self._skewed: dict[str, float] = {}
+        self._late_keys, self._skewed = LateKeys(), SkewedKeys()  # what has not yet been said
         self._reviewed_sample = self._said_misfits = False
 
     def review_start(self, check: StartupCheck, restoring: bool) -> None:
@@ -55,8 +53,8 @@ class SettingsWarnings:
             for field, detail in shard.tally.unreadable_details.items():
                 message = f"In an event, {detail}. Such a value is missing, and the rest is used."
                 self._say(f"unreadable {field}", message, now)
-            self._late_keys.update(shard.tally.late_keys)
-            self._skewed |= shard.tally.skewed
+            self._late_keys.add(shard.tally.late_keys)
+            self._skewed.add(shard.tally.skewed)
             if shard.tally.evicted:
                 self._say("evicted", eviction_warning(self._settings, shard.engine.evicted_at), now)
             # One key a commit is a fair sample: a producer that spreads keys spreads them all.
@@ -66,14 +64,12 @@ class SettingsWarnings:
     def review_times(self, now: float, is_last: bool = False) -> None:
         """Say what has been dropped or found ahead since the last such warning, if one is due."""
         interval = 0 if is_last else _TIMES_REPEAT_SECONDS
-        if len(self._late_keys) + len(self._skewed) > _MOST_KEYS_HELD:
-            interval = 0
         if self._late_keys and self._is_due("late", now, interval):
-            log.warning("%s", late_warning(self._settings, self._late_keys))
-            self._late_keys.clear()
+            log.warning("%s", self._late_keys.warning(self._settings))
+            self._late_keys = LateKeys()
         if self._skewed and self._is_due("skewed", now, interval):
-            log.warning("%s", skew_warning(self._skewed))
-            self._skewed.clear()
+            log.warning("%s", self._skewed.warning())
+            self._skewed = SkewedKeys()
 
     def review_keys(self, places: Mapping[str, str], shards: Collection[Shard], now: float) -> None:
         """Look for these keys, each given with a shard that has it, in other shards."""

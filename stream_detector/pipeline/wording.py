@@ -1,15 +1,13 @@
 """The sentence in an alert that a person reads first."""
 
-import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import UNSET, Struct, UnsetType
 
 from stream_detector.config import Settings
 from stream_detector.config.values import format_duration, format_size
 from stream_detector.engine.results import Incident, Levels, Resolution
-from stream_detector.events.texts import show_key
 from stream_detector.models.scores import Pattern
 from stream_detector.state.table import Bound
 from stream_detector.text import count, show_number
@@ -25,7 +23,6 @@ _PATTERNS: dict[int, str] = {
 # As plain numbers, since an enum's member is slow to look up.
 _LIMIT, _STUCK, _BROKEN_RELATION = map(int, (Pattern.LIMIT, Pattern.STUCK, Pattern.BROKEN_RELATION))
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-_KEYS_NAMED = 3
 _FURTHEST_FORECAST = 365 * 86_400
 
 
@@ -129,38 +126,15 @@ class Wording:
 
 
 def silence_summary(seconds: float) -> str:
-    return f"nothing has been heard for {_roughly(seconds)}"
+    return f"nothing has been heard for {roughly(seconds)}"
 
 
 def stall_summary(seconds: float, partition: int | None) -> str:
     source = "the input" if partition is None else f"partition {partition} of the input"
-    return f"{source} has had no event for {_roughly(seconds)}"
+    return f"{source} has had no event for {roughly(seconds)}"
 
 
-def late_warning(settings: Settings, late_keys: Mapping[str, int]) -> str:
-    worst = heapq.nlargest(_KEYS_NAMED, late_keys, key=late_keys.__getitem__)
-    named = _listed([f"{show_key(key)} ({late_keys[key]:,})" for key in worst], len(late_keys))
-    whose = f" They are from {named}." if settings.input.key else ""
-    cure = "set" if settings.input.grace is None else "raise"
-    return (
-        f"Left out of their windows: {count(sum(late_keys.values()), 'event')} that came too late, "
-        f"or with a wrong time.{whose} Check the senders' clocks; if they are slow to deliver, "
-        f"{cure} input.grace."
-    )
-
-
-def skew_warning(skewed: Mapping[str, float]) -> str:
-    worst = heapq.nlargest(_KEYS_NAMED, skewed, key=skewed.__getitem__)
-    named = _listed([f"{show_key(key)} by {_roughly(skewed[key])}" for key in worst], len(skewed))
-    return f"Ahead of most keys' times: {named}. Its clock is wrong, or the others are delayed."
-
-
-def _listed(names: list[str], total: int) -> str:
-    more = f" and {total - len(names):,} more" if total > len(names) else ""
-    return ", ".join(names) + more
-
-
-def _roughly(seconds: float) -> str:
+def roughly(seconds: float) -> str:
     whole = round(seconds) if seconds < 240 else round(seconds / 60) * 60
     return format_duration(whole or seconds)
 
