@@ -16,6 +16,6 @@ def label(id: str, verdict: str, /, *, options: SettingsOptions = NO_OPTIONS) ->
     verdict
         true for a real anomaly, false for a false alarm, or none to take a label back.
     """
-    from stream_detector.tuning.control import record_label
+    from stream_detector.tuning.labelling import record_label
 
     print(record_label(options.load_location(), id.strip(), verdict))

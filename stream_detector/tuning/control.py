@@ -1,4 +1,4 @@
-"""`label` and `threshold`: the commands that tell a running detector something."""
+"""`threshold`: the commands that show and change a running detector's ε."""
 
 import getpass
 import math
@@ -12,7 +12,6 @@ from stream_detector.errors import UserError
 from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.control.admin import ThresholdAdmin
-from stream_detector.kafka.control.labels import find_alert, write_label
 from stream_detector.kafka.control.thresholds import (
     SettingsRecord,
     ThresholdHistory,
@@ -21,7 +20,6 @@ from stream_detector.kafka.control.thresholds import (
 from stream_detector.terminal import warn
 from stream_detector.text import columns, printable
 from stream_detector.tuning.cautions import cautions_about
-from stream_detector.tuning.labels import FAULT, UNLABELLED, parse_label
 
 
 def connect(settings: Settings) -> Cluster:
@@ -35,21 +33,6 @@ def signed(command: str) -> str:
     with suppress(KeyError, OSError):  # a container's user may have no name
         return f"{command} ({getpass.getuser()})"
     return command
-
-
-def record_label(settings: Settings, alert_id: str, verdict: str) -> str:
-    """Returns what was done, in words."""
-    label = parse_label(verdict) if verdict.strip() else None
-    if label is None or not alert_id:
-        raise UserError("Give an alert's id, and then true, false or none.")
-    fault, cluster = None if label == UNLABELLED else label == FAULT, connect(settings)
-    alert = find_alert(cluster, settings, alert_id)
-    if not alert and fault is not None:
-        warn(f'None of the latest alerts in "{settings.alerts_topic}" has the id {alert_id}.')
-    write_label(cluster, settings, alert_id, fault, alert)
-    if fault is None:
-        return "Label removed."
-    return "Recorded as a real anomaly." if fault else "Recorded as a false alarm."
 
 
 def parse_epsilon(text: str) -> float:
