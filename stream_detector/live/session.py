@@ -289,7 +289,7 @@ class Session:
         """The reader goes on unawares in a topic made again, whose records will be read anew."""
         name = self.start.topic
         topic = self.context.cluster.describe(name)
-        if topic is None or topic.id != self.start.topic_id:
+        if topic is None or not topic.may_be(self.start.topic_id):
             raise NotCommittedError(f'"{name}" is no longer the topic that was being read.')
         if self.context.settings.input.by_partition and topic.partitions > self.context.partitions:
             self.follow_partitions(topic.partitions)

@@ -26,13 +26,18 @@ from stream_detector.kafka.client.producing import ProducerRecord, send
 
 Offsets = dict[int, int]  # by partition
 TIMEOUT = 5.0
+_ZERO_ID = "AAAAAAAAAAAAAAAAAAAAAA"  # every topic's, until the brokers' protocol is that of 2.8
 
 
 class TopicInfo(NamedTuple):
     """A topic as the broker describes it."""
 
-    id: str  # differs when the topic is deleted and made again
+    id: str  # differs when the topic is deleted and made again; "" if the broker has none for it
     partitions: int
+
+    def may_be(self, other_id: str) -> bool:
+        """Whether this may be the topic that had that id. Only two real ids can tell it is not."""
+        return len({self.id, other_id} - {"", _ZERO_ID}) < 2
 
 
 class Committed(NamedTuple):
@@ -88,7 +93,8 @@ class Cluster:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
             raise Request(f'describe "{topic}"', "Describe").failure(error_of(exception)) from None
-        return TopicInfo(str(found.topic_id), len(found.partitions))
+        topic_id = str(found.topic_id)
+        return TopicInfo("" if topic_id == _ZERO_ID else topic_id, len(found.partitions))
 
     def partition_count(self, topic: str) -> int:
         """A missing topic counts as one, so that the next request says that it is missing."""
