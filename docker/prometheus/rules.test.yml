@@ -214,6 +214,18 @@ tests:
           - { labels: '{alertname="RecordsLost",job="lost"}', value: 1 }
           - { labels: '{alertname="RecordsLost",job="lost-at-start"}', value: 1 }
 
+  - name: copies that differ for longer than a rolling update
+    interval: 1m
+    input_series:
+      - { series: 'stream_detector_settings_differ{job="two",instance="working"}', values: 0x30 }
+      - { series: 'stream_detector_settings_differ{job="two",instance="standby"}', values: 0x10 1x20 }
+      - { series: 'stream_detector_settings_differ{job="rolling"}', values: 0x20 1x10 }
+    promql_expr_test:
+      - <<: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="SettingsDiffer",job="two"}', value: 1 }
+
   - name: a field that stays away, and one that is often not a number
     interval: 1m
     input_series:

@@ -243,6 +243,15 @@ groups:
           summary: '{{ $labels.job }} has left events out of their windows'
           description: They came too late, or with a wrong time. The log names their keys.
 
+      - alert: SettingsDiffer
+        expr: max by (job) (stream_detector_settings_differ) == 1
+        for: 15m # longer than a rolling update
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.job }}: copies in one group have different settings'
+          description: Faults may be missed. A second detector needs a kafka.group of its own.
+
       - alert: FieldMissing
         expr: max by (job, field) (stream_detector_field_missing) == 1
         for: 5m

@@ -1,9 +1,9 @@
 """`stream-detector label`."""
 
-from stream_detector.cli.options import NO_OPTIONS, SettingsOptions
+from stream_detector.cli.options import NO_LOCATION, LocationOptions
 
 
-def label(id: str, verdict: str, /, *, options: SettingsOptions = NO_OPTIONS) -> None:
+def label(id: str, verdict: str, /, *, options: LocationOptions = NO_LOCATION) -> None:
     """Record whether an alert was right, for `tune` to learn from.
 
     For example:

@@ -31,10 +31,13 @@ _SHORTHANDS = {
 }
 
 
-@Parameter(name="*", group=Group("Settings"), negative=(), show_default=False)
+_AS_OPTIONS = Parameter(name="*", group=Group("Settings"), negative=(), show_default=False)
+
+
+@_AS_OPTIONS
 @dataclass(frozen=True, kw_only=True)
-class SettingsOptions:
-    """Where the settings come from, and what overrides them."""
+class LocationOptions:
+    """Where a detector is, for the commands that need not know what it watches."""
 
     config: Annotated[Path | None, Parameter(alias="-c")] = None
     """The settings file. Default: detector.toml, if there is one."""
@@ -44,6 +47,29 @@ class SettingsOptions:
     """Kafka's bootstrap servers."""
     topic: str | None = None
     """The input topic."""
+
+    def overrides(self) -> list[tuple[str, object]]:
+        from stream_detector.config.load import parse_override
+
+        values = {setting: getattr(self, name, None) for name, setting in _SHORTHANDS.items()}
+        given = [(setting, value) for setting, value in values.items() if value is not None]
+        return [*map(parse_override, self.set), *given]
+
+    def load_location(self) -> "Settings":
+        from stream_detector.config.load import build_settings, load_tree
+
+        tree, source = load_tree(self.config, self.overrides(), os.environ)
+        given = tree.get("input")
+        topic = {"topic": given["topic"]} if isinstance(given, dict) and "topic" in given else {}
+        kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
+        return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
+
+
+@_AS_OPTIONS
+@dataclass(frozen=True, kw_only=True)
+class SettingsOptions(LocationOptions):
+    """Where the settings come from, and what overrides them."""
+
     key: str | None = None
     """Fields that name a model, comma-separated. @key is the record's key."""
     time: str | None = None
@@ -55,27 +81,10 @@ class SettingsOptions:
     epsilon: str | None = None
     """Alert when p(x) is below this."""
 
-    def overrides(self) -> list[tuple[str, object]]:
-        from stream_detector.config.load import parse_override
-
-        shorthands = {setting: getattr(self, name) for name, setting in _SHORTHANDS.items()}
-        given = [(setting, value) for setting, value in shorthands.items() if value is not None]
-        return [*map(parse_override, self.set), *given]
-
     def load(self) -> "Settings":
         from stream_detector.config import load_settings
 
         return load_settings(self.config, self.overrides(), os.environ)
-
-    def load_location(self) -> "Settings":
-        """Only what says where the detector is, for commands that need not know what it watches."""
-        from stream_detector.config.load import build_settings, load_tree
-
-        tree, source = load_tree(self.config, self.overrides(), os.environ)
-        given = tree.get("input")
-        topic = {"topic": given["topic"]} if isinstance(given, dict) and "topic" in given else {}
-        kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
-        return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
 
     def history(
         self,
@@ -92,3 +101,4 @@ class SettingsOptions:
 
 
 NO_OPTIONS = SettingsOptions()
+NO_LOCATION = LocationOptions()

@@ -2,13 +2,13 @@
 
 from cyclopts import App
 
-from stream_detector.cli.options import NO_OPTIONS, Flag, SettingsOptions
+from stream_detector.cli.options import NO_LOCATION, Flag, LocationOptions
 
 app = App(name="threshold", help="Show or change the ε of a live detector.")
 
 
 @app.command
-def show(*, json: Flag = False, options: SettingsOptions = NO_OPTIONS) -> None:
+def show(*, json: Flag = False, options: LocationOptions = NO_LOCATION) -> None:
     """Show the ε in force, and each change: when, by what, and on what evidence.
 
     For example:
@@ -26,9 +26,9 @@ def show(*, json: Flag = False, options: SettingsOptions = NO_OPTIONS) -> None:
 
 @app.command(name="set")
 def set_epsilon(
-    value: str, /, *, reason: str | None = None, options: SettingsOptions = NO_OPTIONS
+    value: str, /, *, reason: str | None = None, options: LocationOptions = NO_LOCATION
 ) -> None:
-    """Give every running copy a new ε.
+    """Give every running copy a new ε, for all keys.
 
     For example:
       stream-detector threshold set 1e-7 --topic checkout --reason "sale week"
@@ -46,7 +46,7 @@ def set_epsilon(
 
 
 @app.command
-def rollback(*, options: SettingsOptions = NO_OPTIONS) -> None:
+def rollback(*, options: LocationOptions = NO_LOCATION) -> None:
     """Take back the latest change of ε. Before the first change, the settings' ε applies.
 
     For example:

@@ -9,6 +9,7 @@ from stream_detector.config.values import Duration, Section, Span, SpanSetting, 
 
 Reading = Literal["probability", "density"]
 DEFAULT_LOG10_EPSILON = -5.0
+_MOST_ORDERS = 1_000_000
 
 
 class Threshold(NamedTuple):
@@ -24,6 +25,13 @@ class Threshold(NamedTuple):
         return float(f"{10 ** min(self.log10_epsilon, 308):.12g}")
 
 
+def check_epsilon(log10_epsilon: float, on: Reading) -> None:
+    if on == "probability" and log10_epsilon >= 0:
+        raise ValueError("ε is a probability, so it must be below 1, such as 1e-5")
+    if not abs(log10_epsilon) <= _MOST_ORDERS:
+        raise ValueError(f"ε must be between 1e-{_MOST_ORDERS} and 1e{_MOST_ORDERS}")
+
+
 class ThresholdSettings(Section):
     """The [threshold] table: the ε to start with."""
 
@@ -35,8 +43,7 @@ class ThresholdSettings(Section):
     def _check(self) -> Self:
         if self.epsilon is not None and self.log10_epsilon is not None:
             raise ValueError("give epsilon or log10_epsilon, not both")
-        if self.on == "probability" and self.initial.log10_epsilon >= 0:
-            raise ValueError("ε is a probability, so it must be below 1, such as epsilon = 1e-5")
+        check_epsilon(self.initial.log10_epsilon, self.on)
         return self
 
     @property

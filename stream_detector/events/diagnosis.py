@@ -61,6 +61,11 @@ class Diagnosis:
         return self.fits and self.records >= SAMPLE
 
     @property
+    def is_proved(self) -> bool:
+        """Whether the settings fit so many events that no later ones can have them refused."""
+        return self.fits and self.used >= _LEAST_USED
+
+    @property
     def misfits(self) -> int:
         """Rejected records for which a setting may be to blame."""
         return sum(self.rejected[reason] for reason in _SETTINGS_MAY_CAUSE)
@@ -86,7 +91,7 @@ class Diagnosis:
             self._first_rejections.setdefault(rejection.reason, rejection)
             used[position], misfit[position] = False, rejection.reason in _SETTINGS_MAY_CAUSE
         # A fit by only a few events stands until there are enough misfits to judge by.
-        stands = self.fits and (self.used >= _LEAST_USED or self.misfits < SMALL_SAMPLE)
+        stands = self.is_proved or (self.fits and self.misfits < SMALL_SAMPLE)
         self.used += int(np.count_nonzero(used))
         self._latest.extend(used[used | misfit][-_LATEST:].tolist())
         # The latest count by themselves, as old history may lack a field that has come since.

@@ -19,7 +19,7 @@ RECENT_RECORDS = 200_000
 
 def has_state(topic: TopicRange, settings: Settings) -> bool:
     """Whether a detector with this model has run."""
-    started = topic.start and topic.admin.history.settings
+    started = topic.start and topic.admin.history.in_use
     return bool(started) and topic.admin.shares_model(settings)
 
 

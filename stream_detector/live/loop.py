@@ -4,14 +4,14 @@ import logging
 import math
 from collections.abc import Collection
 
-from stream_detector.config import Settings, Threshold
+from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
 from stream_detector.kafka.client.topics import prepare_topics
 from stream_detector.kafka.control.topic import ControlTopic
 from stream_detector.live.commit import NotCommittedError
 from stream_detector.live.commit_policy import Action, Facts, decide, must_hold
-from stream_detector.live.membership import has_other_models
+from stream_detector.live.membership import refuse_other_detectors
 from stream_detector.live.moved_keys import MovedKeys
 from stream_detector.live.other_partitions import OtherPartitions
 from stream_detector.live.runtime import Runtime
@@ -19,6 +19,7 @@ from stream_detector.live.session import Session
 from stream_detector.live.settings_warnings import SettingsWarnings
 from stream_detector.live.shard import Phase, ShardContext
 from stream_detector.live.startup_check import StartupCheck
+from stream_detector.live.threshold import LiveThreshold
 from stream_detector.live.topic_watcher import TopicWatcher
 from stream_detector.live.view import shard_view
 from stream_detector.monitor import Activity, Monitor, View
@@ -51,8 +52,8 @@ class Loop:
         self._until_end, self._goal = until_end, Offsets()
         self.session: Session | None = None
         self.stopping = False  # a signal handler or another thread may set this
-        self._threshold: Threshold | None = None
-        self._control_records = self._checks_outside = 0
+        self._threshold = LiveThreshold(self._control, settings)
+        self._checks_outside = 0
         self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
         self._others, self._moved = OtherPartitions(self._context), MovedKeys(self._context)
         self._reminded_at = -math.inf
@@ -88,14 +89,12 @@ class Loop:
         self._context.partitions = topic.partitions
         prepare_topics(cluster, self._context.topics, self._context.shards)
         self._control.catch_up()
+        self._threshold.start()
+        # An ordinary start need not ask, which is slow.
+        may_have_others = bool(self._control.starts) and not self._threshold.is_on_record
         self._control.start_of(settings, topic)
-        if has_other_models(cluster, settings):
-            log.warning(
-                'A copy with other model settings is in the group "%s". That is expected while '
-                "copies are being replaced; a second detector needs a kafka.group of its own.",
-                settings.group,
-            )
-        self._control.announce(settings)
+        if may_have_others:
+            refuse_other_detectors(cluster, settings)
         self._watcher.ends = cluster.end_offsets(settings.topic, range(topic.partitions))
         if self._until_end:
             self.finish_at(self._watcher.ends)
@@ -150,6 +149,7 @@ class Loop:
             return
         session.take_ownership()
         self._had_models |= any(shard.had_models for shard in session.shards.values())
+        self._follow_threshold(session)
         check, facts = self._observe(session)
         action = decide(facts)
         if action is Action.FAIL:
@@ -166,7 +166,7 @@ class Loop:
                 # A new shard starts only once its snapshot is committed, and may have good events.
                 session.commit(snapshots_only=True)
             self._fetch(session, commit_soon=action is Action.FETCH and facts.output_age > 0)
-            self._busy = session.work(self._threshold_in_force())
+            self._busy = session.work(self._threshold.in_force)
         session.start_snapshots()
         recovered = action is Action.COMMIT or (session.caught_up and not session.pending)
         if self._failures and recovered:
@@ -207,22 +207,11 @@ class Loop:
             count = session.fetch(0.005 if soon else 0.1, idle=True)
         self._flowing = count > 0
 
-    def _threshold_in_force(self) -> Threshold:
-        self._control.poll()
-        history = self._control.thresholds
-        if self._threshold is None or self._control_records != len(history.records):
-            self._control_records = len(history.records)
-            threshold = history.in_force(self._settings.threshold.initial)
-            # A decision made for newer settings is not for this copy, which is on its way out.
-            if history.settings and not history.settings.matches(self._settings):
-                threshold = self._threshold or self._settings.threshold.initial
-            if threshold != self._threshold:
-                version = threshold.version
-                origin = f"version {version} on the control topic" if version else "the settings"
-                epsilon = threshold.epsilon or f"10^{threshold.log10_epsilon:g}"
-                log.info("ε is %s, from %s.", epsilon, origin)
-            self._threshold = threshold
-        return self._threshold
+    def _follow_threshold(self, session: Session) -> None:
+        is_proved = self._had_models or self._context.diagnosis.is_proved
+        owned, now = session.membership.owned, self._runtime.now()
+        self._threshold.follow()
+        self._threshold.announce(owned, self._context.shards, is_proved, now)
 
     def _pause(self, error: Exception) -> None:
         now = self._runtime.now()
@@ -243,7 +232,7 @@ class Loop:
             others_work = session is not None and len(session.shards) < self._context.shards
             watcher.ask(committed=self._until_end and others_work)
             self._warnings.review_times(self._runtime.now())
-            self._monitor.show(self._view(self._review_fields()))
+            self._monitor.show(self._view(self._review_fields(), self._review_others()))
         if not (status := watcher.answer()):
             return
         self._rejoin_if_stuck()
@@ -261,6 +250,14 @@ class Loop:
         missing = self._context.diagnosis.field_watch.missing()
         self._warnings.review_fields(missing, self._runtime.now())
         return missing
+
+    def _review_others(self) -> bool:
+        """Whether other copies run their shards with other settings, which is logged."""
+        differ = False
+        if self.session and self.session.membership.joined:
+            differ = self._threshold.others_differ(self.session.membership.owned)
+        self._warnings.review_others(differ, self._runtime.now())
+        return differ
 
     def _look_for_spread_keys(self, session: Session) -> None:
         source, shards = self._settings.input, session.running
@@ -280,9 +277,11 @@ class Loop:
 
     def _follow_topic(self, topic: TopicInfo | None) -> None:
         session = self.session
-        if session and not (topic and topic.id == session.start.topic_id):
+        if session and not (topic and topic.may_be(session.start.topic_id)):
             log.error('The topic "%s" has been deleted. Waiting for it.', self._settings.topic)
             self._end_session()
+        elif session and topic and topic.id and topic.id != session.start.topic_id:
+            session.start = self._control.start_of(self._settings, topic)
         elif session and topic and topic.partitions > self._context.partitions:
             if not self._settings.input.by_partition:
                 self.stop()
@@ -298,7 +297,7 @@ class Loop:
         committed = (others if session.membership.joined else {}) | own
         return all(committed.get(partition, -1) >= end for partition, end in self._goal.items())
 
-    def _view(self, missing_fields: Collection[str]) -> View:
+    def _view(self, missing_fields: Collection[str], others_differ: bool) -> View:
         session = self.session
         shards = list(session.shards.values()) if session else []
         if self._failures > 1 or self._watcher.unreachable or session is None:
@@ -309,7 +308,6 @@ class Loop:
             activity = Activity.RUNNING
         else:
             activity = Activity.STANDBY if session.membership.joined else Activity.STARTING
-        threshold = self._threshold or self._settings.threshold.initial
         running, lags, unrestored, to_restore = [], Offsets(), 0, 0
         for shard in shards:
             if shard.phase is Phase.RUNNING:
@@ -319,4 +317,5 @@ class Loop:
                 to_restore += shard.restorer.total
             offsets = shard.buffer.positions if shard.uncommitted else shard.committed
             lags |= {p: max(0, self._watcher.ends.get(p, 0) - at) for p, at in offsets.items()}
-        return View(activity, threshold, running, lags, unrestored, to_restore, missing_fields)
+        threshold, progress = self._threshold.in_force, (unrestored, to_restore)
+        return View(activity, threshold, running, lags, *progress, missing_fields, others_differ)

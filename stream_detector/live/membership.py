@@ -19,25 +19,50 @@ from stream_detector.kafka.state.snapshots import ShardId
 
 _PREFIX = "stream-detector-"
 _SETTLED_MS = 2000
-_MISMATCHES = (KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_SESSION_TIMEOUT)
+_MOST_NAMED = 32  # features, as the broker repeats a client id in its logs and metrics
+# After the first, which the client does not mark as `fatal()`, this member never joins again.
+_LASTING = (
+    KafkaError._FATAL,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+)
 
 
 def member_name(settings: Settings) -> str:
-    """A client id that shows which detector this is, then which model settings it has."""
-    role = f"{settings.alerts_topic} {settings.input.by_partition}".encode()
-    return f"{_PREFIX}{hashlib.sha256(role).hexdigest()[:8]}-{settings.fingerprint}"
+    """A client id that shows which detector this is, then its model settings and its features."""
+    role = _digest(f"{settings.alerts_topic} {settings.input.by_partition}", 8)
+    features = sorted(_features(settings)) if len(settings.features) <= _MOST_NAMED else []
+    return ".".join([f"{_PREFIX}{role}-{settings.fingerprint}", *features])
 
 
-def has_other_models(cluster: Cluster, settings: Settings) -> bool:
-    """Whether a copy with other model settings is in the group. Refuses another detector."""
-    own = member_name(settings)
-    others = {name for name in cluster.members().values() if name.startswith(_PREFIX)} - {own}
-    if any(name.rpartition("-")[0] != own.rpartition("-")[0] for name in others):
+def refuse_other_detectors(cluster: Cluster, settings: Settings) -> None:
+    """Any copy that is left could be an earlier or later version of this one."""
+    own_role = member_name(settings).rpartition("-")[0]
+    for name in cluster.members().values():
+        role, _, model = name.rpartition("-")
+        features = model.split(".")[1:]
+        if not name.startswith(_PREFIX):
+            continue
+        if role != own_role:
+            difference = "with another alerts.topic or input.sharding"
+        elif features and _features(settings).isdisjoint(features):
+            difference = "that has none of these features"
+        else:
+            continue
         raise UserError(
-            f'The group "{settings.group}" is in use by a detector with another alerts.topic or '
-            "input.sharding. Give this one a kafka.group of its own, or stop the other first."
+            f'The group "{settings.group}" is in use by a detector {difference}. '
+            "Give this one a kafka.group of its own, or stop the other first."
         )
-    return bool(others)
+
+
+def _features(settings: Settings) -> set[str]:
+    """By name and by field, so that a feature is still known when either changes."""
+    fields = [feature.field for feature in settings.features.values() if feature.field]
+    return {_digest(name, 4) for name in [*settings.features, *fields]}
+
+
+def _digest(text: str, digits: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:digits]
 
 
 class Membership:
@@ -51,6 +76,7 @@ class Membership:
         self.joined = False
         self._by_partition, self._release = settings.input.by_partition, release
         self._request = Request(f'take part in the group "{settings.group}"', "Read")
+        self._is_classic = cluster.clients.has_classic_group
         self._failure: BaseException | None = None
         self.consumer = cluster.clients.member(member_name(settings), self._read_statistics)
         topics = Topics.of(settings)
@@ -68,18 +94,22 @@ class Membership:
             self._failure = None
             raise raised
         if message is not None and (error := message.error()):
-            if error.code() in _MISMATCHES:
-                raise UserError(f"Could not {self._request.doing}: {error.str()}.")
-            if isinstance(failure := self._request.failure(error), UserError) or error.fatal():
+            failure = self._request.failure(error)
+            if error.code() in _LASTING:
+                raise UserError(str(failure))
+            if isinstance(failure, UserError):
                 raise failure
 
     def close(self) -> None:
         self.consumer.close()
 
     def _read_statistics(self, text: str) -> None:
-        """The newer protocol tells a member that is given nothing only that it is connected."""
-        group = orjson.loads(text).get("cgrp", {})
-        self.joined |= group.get("state") == "up" and group["stateage"] >= _SETTLED_MS
+        """No callback tells a member without partitions that it has dropped out."""
+        group = orjson.loads(text)["cgrp"]
+        # Under the newer protocol, one that has never had any stays at "init".
+        is_waiting = group["join_state"] == "init" and not self._is_classic
+        is_settled = group["state"] == "up" and group["stateage"] >= _SETTLED_MS
+        self.joined = group["join_state"] == "steady" or (is_waiting and is_settled)
 
     def _shards(self, partitions: list[TopicPartition]) -> set[ShardId]:
         if self._by_partition:

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 3600.0
 _TIMES_REPEAT_SECONDS = 600.0
+_ROLLING_UPDATE_SECONDS = 900.0
 
 
 class SettingsWarnings:
@@ -26,6 +27,7 @@ class SettingsWarnings:
         self._said_at: dict[str, float] = {}
         self._late_keys, self._skewed = LateKeys(), SkewedKeys()  # what has not yet been said
         self._reviewed_sample = self._said_misfits = False
+        self._others_differ_since = math.inf
 
     def review_start(self, check: StartupCheck, restoring: bool) -> None:
         """Look at the first records."""
@@ -46,6 +48,20 @@ class SettingsWarnings:
         for field, message in missing.items():
             if message:
                 self._say(f"missing {field}", message, now)
+
+    def review_others(self, differ: bool, now: float) -> None:
+        """`differ` is whether other copies have another model or ε in their settings."""
+        self._others_differ_since = min(self._others_differ_since, now) if differ else math.inf
+        if not differ:
+            return
+        group = self._settings.group
+        fact = f'A copy with other model settings or another ε is in the group "{group}"'
+        cure = "a second detector needs a kafka.group of its own"
+        if now < self._others_differ_since + _ROLLING_UPDATE_SECONDS:
+            self._say("others", f"{fact}. That is expected in a rolling update; {cure}.", now)
+        elif self._is_due("others stay", now, _REPEAT_SECONDS):
+            harm = "so the faults that are found depend on which copy has a shard"
+            log.error("%s, %s. Give all copies the same settings; %s.", fact, harm, cure)
 
     def review_commit(self, shards: Collection[Shard], now: float) -> None:
         """Look at what the shards have done since their last commit."""

@@ -70,6 +70,7 @@ class Metric(Enum):
     SCORE = _histogram("Scores, as -log10 p.")
     THRESHOLD_LOG10_EPSILON = _gauge("The logarithm of the epsilon in force.")
     THRESHOLD_VERSION = _gauge("Its version on the control topic; 0 is the settings' own.")
+    SETTINGS_DIFFER = _gauge("1 while another copy runs a shard with another model or epsilon.")
 
     ALERTS_TOTAL = _counter("Alerts published.", "kind")
     ALERT_DELAY_SECONDS = _histogram(

@@ -159,6 +159,7 @@ class Monitor:
         yield Metric.OPEN_INCIDENTS, (), sum(each.open_incidents for each in stats)
         yield Metric.THRESHOLD_LOG10_EPSILON, (), view.threshold.log10_epsilon
         yield Metric.THRESHOLD_VERSION, (), view.threshold.version
+        yield Metric.SETTINGS_DIFFER, (), view.others_differ
         for field in self._fields:
             yield Metric.FIELD_MISSING, (field,), field in view.missing_fields
         for partition, lag in view.lags.items():

@@ -40,3 +40,4 @@ class View(NamedTuple):
     unrestored: int = 0  # records still to be learned silently
     to_restore: int = 0
     missing_fields: Collection[str] = ()
+    others_differ: bool = False  # in their model, or in the ε of their settings

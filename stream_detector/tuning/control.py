@@ -13,9 +13,9 @@ from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.control.admin import ThresholdAdmin
 from stream_detector.kafka.control.thresholds import (
+    Basis,
     SettingsRecord,
     ThresholdHistory,
-    ThresholdRecord,
 )
 from stream_detector.terminal import warn
 from stream_detector.text import columns, printable
@@ -45,8 +45,6 @@ def parse_epsilon(text: str) -> float:
 
 def set_threshold(log10_epsilon: float, settings: Settings, reason: str | None) -> None:
     admin = ThresholdAdmin(connect(settings), settings)
-    if log10_epsilon >= 0 and admin.live.on == "probability":
-        raise UserError("ε is a probability, so it must be below 1, such as 1e-7.")
     before = admin.live
     admin.set(log10_epsilon, signed("threshold set"), {"summary": reason} if reason else {})
     print(_in_force(admin))
@@ -65,32 +63,64 @@ def show_history(settings: Settings, json: bool) -> str:
     live, history = admin.live, admin.history
     if json:
         shown = {"epsilon": live.epsilon, **live._asdict(), "history": history.records}
+        shown["in_use"] = [_use(basis, history) for basis in history.in_use]
         return msgspec.json.encode(shown).decode()
-    lines = [_in_force(admin)]
-    if rows := [_row(record, history) for record in reversed(history.records)]:
+    lines = _in_force(admin).splitlines()
+    if rows := _rows(history):
         lines += ["", *columns([["Version", "When", "ε", "State", "By", "Evidence"], *rows])]
     return "\n".join(map(printable, lines))
 
 
 def _in_force(admin: ThresholdAdmin) -> str:
-    live = admin.live
-    origin = f"version {live.version}" if live.version else "the settings"
-    sentence = f"ε is {show_epsilon(live)}, a {live.on}, from {origin}."
-    if admin.history.settings is None:
-        sentence += f' No detector has started in the group "{admin.group}".'
-    return sentence
+    history = admin.history
+    if not history.in_use:
+        return f'{_sentence(admin.live)} No copy in the group "{admin.group}" has had events yet.'
+    if len(history.in_use) == 1:
+        return _sentence(admin.live)
+    lines = ["The copies have different settings."]
+    for basis in history.in_use:
+        shards = _shards(basis, history)
+        where = f"shard{'s' if len(shards) > 1 else ''} {', '.join(map(str, shards))}"
+        lines.append(
+            f"With model {basis.fingerprint}, on {where}: {_sentence(history.in_force(basis))}"
+        )
+    return "\n".join(lines)
 
 
-def _row(record: SettingsRecord | ThresholdRecord, history: ThresholdHistory) -> list[str]:
-    when = f"{format_time(record.time) or '':.19}Z"
-    if isinstance(record, SettingsRecord):
-        state = "in force" if record is history.settings and not history.standing else ""
-        epsilon = show_epsilon(record.threshold)
-        return ["-", when, epsilon, state, "settings", f"model {record.fingerprint}"]
-    if record.log10_epsilon is None:
-        undone = f"undoes version {record.evidence.get('undoes', 'before')}"
-        return [str(record.version), when, "", "", record.by, undone]
-    state = "in force" if record in history.standing[-1:] else ""
-    state = "rolled back" if record in history.rolled_back else state
-    epsilon, why = show_epsilon(Threshold(record.log10_epsilon)), record.evidence.get("summary", "")
-    return [str(record.version), when, epsilon, state, record.by, str(why)]
+def _sentence(threshold: Threshold) -> str:
+    origin = f"version {threshold.version}" if threshold.version else "the settings"
+    return f"ε is {show_epsilon(threshold)}, a {threshold.on}, from {origin}."
+
+
+def _shards(basis: Basis, history: ThresholdHistory) -> list[int]:
+    return sorted(shard for shard, record in history.shards.items() if record.basis == basis)
+
+
+def _use(basis: Basis, history: ThresholdHistory) -> dict[str, object]:
+    where = {"model": basis.fingerprint, "shards": _shards(basis, history)}
+    return where | history.in_force(basis)._asdict()
+
+
+def _rows(history: ThresholdHistory) -> list[list[str]]:
+    """The latest first."""
+    # What decides each ε in force: a version or, with none, the settings themselves.
+    deciding: set[int | Basis] = {history.in_force(b).version or b for b in history.in_use}
+    if not history.in_use and (last := history.last_change()):
+        deciding.add(last.version)
+    rows = []
+    for record in reversed(history.records):
+        when = f"{format_time(record.time) or '':.19}Z"
+        subject = record.basis if isinstance(record, SettingsRecord) else record.version
+        state = "in force" if subject in deciding else ""
+        deciding.discard(subject)
+        if isinstance(record, SettingsRecord):
+            version, by, why = "-", "settings", f"model {record.fingerprint}"
+        else:
+            version, by, why = str(record.version), record.by, record.evidence.get("summary", "")
+        if record.log10_epsilon is None:
+            epsilon, why = "", f"undoes version {record.evidence.get('undoes', 'before')}"
+        else:
+            epsilon = show_epsilon(Threshold(record.log10_epsilon))
+        state = "rolled back" if record in history.rolled_back else state
+        rows.append([version, when, epsilon, state, by, str(why)])
+    return rows

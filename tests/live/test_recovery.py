@@ -151,7 +151,7 @@ def test_a_group_of_the_first_default_relearns_as_auto_and_leaves_its_tuned_epsi
     gaussian = topic.options(sharding, "model.kind=multivariate")
     topic.produce(noise(600, spikes={500}))
     run_to_end(gaussian)
-    assert cli("threshold", "set", "1e-30", *gaussian)[0] == 0
+    assert cli("threshold", "set", "1e-30", *gaussian[:4])[0] == 0
     topic.produce(noise(300, start=600, spikes={700}))
     assert "learns afresh" not in run_to_end(gaussian)
     topic.produce(noise(300, start=900, spikes={901}))
@@ -284,18 +284,12 @@ def test_a_client_that_cannot_get_into_its_group_is_replaced(topic, run_to_end, 
     assert spike_indices(topic.alerts()) == [500]
 
 
-def test_a_group_cannot_serve_two_detectors(brokers, topic, cli, tmp_path):
-    with Copy(topic.options(), tmp_path) as copy:
-        copy.wait_until("running")
-        status, _, log = cli("run", *Topic(brokers).options(f"kafka.group={topic.group}"))
-        assert status == 2
-        assert f'belongs to a detector of the topic "{topic.name}"' in log
-        status, _, log = cli("run", *topic.options(f"alerts.topic={topic.name}.other"))
-        assert status == 2
-        assert "in use by a detector with another alerts.topic" in log
-        eventually(topic.committed)
-        status, _, log = cli("run", "--until-end", *topic.options(features="a"))
-        assert "A copy with other model settings is in the group" in log
+def test_a_member_that_can_never_join_ends_with_the_cause(topic, cli):
+    client = "kafka.client.group.protocol=consumer", "kafka.client.group.remote.assignor=none"
+    status, _, log = cli("run", *topic.options(*client))
+    assert status == 2
+    assert "Could not take part in the group" in log
+    assert "assignor or its version range is not supported" in log
 
 
 @SHARDINGS

@@ -44,6 +44,7 @@ _READER = {
 }
 _MEMBER = {
     "enable.auto.commit": False,
+    "statistics.interval.ms": 1000,
     "max.poll.interval.ms": 60_000,  # also how long a rebalance waits for a member that is stuck
 }
 _CLASSIC_GROUP = {
@@ -92,13 +93,15 @@ class Clients:
         own = {"group.id": self.group, "isolation.level": isolation, "fetch.wait.max.ms": wait_ms}
         return self._make(Consumer, _READER | own)
 
+    @property
+    def has_classic_group(self) -> bool:
+        return bool(self._given.get("group.protocol", "classic") == "classic")
+
     def member(self, client_id: str, on_statistics: Callable[[str], None]) -> Consumer:
         """A consumer that holds our place in the group, and reads nothing."""
-        classic = self._given.get("group.protocol", "classic") == "classic"
-        own = _MEMBER | {"group.id": self.group}
-        # The other copies read from its id which detector this is.
-        newer = {"statistics.interval.ms": 1000, "stats_cb": on_statistics}
-        return self._make(Consumer, own | (_CLASSIC_GROUP if classic else newer), client_id)
+        own = _MEMBER | {"group.id": self.group, "stats_cb": on_statistics}
+        own |= _CLASSIC_GROUP if self.has_classic_group else {}
+        return self._make(Consumer, own, client_id)  # the other copies read which detector this is
 
     def producer(self, transactional_id: str | None = None, timeout_factor: int = 1) -> Producer:
         """`timeout_factor` multiplies the time that a transaction may take."""

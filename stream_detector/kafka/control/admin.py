@@ -4,10 +4,11 @@ import time
 from typing import Any
 
 from stream_detector.config import Settings, Threshold
+from stream_detector.config.alerts import check_epsilon
 from stream_detector.errors import ServiceError, UserError
 from stream_detector.kafka.client.cluster import Cluster, TopicInfo
 from stream_detector.kafka.client.topics import COMPACTED, Topics, ensure_topics
-from stream_detector.kafka.control.thresholds import ThresholdRecord
+from stream_detector.kafka.control.thresholds import Basis, ThresholdRecord
 from stream_detector.kafka.control.topic import ControlTopic, StartRecord
 
 
@@ -29,26 +30,27 @@ class ThresholdAdmin:
         return start, start.generation if start else self._control.next_generation
 
     @property
+    def basis(self) -> Basis:
+        """The detector's settings. While its copies differ, those most like the given ones."""
+        own, in_use = Basis.of(self._settings), self.history.in_use
+        return max(in_use, key=lambda each: (each == own, each.shares_model(own)), default=own)
+
+    @property
     def live(self) -> Threshold:
         """The ε that the detector uses."""
-        announced = self.history.settings
-        own = announced.threshold if announced else self._settings.threshold.initial
-        return self.history.in_force(own)
+        return self.history.in_force(self.basis)
 
     def shares_model(self, settings: Settings) -> bool:
         """Whether an ε means the same under these settings as it does to the detector."""
-        announced = self.history.settings
-        basis = settings.fingerprint, settings.threshold.on
-        return announced is None or (announced.fingerprint, announced.on) == basis
+        in_use = self.history.in_use
+        return not in_use or any(map(Basis.of(settings).shares_model, in_use))
 
     def threshold_for(self, settings: Settings) -> Threshold:
-        """The live ε, unless these settings have another model or state another ε."""
-        given, announced = settings.threshold, self.history.settings
-        stated = given.epsilon is not None or given.log10_epsilon is not None
-        changed = stated and announced is not None and not announced.matches(settings)
-        if changed or not self.shares_model(settings):
-            return given.initial
-        return self.live if announced else self.history.in_force(given.initial)
+        """The ε that a copy would have. Settings that state none get their model's live ε."""
+        given, basis = settings.threshold, Basis.of(settings)
+        if given.epsilon is None and given.log10_epsilon is None:
+            basis = next(filter(basis.shares_model, self.history.in_use), basis)
+        return self.history.in_force(basis)
 
     def require_same_model(self) -> None:
         if not self.shares_model(self._settings):
@@ -59,9 +61,9 @@ class ThresholdAdmin:
             )
 
     def roll_back(self, by: str) -> None:
-        if not self.history.standing:
+        if not (last := self.history.last_change()):
             raise UserError("There is nothing to roll back: the settings' ε is in force.")
-        self.set(None, by, {"undoes": self.history.standing[-1].version})
+        self.set(None, by, {"undoes": last.version})
 
     def set(
         self,
@@ -71,6 +73,11 @@ class ThresholdAdmin:
         model: str | None = None,
     ) -> int:
         """Returns its version. `model` is the fingerprint of the settings that ε was chosen for."""
+        if log10_epsilon is not None:
+            try:
+                check_epsilon(log10_epsilon, self.live.on)
+            except ValueError as error:
+                raise UserError(f"{error}.") from None
         ensure_topics(self._cluster, {self._topic: (1, COMPACTED)})
         version, on = self.history.version + 1, self.live.on
         record = ThresholdRecord(version, log10_epsilon, by, evidence, on, model, time=time.time())

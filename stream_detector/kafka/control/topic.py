@@ -49,13 +49,13 @@ class ControlTopic:
         self._cluster, self._topic = cluster, topic
         self.starts: list[StartRecord] = []
         self.thresholds = ThresholdHistory()
-        self._position = 0
+        self.position = 0  # the offset of the next record
         self._consumer: Consumer | None = None
 
     def catch_up(self) -> None:
         """Read all that the topic holds now."""
         cluster, topic = self._cluster, self._topic
-        start = {0: max(self._position, cluster.first_offsets(topic, [0])[0])}
+        start = {0: max(self.position, cluster.first_offsets(topic, [0])[0])}
         for message in cluster.read(topic, start, cluster.end_offsets(topic, [0])):
             self._take(message)
 
@@ -69,7 +69,7 @@ class ControlTopic:
         """Take up what has been written since, without waiting."""
         if self._consumer is None:
             self._consumer = self._cluster.clients.reader(wait_ms=500)
-            self._consumer.assign([TopicPartition(self._topic, 0, self._position)])
+            self._consumer.assign([TopicPartition(self._topic, 0, self.position)])
         while (message := self._consumer.poll(0)) is not None:
             if not message.error():
                 self._take(message)
@@ -85,7 +85,12 @@ class ControlTopic:
         return 1 + max((start.generation for start in self.starts), default=0)
 
     def find_start(self, topic: TopicInfo) -> StartRecord | None:
-        return next((start for start in self.starts if start.topic_id == topic.id), None)
+        """The first with the topic's id or, where ids are unknown, of the last generation."""
+        named = [start for start in self.starts if topic.id and start.topic_id == topic.id]
+        latest = [start for start in self.starts if start.generation == self.next_generation - 1]
+        if not named and all(topic.may_be(start.topic_id) for start in latest):
+            named = latest
+        return named[0] if named else None
 
     def start_of(self, settings: Settings, topic: TopicInfo) -> StartRecord:
         """Where alerts begin on the input topic, which is recorded now if no copy has yet."""
@@ -94,18 +99,13 @@ class ControlTopic:
                 f'The group "{settings.group}" belongs to a detector of the topic "{other}". '
                 "Give this one a kafka.group of its own."
             )
-        if not self.find_start(topic):
+        if not (start := self.find_start(topic)):
             self.append(self._new_start(settings, topic))
+        elif topic.id and topic.id != start.topic_id:  # an upgrade of the brokers has given it one
+            self.append(msgspec.structs.replace(start, topic_id=topic.id, time=time.time()))
         if start := self.find_start(topic):
             return start
         raise TryAgainError(f'"{self._topic}" does not yet show what was written to it.')
-
-    def announce(self, settings: Settings) -> None:
-        """Record these settings' ε and model, unless they are the last recorded."""
-        last, own = self.thresholds.settings, settings.threshold.initial
-        if not (last and last.matches(settings)):
-            now = time.time()
-            self.append(SettingsRecord(settings.fingerprint, own.log10_epsilon, own.on, time=now))
 
     def _new_start(self, settings: Settings, topic: TopicInfo) -> StartRecord:
         name, partitions, start = settings.topic, range(topic.partitions), settings.kafka.start
@@ -122,15 +122,15 @@ class ControlTopic:
 
     def _take(self, message: Message) -> None:
         offset = message.offset() or 0
-        if offset < self._position:
+        if offset < self.position:
             return
-        self._position = offset + 1
+        self.position = offset + 1
         try:
             record = _DECODER.decode(message.value() or b"")
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            log.warning('Ignoring offset %d of "%s": %s.', offset, self._topic, error)
-            return
-        if isinstance(record, StartRecord):
-            self.starts.append(record)
-        elif isinstance(record, SettingsRecord | ThresholdRecord):
-            self.thresholds.add(record)
+            if isinstance(record, StartRecord):
+                record.check()
+                self.starts.append(record)
+            else:
+                self.thresholds.add(record)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            log.error('Ignoring offset %d of "%s": %s.', offset, self._topic, error)

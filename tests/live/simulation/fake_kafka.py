@@ -286,6 +286,7 @@ class Clients:
     point: object
     witness: object  # given offsets, returns what to call if they come to be committed
     group: str = "group"
+    has_classic_group = True
 
     def reader(self, committed_only=True, wait_ms=0):
         return Reader(self, committed_only)

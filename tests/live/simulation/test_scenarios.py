@@ -9,6 +9,7 @@ import pytest
 
 from stream_detector.errors import UserError
 from stream_detector.live import checkpointer, topic_watcher
+from tests.live.simulation.fake_kafka import FakeCluster
 from tests.live.simulation.world import Copy, World
 
 SHARDINGS = pytest.mark.parametrize("sharding", ["topic", "partition"])
@@ -207,3 +208,31 @@ def test_offsets_that_are_lost_after_a_kill_repeat_no_alert(sharding):
     assert all_is_committed(world)
     assert len(before) >= 2
     assert world.published(world.topics.alerts) == before
+
+
+def test_copies_that_differ_for_longer_than_a_rolling_update_log_an_error(caplog):
+    world = calm_world("topic")
+    for i in range(40):
+        send(world, i % 2, k=1, a=i % 7, b=i % 3)
+    first = Copy(world)
+    run(world, first, seconds=5)
+    world.change_settings(input={"features": "a"})
+    standby = Copy(world)
+    run(world, first, standby, seconds=890, pace=2)
+    assert [r.levelname for r in caplog.records if "other model" in r.message] == ["WARNING"]
+    run(world, first, standby, seconds=60, pace=2)
+    assert [r.levelname for r in caplog.records if "other model" in r.message][1:] == ["ERROR"]
+
+
+def test_a_topic_that_gains_an_id_is_the_same_topic_until_that_id_changes(monkeypatch):
+    world, describe, topic_id = calm_world("topic"), FakeCluster.describe, ""
+
+    def with_id(cluster, name):
+        return (info := describe(cluster, name)) and info._replace(id=topic_id)
+
+    monkeypatch.setattr(FakeCluster, "describe", with_id)
+    copy, generations = Copy(world), []
+    for topic_id in ("", "first", "", "second"):  # noqa: B007
+        run(world, copy, seconds=5)
+        generations.append(copy.loop.session.start.generation)
+    assert generations == [1, 1, 1, 2]

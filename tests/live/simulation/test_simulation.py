@@ -12,6 +12,8 @@ from stream_detector.kafka.state import snapshots
 from stream_detector.live import checkpointer, commit, loop, session, shard
 from stream_detector.live.commit_policy import Action
 from stream_detector.monitor.server import registry_of
+from stream_detector.tuning import control
+from tests.live.simulation.strays import StrayWorld
 from tests.live.simulation.world import WatchedShard, World
 
 WRITES = [
@@ -79,6 +81,20 @@ def test_alerts_equal_an_undisturbed_run_whatever_the_faults(first):
         kinds |= {alert["kind"] for alert in alerts}
     assert faults >= {(fault, point) for point in POINTS for fault in ("crash", "error", "freeze")}
     assert kinds >= {"anomaly", "resolved", "silence"}
+
+
+def test_threshold_show_agrees_with_the_copies_whatever_strays_come(monkeypatch):
+    seen = Counter()
+    for seed in range(120):
+        print("seed", seed)
+        world = StrayWorld(seed, [*POINTS, "before writing control"])
+        monkeypatch.setattr(control, "connect", world.connect)
+        world.run()
+        assert world.scored() == [[m.partition(), m.offset()] for m in world.broker.visible("in")]
+        if world.has_one_model:
+            check_exactly_once(world)
+        seen += world.seen
+    assert min(seen[each] for each in StrayWorld.SIGHTS) >= 10, seen
 
 
 def test_at_least_once_may_repeat_an_alert_and_never_loses_one():

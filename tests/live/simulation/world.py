@@ -56,11 +56,12 @@ def batches_of(applied):
 class Copy:
     """One process, and the runtime that its loop sees."""
 
-    def __init__(self, world):
+    def __init__(self, world, settings=None):
         self.world, self.dead, self.frozen, self.jobs = world, False, False, []
         self.clients = Clients(world.broker, world.random, self.point, self.witness)
-        self.monitor = Monitor(world.settings, self.now)
-        self.loop = Loop(world.settings, FakeCluster(self.clients), self.monitor, self)
+        self.settings = settings or world.settings
+        self.monitor = Monitor(self.settings, self.now)
+        self.loop = Loop(self.settings, FakeCluster(self.clients), self.monitor, self)
         self.started = False
         self.committed_records = 0
         self.missed_a_commit = False  # it went through, and the copy was not told
@@ -222,8 +223,7 @@ class World:
             self._time_out()
             awake = [copy for copy in self.copies if not copy.frozen and not copy.dead]
             if not awake or (len(awake) < 3 and not calm and chance() < 0.03):
-                self.copies.append(Copy(self))
-                self.all_copies.append(self.copies[-1])
+                self.add(Copy(self))
             elif not calm and chance() < 0.02:
                 self.random.choice(awake).stop()
             if not calm:
@@ -231,6 +231,10 @@ class World:
             for copy in awake:
                 if not copy.dead and not copy.frozen:
                     copy.step()
+
+    def add(self, copy):
+        self.copies.append(copy)
+        self.all_copies.append(copy)
 
     def _time_out(self):
         for copy in [copy for copy in self.copies if copy.dead and self.random.random() < 0.5]:
@@ -249,11 +253,14 @@ class World:
         if self.topics.state in self.broker.topics and chance() < 0.1:
             self.broker.compact(self.topics.state)
         if self.topics.control in self.broker.topics and chance() < 0.04:
-            self.versions += 1
-            record = ThresholdRecord(self.versions, -0.5 - chance(), "test", time=0)
-            self.broker.append(self.topics.control, 0, b"", msgspec.json.encode(record))
+            self.change_epsilon()
         if chance() < 0.02:  # for the copies that start from now on
             self.change_settings(model={"max_keys": self.random.choice([6, 8, 12])})
+
+    def change_epsilon(self):
+        self.versions += 1
+        record = ThresholdRecord(self.versions, -0.5 - self.random.random(), "test", time=0)
+        self.broker.append(self.topics.control, 0, b"", msgspec.json.encode(record))
 
     def change_settings(self, **sections):
         for name, values in sections.items():
