@@ -208,7 +208,11 @@ class Loop:
         self._flowing = count > 0
 
     def _follow_threshold(self, session: Session) -> None:
-        is_proved = self._had_models or self._context.diagnosis.is_proved
+        diagnosis = self._context.diagnosis
+        is_proved = self._had_models or diagnosis.is_proved
+        if not (is_proved or diagnosis.misfits or session.restoring):
+            # Settings that are rolled back have their old models, and perhaps no new events.
+            is_proved = any(shard.engine.keys for shard in session.shards.values())
         owned, now = session.membership.owned, self._runtime.now()
         self._threshold.follow()
         self._threshold.announce(owned, self._context.shards, is_proved, now)

@@ -37,6 +37,10 @@ def test_a_tuned_epsilon_outlives_a_typo_and_comes_back_with_its_model(
     assert threshold("show") == before
     assert "ε is 1e-05, from the settings" in run_to_end(topic.options(features="a"))
     assert in_use(threshold) == [-5]
+    run_to_end(topic.options())
+    run_to_end(topic.options(features="a"))
+    run_to_end(topic.options())  # this time it has nothing to learn
+    assert in_use(threshold) == [-9]
     topic.produce(noise(3, start=700, spikes={701}))
     run_to_end(topic.options())
     assert [(a["epsilon"], a["threshold_version"]) for a in topic.alerts()] == [(1e-9, 1)]

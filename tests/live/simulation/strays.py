@@ -117,7 +117,7 @@ class StrayWorld(World):
             if each.dead or (is_stray and each.kind == "a typo"):
                 continue
             for shard in each.loop.session.running:
-                if len(shard.engine.keys) and each.loop._context.diagnosis.is_proved:
+                if len(shard.engine.keys) > 3:
                     use, threshold = shown[shard.id or 0], shard.engine.threshold
                     assert use["model"] == each.settings.fingerprint
                     assert (use["log10_epsilon"], use["on"], use["version"]) == threshold
