@@ -3,6 +3,9 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: stream-detector-checkout
+  labels:
+    # kube-prometheus-stack ignores a PodMonitor without this. Put the name of its Helm release here.
+    release: kube-prometheus-stack
 spec:
   selector:
     matchLabels:
