@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ Event = Mapping[str, Any]
 Answer = tuple[int, Any]
 
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
+_FORBIDDEN = 403, {"error_code": 403, "message": "Forbidden"}
+_PLACE = "subject", "version", "id"
 _AVRO_TYPES = {str: "string", float: "double", int: "long", bool: "boolean"}
 _JSON_TYPES = {str: "string", float: "number", int: "integer", bool: "boolean"}
 _PROTOBUF_TYPES = {
@@ -34,14 +37,16 @@ _PROTOBUF_TYPES = {
 
 
 class LoopbackRegistry:
-    """As much of the registry's REST interface as serializers and readers use."""
+    """As much of Confluent's REST interface as serializers and readers use, with contexts."""
 
     def __init__(self) -> None:
         self.url = ""
         self.requests: list[str] = []
         self.login: str | None = None  # "user:password", to require it
         self.override: Callable[[str], Answer | None] = lambda path: None  # to play an outage
-        self._schemas: list[dict[str, Any]] = []
+        self.readable: set[str] | None = None  # subjects; all else gets a 403, as from Redpanda
+        self.give: Callable[[dict[str, Any], bool], Answer] = _give  # to play another registry
+        self._schemas: dict[str, list[dict[str, Any]]] = {"": []}  # by context
         self._subjects: dict[str, list[int]] = {}
 
     def client(self) -> SchemaRegistryClient:
@@ -49,12 +54,13 @@ class LoopbackRegistry:
 
     def register(self, subject: str, schema: dict[str, Any]) -> dict[str, Any]:
         schema = {name: value for name, value in schema.items() if value}
-        if schema not in self._schemas:
-            self._schemas.append(schema)
-        schema_id, ids = self._schemas.index(schema) + 1, self._subjects.setdefault(subject, [])
+        schemas = self._schemas.setdefault(_context(subject), [])
+        if schema not in schemas:
+            schemas.append(schema)
+        schema_id, ids = schemas.index(schema) + 1, self._subjects.setdefault(subject, [])
         if schema_id not in ids:
             ids.append(schema_id)
-        return self._version(subject, ids.index(schema_id) + 1)
+        return self._versions(subject)[ids.index(schema_id)]
 
     def answer(self, target: str, authorization: str | None, body: bytes) -> Answer:
         self.requests.append(target)
@@ -67,37 +73,64 @@ class LoopbackRegistry:
         ):
             return 401, {"error_code": 401, "message": "Unauthorized"}
         query = dict(parse_qsl(url.query))
+        serialized = query.get("format") == "serialized"
         match [unquote(part) for part in url.path.split("/")[1:]]:
             case ["subjects", subject] | ["subjects", subject, "versions"] if body:
                 return 200, self.register(subject, json.loads(body))
             case ["subjects", subject, "versions", version]:
-                if int(version) > len(self._subjects.get(subject, [])):
+                versions = self._versions(subject)
+                if not self._may_read(subject):
+                    return _FORBIDDEN
+                if not versions or (version != "latest" and int(version) > len(versions)):
                     return 404, {"error_code": 40402, "message": "Version not found"}
-                return 200, _styled(self._version(subject, int(version)), query)
-            case ["schemas", "ids", schema_id]:
-                if not 0 < int(schema_id) <= len(self._schemas):
+                place = -1 if version == "latest" else int(version) - 1
+                return self.give(versions[place], serialized)
+            case ["schemas", "ids", schema_id, *listed]:
+                uses = self._uses(int(schema_id), query.get("subject", ""))
+                if not self._may_read(*(use["subject"] for use in uses)):
+                    return _FORBIDDEN
+                if not uses:
                     return 404, {"error_code": 40403, "message": "Schema not found"}
-                return 200, _styled(self._schemas[int(schema_id) - 1], query)
+                if listed:
+                    return 200, [{name: use[name] for name in _PLACE[:2]} for use in uses]
+                schema = {name: value for name, value in uses[0].items() if name not in _PLACE}
+                return self.give(schema, serialized)
             case ["schemas"]:
-                versions = [
-                    self._version(subject, version + 1)
-                    for subject, ids in self._subjects.items()
-                    for version in range(len(ids))
-                ]
+                everywhere = query.get("subjectPrefix") == ":*:"
+                subjects = [s for s in self._subjects if everywhere or not _context(s)]
+                versions = self._versions(*filter(self._may_read, subjects))
                 return 200, versions[int(query["offset"]) :][: int(query["limit"])]
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
-    def _version(self, subject: str, version: int) -> dict[str, Any]:
-        schema_id = self._subjects[subject][version - 1]
-        place = {"subject": subject, "version": version, "id": schema_id}
-        return self._schemas[schema_id - 1] | place
+    def _may_read(self, *subjects: str) -> bool:
+        return self.readable is None or not self.readable.isdisjoint(subjects)
+
+    def _uses(self, schema_id: int, subject: str) -> list[dict[str, Any]]:
+        """Those of the first context in which the subject has this id, or else of the default."""
+        uses = [use for use in self._versions(*self._subjects) if use["id"] == schema_id]
+        having = {use["subject"] for use in uses}
+        context = next((each for each in self._schemas if each + subject in having), "")
+        return [use for use in uses if _context(use["subject"]) == context]
+
+    def _versions(self, *subjects: str) -> list[dict[str, Any]]:
+        return [
+            self._schemas[_context(subject)][schema_id - 1]
+            | {"subject": subject, "version": version, "id": schema_id}
+            for subject in subjects
+            for version, schema_id in enumerate(self._subjects.get(subject, []), 1)
+        ]
 
 
-def _styled(schema: dict[str, Any], query: dict[str, str]) -> dict[str, Any]:
-    """A registry gives Protobuf as source text, unless it is asked for a descriptor."""
-    if schema.get("schemaType") == "PROTOBUF" and query.get("format") != "serialized":
-        return schema | {"schema": 'syntax = "proto3";'}
-    return schema
+def _context(subject: str) -> str:
+    qualified = re.match(r":\.\w+:", subject)
+    return qualified[0] if qualified else ""
+
+
+def _give(schema: dict[str, Any], serialized: bool) -> Answer:
+    """Confluent's gives Protobuf as source text, unless it is asked for a descriptor."""
+    if schema.get("schemaType") == "PROTOBUF" and not serialized:
+        return 200, schema | {"schema": 'syntax = "proto3";'}
+    return 200, schema
 
 
 @contextmanager

@@ -55,10 +55,11 @@ def write_settings(
 
 
 def _sample_topic(settings: Settings, draft: Draft) -> Sample:
-    values, keys, _, timestamps = sample_topic(settings.kafka, settings.topic, MAX_EVENTS)
-    draft.propose(("input", "topic"), settings.topic)
+    topic = settings.topic
+    values, keys, _, timestamps = sample_topic(settings.kafka, topic, MAX_EVENTS)
+    draft.propose(("input", "topic"), topic)
     if values and (registry := settings.input.registry):
-        format = draft.get("input", "format") or decoders.detect_format(registry, values)
+        format = draft.get("input", "format") or decoders.detect_format(registry, topic, values)
         draft.propose(("input", "format"), format, "The registry says so.")
-        values = decoders.sample_as_json(registry, format, values)
-    return sample_records(settings.topic, values, keys, timestamps)
+        values = decoders.sample_as_json(registry, topic, format, values)
+    return sample_records(topic, values, keys, timestamps)

@@ -18,25 +18,27 @@ def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decode
     source, plan = settings.input, plan_fields(settings, extra_fields)
     if source.registry is None:
         return JsonDecoder(plan.fields, plan.numbers_only)
-    return _registry_decoder(source.registry, source.format, list(plan.fields))
+    return _registry_decoder(source.registry, source.topic, source.format, list(plan.fields))
 
 
-def detect_format(registry: RegistrySettings, values: Sequence[bytes]) -> str:
+def detect_format(registry: RegistrySettings, topic: str, values: Sequence[bytes]) -> str:
     """The `input.format` that suits most of these records."""
-    return _registry_decoder(registry, "json", []).commonest_format(values)
+    return _registry_decoder(registry, topic, "json", []).commonest_format(values)
 
 
-def sample_as_json(registry: RegistrySettings, format: str, values: Sequence[bytes]) -> list[bytes]:
+def sample_as_json(
+    registry: RegistrySettings, topic: str, format: str, values: Sequence[bytes]
+) -> list[bytes]:
     """Each record as one line of JSON, or as b"" if it is empty or cannot be decoded."""
-    table = _registry_decoder(registry, format, []).decode(values)
+    table = _registry_decoder(registry, topic, format, []).decode(values)
     decoded = set(table.decoded_positions())
     return [table.event(i) if i in decoded else b"" for i in range(len(table))]
 
 
 def _registry_decoder(
-    registry: RegistrySettings, format: str, fields: list[str]
+    registry: RegistrySettings, topic: str | None, format: str, fields: list[str]
 ) -> "RegistryDecoder":
     require(format)
     from stream_detector.events.registry.decoder import RegistryDecoder
 
-    return RegistryDecoder(registry, format, fields)
+    return RegistryDecoder(registry, topic, format, fields)

@@ -73,16 +73,31 @@ def test_an_outage_pauses_the_run_and_loses_nothing(topic, registry, tmp_path):
     assert [letter.value() for letter in topic.dead_letters()] == [unknown]
 
 
-def test_a_wrong_login_stops_the_run_before_any_event_is_lost(topic, registry, cli):
+@pytest.mark.parametrize(("password", "refusal"), [("right", 401), ("hunter2", 403)])
+def test_a_wrong_login_stops_the_run_before_any_event_is_lost(
+    topic, registry, cli, password, refusal
+):
     topic.produce(encode("avro", registry, topic, noise(10)))
-    registry.login = "me:right"
+    registry.login, registry.readable = f"me:{password}", set()
     login = "input.registry.basic.auth.user.info=me:hunter2"
     status, _, log = cli("run", "--until-end", *topic.options(*through(registry, "avro"), login))
     assert status == 2
-    assert "HTTP 401" in log
+    assert f"HTTP {refusal}" in log
     assert "hunter2" not in log
     assert not topic.dead_letters()
     assert all(offset == 0 for offset, _ in topic.committed().values())
+
+
+def test_a_forbidden_schema_costs_only_its_own_records(brokers, registry, run_to_end):
+    topic, events = Topic(brokers, partitions=1), noise(600, spikes={400})
+    stray = serializer("avro", registry, "payroll", {"pay": 1.0})({"pay": 1.0})
+    topic.produce([*encode("avro", registry, topic, events), stray])
+    registry.readable = {f"{topic.name}-value"}
+    run_to_end(topic.options(*through(registry, "avro")))
+    topic.produce([stray])  # all that the next start has to read
+    run_to_end(topic.options(*through(registry, "avro")))
+    assert [alert["source"]["offset"] for alert in topic.alerts()] == [400]
+    assert [letter.value() for letter in topic.dead_letters()] == [stray, stray]
 
 
 def test_a_serialized_key_names_the_model(brokers, registry, run_to_end):

@@ -19,7 +19,7 @@ from fastavro.read import LOGICAL_READERS
 
 from stream_detector.events.paths import follow
 from stream_detector.events.registry import values
-from stream_detector.events.registry.client import Definition
+from stream_detector.events.registry.definitions import Definition
 from stream_detector.events.registry.objects import RejectedError
 from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection
 
@@ -76,8 +76,8 @@ class AvroCodec:
         self._record = threading.local()  # an alert's event is parsed while the next batch is
         named: dict[str, Any] = {}
         for text in definition.imports.values():
-            parse_schema(self._rewrite(json.loads(text)), named)
-        schema = self._rewrite(json.loads(definition.text))
+            parse_schema(self._rewrite(json.loads(text.source)), named)
+        schema = self._rewrite(json.loads(definition.schema.source))
         if not isinstance(schema, dict) or schema["type"] != "record":
             schema = self._wrap(schema, itemgetter("value"))  # only a record keeps `named`
         self._schema = parse_schema(schema, named)

@@ -3,10 +3,11 @@
 import logging
 import re
 import ssl
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
-from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+import msgspec
+from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 
 from stream_detector.config.client import RegistrySettings
 from stream_detector.errors import TryAgainError, UserError
@@ -14,20 +15,25 @@ from stream_detector.errors import TryAgainError, UserError
 # The caller does the retrying, so that it can go on polling Kafka meanwhile.
 _DEFAULTS = {"timeout": 3, "max.retries": 0}
 _NO_SUCH_SUBJECT_VERSION_OR_SCHEMA = (40401, 40402, 40403)
-_PAGE = 1000
 _CREDENTIALS = "Check basic.auth.user.info or the bearer.auth settings in [input.registry]."
 
-
-class NoSuchSchemaError(LookupError):
-    """The registry has answered that it has no such schema."""
+Answer = TypeVar("Answer")
 
 
-class Definition(NamedTuple):
-    """A schema. For Protobuf, each text is a file descriptor in base64."""
+class UnavailableError(LookupError):
+    """The registry has answered, and does not give what was asked for."""
 
-    format: str
-    text: str
-    imports: dict[str, str]  # the schemas that it refers to, by name; each follows those it needs
+
+class NoSuchSchemaError(UnavailableError):
+    """The registry has no such schema."""
+
+
+class ForbiddenError(UnavailableError):
+    """The login may not read it. Redpanda says so of a schema that does not exist, too."""
+
+
+class InternalError(TryAgainError):
+    """HTTP 500: an outage, or a fault of the registry's with this one request."""
 
 
 class Registry:
@@ -53,73 +59,38 @@ class Registry:
             reason = error if named else "the proxy, set here or in the environment, is not usable"
             raise UserError(f"input.registry: {reason}.") from None
 
-    def definition(self, schema_id: int) -> Definition:
-        schema = self._ask(lambda: self._client.get_schema(schema_id))
-        format = (schema.schema_type or "avro").lower()
-        style = "serialized" if format == "protobuf" else None
-        if style:
-            schema = self._ask(lambda: self._client.get_schema(schema_id, fmt=style))
-        imports: dict[str, str] = {}
-        if format != "json":  # JSON is read without its schema
-            self._add_imports(schema, style, imports, set())
-        return Definition(format, str(schema.schema_str), imports)
-
-    def all_ids(self) -> set[int] | None:
-        """The id of every schema, or None if this registry does not list them."""
-        ids: set[int] = set()
-        seen: set[tuple[str, int]] = set()
-        try:
-            while True:
-                query = {"deleted": True, "offset": len(seen), "limit": _PAGE}
-                # The public methods need a request for each version. pyproject.toml has a bound.
-                page = self._client._rest_client.get("schemas", query)
-                versions = {(entry["subject"], entry["version"]) for entry in page}
-                if versions <= seen:
-                    return ids
-                seen |= versions
-                ids |= {entry["id"] for entry in page}
-        except Exception:  # asking for each id will show whether it is an outage
-            return None
-
-    def _add_imports(
-        self, schema: Schema, style: str | None, imports: dict[str, str], seen: set[str]
-    ) -> None:
-        for reference in schema.references or ():
-            if (name := str(reference.name)) not in seen:
-                seen.add(name)
-                imported = self._version(reference.subject, reference.version, style)
-                self._add_imports(imported, style, imports, seen)
-                imports[name] = str(imported.schema_str)
-
-    def _version(self, subject: str | None, version: int | None, style: str | None) -> Schema:
-        get = self._client.get_version
-        return self._ask(lambda: get(str(subject), version or "latest", True, style).schema)
-
-    def _ask(self, request: Callable[[], Schema]) -> Schema:
+    def get(self, path: str, query: dict[str, Any], kind: type[Answer]) -> Answer:
         """No text from a response or a library is passed on: either may echo a secret."""
-        # The caches have no bound, and do not tell one style from another.
-        self._client.clear_caches()
         try:
-            schema = request()
-            if not isinstance(schema.schema_str, str):
-                raise TypeError("not a schema")
+            # The public methods cannot list ids, drop a schema's subject, and cache without bound.
+            # pyproject.toml has an upper bound for the sake of this private one.
+            answer = msgspec.convert(self._client._rest_client.get(path, query), kind)
         except SchemaRegistryError as error:
             raise self._refusal(error.http_status_code, error.error_code) from None
-        except (ValueError, TypeError, AttributeError):
+        except (ValueError, TypeError, AttributeError, msgspec.ValidationError):
             raise self._not_a_registry("its answer is not a schema") from None
         except Exception as error:
             raise self._unreachable(list(_causes(error))) from None
         self._has_answered = True
-        return schema
+        return answer
+
+    def refused(self, status: int) -> UserError:
+        """The error for a login that can read nothing."""
+        rights = " The login needs to read the topic's subjects." if status == 403 else ""
+        return UserError(
+            f"Access to {self.name} was refused (HTTP {status}). {_CREDENTIALS}{rights}"
+        )
 
     def _refusal(self, status: int, code: int) -> Exception:
         if status == 404 and code in _NO_SUCH_SUBJECT_VERSION_OR_SCHEMA:
             self._has_answered = True
             return NoSuchSchemaError()
+        if status == 403:
+            return ForbiddenError()
+        if status in (401, 407):
+            return self.refused(status)
         if status in (408, 429) or status >= 500:
-            return self._outage(f"HTTP {status}")
-        if status in (401, 403, 407):
-            return UserError(f"Access to {self.name} was refused (HTTP {status}). {_CREDENTIALS}")
+            return self._outage(f"HTTP {status}", InternalError if status == 500 else TryAgainError)
         return self._not_a_registry(f"it answers HTTP {status}")
 
     def _not_a_registry(self, sign: str) -> Exception:
@@ -148,8 +119,8 @@ class Registry:
         reasons = [cause.strerror for cause in causes if isinstance(cause, OSError)]
         return self._outage(next(filter(None, reasons), "the connection failed"))
 
-    def _outage(self, sign: str) -> TryAgainError:
-        return TryAgainError(f"Cannot reach {self.name} ({sign}).")
+    def _outage(self, sign: str, kind: type[TryAgainError] = TryAgainError) -> TryAgainError:
+        return kind(f"Cannot reach {self.name} ({sign}).")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -11,6 +11,7 @@ from stream_detector.config.client import RegistrySettings
 from stream_detector.config.input import RECORD_KEY
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.registry.client import Registry
+from stream_detector.events.registry.definitions import Definitions
 from stream_detector.events.registry.groups import decode_in_groups
 from stream_detector.events.registry.schemas import Schemas
 from stream_detector.events.table import MAX_EVENT_BYTES, TOO_LARGE, Reason, Rejection, Table
@@ -28,12 +29,14 @@ _UNFRAMED = Rejection(
 class RegistryDecoder:
     """Reads each record with the schema that wrote it, so that schemas are free to change."""
 
-    def __init__(self, settings: RegistrySettings, format: str, fields: Sequence[str]) -> None:
-        registry = Registry(settings)
+    def __init__(
+        self, settings: RegistrySettings, topic: str | None, format: str, fields: Sequence[str]
+    ) -> None:
+        definitions = Definitions(Registry(settings), topic)
         self._format = format
         self._json = JsonDecoder(fields)
-        self._schemas = Schemas(registry, fields)
-        self._key_schemas = Schemas(registry, [], for_keys=True)
+        self._schemas = Schemas(definitions, fields)
+        self._key_schemas = Schemas(definitions, [], "key")
         self._keys: dict[bytes | None, Any] = {}
         self._key_bytes = 0
 
@@ -74,8 +77,7 @@ class RegistryDecoder:
                 plain_json = self._format == "json" or not header
                 return self._json.decode(group) if plain_json else _UNFRAMED
             if schema_id not in found:
-                detail = f"the registry has no schema {schema_id}, or lacks one that it refers to"
-                return Rejection(Reason.UNKNOWN_SCHEMA, detail)
+                return schemas.rejection(schema_id)
             return found[schema_id].decode([value[_HEADER:] for value in group])
 
         return decode_in_groups(values, headers, schemas.fields, decode_group)

@@ -8,7 +8,7 @@ _CLIENT = "confluent_kafka.schema_registry"
 _NEEDS = {
     "json": ("JSON through a Schema Registry", "registry", [_CLIENT]),
     "avro": ("Avro", "avro", [_CLIENT, "fastavro"]),
-    "protobuf": ("Protobuf", "protobuf", [_CLIENT, f"{_CLIENT}.protobuf"]),
+    "protobuf": ("Protobuf", "protobuf", [_CLIENT, "google.protobuf"]),
 }
 
 
@@ -22,7 +22,11 @@ def require(format: str) -> None:
         for module in modules:
             import_module(module)
     except ImportError:
-        raise MissingExtraError(
-            f'{subject} needs the "{extra}" extra. '
-            f"In a checkout of stream-detector, run: pip install '.[{extra}]'"
-        ) from None
+        raise MissingExtraError(install_advice(subject, extra)) from None
+
+
+def install_advice(subject: str, extra: str) -> str:
+    return (
+        f'{subject} needs the "{extra}" extra. '
+        f"In a checkout of stream-detector, run: pip install '.[{extra}]'"
+    )

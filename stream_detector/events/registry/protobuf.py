@@ -1,19 +1,17 @@
 """Protobuf: finds the type of each record, and parses it with the protobuf library."""
 
 import re
-from base64 import b64decode
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from google.protobuf import descriptor_pool
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_detector.events.registry import messages
-from stream_detector.events.registry.client import Definition
+from stream_detector.events.registry.definitions import Definition
 from stream_detector.events.registry.groups import decode_in_groups
 from stream_detector.events.registry.objects import RejectedError, decode_objects
+from stream_detector.events.registry.proto_files import file_descriptor
 from stream_detector.events.table import MAX_EVENT_BYTES, Reason, Rejection, Table
 
 _FIRST_MESSAGE = b"\0"
@@ -33,11 +31,7 @@ class ProtobufDecoder:
 
     def __init__(self, definition: Definition, fields: Sequence[str]) -> None:
         self._fields = fields
-        self._pool = descriptor_pool.DescriptorPool()
-        self._added: set[str] = set()
-        for name, text in definition.imports.items():
-            self._add(name, _descriptor(text))
-        self._file = self._add("(the record's schema)", _descriptor(definition.text))
+        self._file = file_descriptor(definition)
         self._codecs: dict[str, _MessageCodec] = {}
 
     def decode(self, values: Sequence[bytes]) -> Table:
@@ -60,15 +54,6 @@ class ProtobufDecoder:
             self._codecs[kind.full_name] = _MessageCodec(kind)
         codec, start = self._codecs[kind.full_name], len(prefix)
         return decode_objects(codec, self._fields, [value[start:] for value in values])
-
-    def _add(self, name: str, file: FileDescriptorProto) -> Any:
-        file.name = name
-        self._added.add(name)
-        for needed in file.dependency:
-            if needed not in self._added:  # registries leave out Google's and Confluent's own
-                known = descriptor_pool.Default().FindFileByName(needed)
-                self._add(needed, FileDescriptorProto.FromString(known.serialized_pb))
-        return self._pool.AddSerializedFile(file.SerializeToString())
 
 
 class _MessageCodec:
@@ -94,15 +79,6 @@ class _MessageCodec:
 
     def json(self, parsed: Any) -> bytes:
         return msgspec.json.encode(messages.objects(self._kind, [parsed])[0])
-
-
-def _descriptor(text: str) -> FileDescriptorProto:
-    try:
-        return FileDescriptorProto.FromString(b64decode(text, validate=True))
-    except ValueError:
-        raise ValueError(
-            "it is given only as text. Protobuf needs a registry with format=serialized."
-        ) from None
 
 
 def _index_bytes(value: bytes) -> bytes:

@@ -1,4 +1,3 @@
-import json
 import struct
 import tracemalloc
 from datetime import UTC, date, datetime
@@ -6,7 +5,6 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
-from confluent_kafka.schema_registry import SchemaReference
 
 from stream_detector.events.table import MAX_EVENT_BYTES, Reason
 from tests.events.registry.writers import (
@@ -106,16 +104,15 @@ def test_each_record_is_read_with_its_own_schema(registry):
 
 
 def test_references_are_followed_even_when_two_share_one(registry):
-    def refer(name, schema, *references):
-        body = {"schema": json.dumps(schema), "references": [r.to_dict() for r in references]}
-        return SchemaReference(name, name, registry.register(name, body)["version"])
-
-    unit = refer("a.Unit", record("Unit", v="float") | {"namespace": "a"})
-    left = refer("a.Left", record("Left", u="Unit") | {"namespace": "a"}, unit)
-    right = refer("b.Right", record("b.Right", u=array("a.Unit")), unit)
-    write = avro_writer(registry, record(left="a.Left", right="b.Right"), [left, right])
+    avro_header(registry, record("Unit", v="float") | {"namespace": "a"}, "unit")
+    unit = {"a.Unit": "unit"}
+    avro_header(registry, record("Left", u="Unit") | {"namespace": "a"}, "left", **unit)
+    avro_header(registry, record("b.Right", u=array("a.Unit")), "right", **unit)
+    sides = {"a.Left": "left", "b.Right": "right"}
+    start = avro_header(registry, record(left="a.Left", right="b.Right"), **sides)
+    value = start + struct.pack("<fBfB", 0.1, 2, 0.2, 0)
     event = {"left": {"u": {"v": 0.1}}, "right": {"u": [{"v": 0.2}]}}
-    table = decoder_for(registry, "avro", ["left.u.v"]).decode([write(event)])
+    table = decoder_for(registry, "avro", ["left.u.v"]).decode([value])
     assert_same_as_json(table, [event], ["left.u.v"])
 
 

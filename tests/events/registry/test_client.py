@@ -13,6 +13,7 @@ from stream_detector.config.load import build_settings, load_settings, parse_ove
 from stream_detector.errors import TryAgainError, UserError
 from stream_detector.events.registry import schemas
 from stream_detector.events.registry.client import Registry
+from stream_detector.events.registry.definitions import Definitions
 from tests.conftest import require_tools
 from tests.events.registry.writers import avro_header, decoder_for, header, record
 
@@ -107,7 +108,11 @@ def test_settings_show_no_secret():
     assert settings.input.registry.reveal()["url"] == "https://127.0.0.1"
 
 
-TOKEN = {"bearer.auth.credentials.source": "STATIC_TOKEN", "bearer.auth.logical.cluster": "c"}
+TOKEN = {
+    "bearer.auth.credentials.source": "STATIC_TOKEN",
+    "bearer.auth.logical.cluster": "c",
+    "bearer.auth.identity.pool.id": "p",
+}
 
 
 @pytest.mark.parametrize(
@@ -185,11 +190,12 @@ def test_a_flood_of_unknown_ids_costs_a_few_requests_and_loses_no_event(registry
         registry.requests.clear()
         table = decoder.decode([*map(header, range(start, start + 10_000)), good])
         assert sorted(table.rejections) == list(range(10_000))
-        assert len(registry.requests) <= schemas.MISSES_BEFORE_LISTING + 3
+        assert len(registry.requests) <= 2 * schemas.MISSES_BEFORE_LISTING + 3
 
 
 def schemas_with_clock(registry, clock):
-    return schemas.Schemas(Registry(RegistrySettings.model_validate(registry.url)), [], clock=clock)
+    client = Registry(RegistrySettings.model_validate(registry.url))
+    return schemas.Schemas(Definitions(client, None), [], clock=clock)
 
 
 def test_an_unknown_id_is_asked_about_again_only_later(registry):
@@ -215,7 +221,8 @@ def test_without_a_list_of_ids_each_try_is_short_and_makes_progress(registry):
 
 def test_the_schemas_kept_are_the_latest_used(registry, monkeypatch):
     monkeypatch.setattr(schemas, "MAX_SCHEMAS", 2)
-    decoder, (a, b, c) = decoder_for(registry, "avro"), [one(registry, name) for name in "ABC"]
+    decoder = decoder_for(registry, "avro", topic=None)
+    a, b, c = (one(registry, name) for name in "ABC")
     for values in ([a, b, c], [b], [a], [b]):
         assert not decoder.decode(values).rejections
-    assert [request[-1] for request in registry.requests] == ["1", "2", "3", "1"]
+    assert [request.rstrip("?")[-1] for request in registry.requests] == ["1", "2", "3", "1"]

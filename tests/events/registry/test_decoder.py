@@ -117,8 +117,8 @@ def test_keys_cost_nothing_unless_they_are_used(registry):
 def test_a_sample_gives_its_format_and_its_json(registry, format):
     values = [b"", written(registry, format), b"?", written(registry, format)]
     table = RegistrySettings.model_validate(registry.url)
-    assert detect_format(table, values) == format
-    lines = sample_as_json(table, format, values)
+    assert detect_format(table, "events", values) == format
+    lines = sample_as_json(table, "events", format, values)
     assert [line and json.loads(line) for line in lines] == [b"", EVENT, b"", EVENT]
 
 
@@ -126,7 +126,7 @@ def test_a_sample_gives_its_format_and_its_json(registry, format):
     ("format", "module", "extra"),
     [
         ("avro", "fastavro", "avro"),
-        ("protobuf", "confluent_kafka.schema_registry.protobuf", "protobuf"),
+        ("protobuf", "google.protobuf", "protobuf"),
         ("json", "confluent_kafka.schema_registry", "registry"),
     ],
 )

@@ -1,14 +1,13 @@
 import json
 
 import pytest
-from google.protobuf import json_format
+from google.protobuf import __version__, json_format
+from packaging.version import Version
 
-from stream_detector.errors import UserError
 from stream_detector.events.table import Reason
 from tests.events.registry.writers import (
     assert_same_as_json,
     decoder_for,
-    header,
     message_classes,
     varint,
     write_protobuf,
@@ -18,6 +17,14 @@ CPU = """
 name: "cpu.proto" package: "lib" syntax: "proto3"
 message_type { name: "Cpu" field { name: "user" number: 1 type: TYPE_FLOAT } }
 enum_type { name: "Level" value { name: "LOW" number: 0 } value { name: "HIGH" number: 1 } }
+"""
+DECIMAL = """
+name: "confluent/type/decimal.proto" package: "confluent.type" syntax: "proto3"
+message_type {
+  name: "Decimal"
+  field { name: "value" number: 1 type: TYPE_BYTES }
+  field { name: "scale" number: 3 type: TYPE_INT32 }
+}
 """
 EVENT = """
 name: "event.proto" syntax: "proto3"
@@ -49,8 +56,9 @@ message_type {
   nested_type { name: "Inner" field { name: "x" number: 3 type: TYPE_STRING } }
 }
 """
+SAYS_WHY = Version(__version__) >= Version("7.35")  # of a record that it cannot parse
 ZEROS = {"x": 0.0, "level": "LOW", "cores": {}, "raw": "", "kids": []}
-find = message_classes(CPU, EVENT)
+find = message_classes(CPU, DECIMAL, EVENT)
 Event = find("Event")
 
 
@@ -126,7 +134,7 @@ def test_large_and_deep_records_are_read_up_to_the_limits(registry):
         (varint(2**30) + bytes(100_000), Reason.MALFORMED),
         (b"\xff" * 1_000_000, Reason.MALFORMED),
         (b"\0\x5a" + varint(2**31 - 1), Reason.MALFORMED),
-        (nested(5000), Reason.TOO_DEEP),
+        (nested(5000), Reason.TOO_DEEP if SAYS_WHY else Reason.MALFORMED),
         (b"\0" + b"\x62\0" * 100_000, Reason.TOO_LARGE),
     ],
     ids=lambda value: str(value)[:24],
@@ -136,9 +144,3 @@ def test_hostile_bytes_are_refused(registry, data, reason):
     table = decoder_for(registry, "protobuf").decode([good[:5] + data, good])
     assert {i: fault.reason for i, fault in table.rejections.items()} == {0: reason}
     assert table.columns["x"] == [None, 1]
-
-
-def test_a_registry_that_gives_only_source_text_is_named(registry):
-    registry.register("s", {"schemaType": "PROTOBUF", "schema": 'syntax = "proto3";'})
-    with pytest.raises(UserError, match="format=serialized"):
-        decoder_for(registry, "protobuf").decode([header(1) + b"\0"])

@@ -18,9 +18,9 @@ from stream_detector.events.json_table import JsonDecoder
 CONTEXT = SerializationContext("events", MessageField.VALUE)
 
 
-def decoder_for(registry, format, fields=("x",), **client):
+def decoder_for(registry, format, fields=("x",), topic="events", **client):
     table = {"url": getattr(registry, "url", registry)} | client
-    source = {"features": [fields[0]], "format": format, "registry": table}
+    source = {"topic": topic, "features": [fields[0]], "format": format, "registry": table}
     return make_decoder(build_settings({"input": source}), fields)
 
 
@@ -29,8 +29,8 @@ def record(name="Event", /, **fields):
     return {"type": "record", "name": name, "fields": members}
 
 
-def avro_writer(registry, schema, references=()):
-    schema = Schema(json.dumps(schema), "AVRO", list(references))
+def avro_writer(registry, schema):
+    schema = Schema(json.dumps(schema), "AVRO")
     write = AvroSerializer(registry.client(), schema, conf=BY_TOPIC)
     return lambda event: write(event, CONTEXT)
 
@@ -39,8 +39,11 @@ def header(schema_id):
     return b"\0" + schema_id.to_bytes(4)
 
 
-def avro_header(registry, schema):
-    return header(registry.register("raw", {"schema": json.dumps(schema)})["id"])
+def avro_header(registry, schema, subject="raw", **references):
+    """Each of `references` is a type's name, and the subject whose first version defines it."""
+    referred = [{"name": name, "subject": of, "version": 1} for name, of in references.items()]
+    body = {"schema": json.dumps(schema), "references": referred}
+    return header(registry.register(subject, body)["id"])
 
 
 def varint(number):
@@ -53,7 +56,7 @@ def message_classes(*files):
 
     def add(file):
         for name in file.dependency:
-            if name.startswith(("google/", "confluent/")):
+            if name.startswith("google/"):
                 known = descriptor_pool.Default().FindFileByName(name)
                 add(FileDescriptorProto.FromString(known.serialized_pb))
         pool.Add(file)
