@@ -31,8 +31,9 @@ def test_a_kernel_is_compiled_again_when_what_it_imports_is_edited(tmp_path):
 
 def run_kernel(folder, **environment):
     """The kernel's result, and how often the cache had it."""
-    (folder / "main.py").write_text(KERNEL)
-    (folder / "constants.py").write_text(CONSTANTS.format(2, "first second"))
+    if not (folder / "main.py").exists():  # older releases of Numba go by its time of change
+        (folder / "main.py").write_text(KERNEL)
+        (folder / "constants.py").write_text(CONSTANTS.format(2, "first second"))
     command = [sys.executable, "-B", folder / "main.py"]
     return subprocess.check_output(command, env=os.environ | environment).split()
 

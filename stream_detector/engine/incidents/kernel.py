@@ -132,7 +132,8 @@ def _follow_event(
     if events.flagged[i]:
         _notice_late_mends(state, offsets)
         slot, j = blame.attribute(rules, state, reasons.rows[own], offsets, reasons.cutoff, clock)
-        events.steps[i] = IncidentStep.COMES_BACK if slot == blame.NONE else 0
+        # Numba 0.61 cannot choose between an enum's member and a number.
+        events.steps[i] = IncidentStep.COMES_BACK.value if slot == blame.NONE else 0
     key.run = 0 if slot == blame.NONE else min(key.run + 1, rules.persist)
     if slot != blame.NONE:
         slot = _choose_slot(rules, state, slot, clock)
