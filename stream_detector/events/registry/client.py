@@ -62,8 +62,8 @@ class Registry:
     def get(self, path: str, query: dict[str, Any], kind: type[Answer]) -> Answer:
         """No text from a response or a library is passed on: either may echo a secret."""
         try:
-            # The public methods cannot list ids, drop a schema's subject, and cache without bound.
-            # pyproject.toml has an upper bound for the sake of this private one.
+            # The public methods have caches with no bound, and none lists the ids or gives the
+            # subject of one. pyproject.toml has an upper bound for the sake of this private one.
             answer = msgspec.convert(self._client._rest_client.get(path, query), kind)
         except SchemaRegistryError as error:
             raise self._refusal(error.http_status_code, error.error_code) from None
