@@ -81,7 +81,13 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
+      activeDeadlineSeconds: 21600 # or a job that hangs would forbid all later ones
       backoffLimit: 1
+      podFailurePolicy:
+        rules:
+          # Status 2 is a refusal that a person should read. Another try would only repeat it.
+          - action: FailJob
+            onExitCodes: { operator: In, values: [2] }
       template:
         spec:
           automountServiceAccountToken: false
@@ -89,7 +95,8 @@ spec:
           containers:
             - name: tune
               image: registry.example.com/stream-detector:0.1.0
-              # Without --alert-rate, it goes by what `label` has recorded.
+              # Without --alert-rate, it goes by what `label` has recorded. It applies only an ε
+              # that still catches plain faults and is quiet, so never add --force here.
               args: [tune, --from, 7d, --alert-rate, 5/d, --apply]
               envFrom:
                 - secretRef: { name: stream-detector-checkout }

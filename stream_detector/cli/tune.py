@@ -16,7 +16,7 @@ def tune(
     alert_rate: str | None = None,
     unlabelled: Literal["normal", "ignore"] | None = None,
     holdout: float | None = None,
-    beta: float = 1.0,
+    beta: float | None = None,
     since: Since = None,
     to: str | None = None,
     train: Files = (),
@@ -42,15 +42,17 @@ def tune(
     label
         The field that is true or 1 in anomalous events.
     labels
-        A file with the columns id and label, or key, start and end. May be repeated.
+        A file with the columns id and label, or key, start and end; or a list of the faults'
+        values of input.id. May be repeated.
     alert_rate
         With no labels: how many incidents to open, such as 5/d.
     unlabelled
-        What to make of events without a label. Default: normal beside windows, else ignore.
+        What to make of events without a label. Default: normal beside windows or a list of
+        faults, else ignore.
     holdout
         The share of the faults to keep for a test. Default: 0.3, or 0 with --alert-rate.
     beta
-        Above 1 favours recall, and below 1 precision.
+        Above 1 favours recall, and below 1 precision. Default: 1.
     since
         Where in the topic to begin: a time, a duration before now, or offsets.
     to
@@ -62,14 +64,21 @@ def tune(
     report
         Write a report on the new ε to this HTML file.
     apply
-        Give the new ε to the running detector, unless it does worse than today's.
+        Give the new ε to the running detector, unless it is unsafe or does worse than today's.
     force
-        Apply it even then.
+        Choose the best ε even if it misses plain faults or flags normal events, and let
+        --apply apply it whatever the evidence.
     """
     if sum(map(bool, (label, labels, alert_rate))) > 1:
         raise UserError("Give only one of --label, --labels and --alert-rate.")
-    if force and not apply:
-        raise UserError("--force goes with --apply.")
+    for option, value in (("--beta", beta), ("--unlabelled", unlabelled)):
+        if alert_rate and value is not None:
+            raise UserError(f"{option} goes with labels, and --alert-rate uses none. Remove it.")
+    if apply and options.epsilon is not None:
+        raise UserError(
+            "--epsilon does not go with --apply, which compares with the live ε. "
+            "To apply an ε of your own, use `threshold set`."
+        )
     settings = options.load()
 
     from stream_detector.config.load import DEFAULT_FILE
@@ -81,7 +90,7 @@ def tune(
 
     check_outputs({"--report": report}, [*train, *files, *labels, options.config or DEFAULT_FILE])
     target = parse_rate(alert_rate) if alert_rate else label or gather_labels(labels, settings)
-    goal = Goal(target, holdout, beta, unlabelled)
+    goal = Goal(target, holdout, 1.0 if beta is None else beta, unlabelled, safe_only=not force)
     with options.history(settings, files, train, since, to) as history, rare_garbage_collection():
         tuner = Tuner(history, apply=apply, force=force)
         if report:

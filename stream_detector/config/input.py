@@ -27,6 +27,7 @@ class InputSettings(Section):
     where: Where = ()
     key: Names = ()
     time: str | None = None
+    id: str | None = None
     time_unit: TimeUnit | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None

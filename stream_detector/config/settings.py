@@ -60,6 +60,9 @@ class Settings(Section):
             divisor = self.feature.get(feature.divide_by or "")
             if divisor and divisor.divide_by:
                 raise ValueError(f"feature.{name}.divide_by names a feature that is itself a ratio")
+        numbers = {each.field for each in self.measures if each.aggregate != "count"}
+        if self.input.id and self.input.id in numbers:
+            raise ValueError(f'input.id names "{self.input.id}", which is also a feature')
         if self.threshold.on == "density" and not self.model.has_density:
             raise ValueError(
                 f'threshold.on = "density" does not go with kind = "{self.model.kind}"; '

@@ -66,7 +66,7 @@ class Engine:
     """Scores each event, then learns it. Results never depend on how events are batched.
 
     It is for one thread at a time. Change it only through `Pipeline.apply`, which a recovery
-    can repeat. `ask`, `stats`, `key_states` and `export` change nothing.
+    can repeat. `ask`, `rehearse`, `stats`, `key_states` and `export` change nothing.
     """
 
     def __init__(self, settings: Settings, shards: int = 1, explain_all: bool = False) -> None:
@@ -179,7 +179,21 @@ class Engine:
             values = self._features.derive(rows, own_times, values, learns=False)
         wanted = self._explaining(flagged=False, everything=explain)
         batch = Batch(rows, own_times, self._key_clocks.read(rows), values, Learning.NEVER, wanted)
-        return self._judge(keys, batch).scored.among(known, keys, times, Status.WARMING)
+        scored = self._judge(keys, batch).scored
+        self._limits.enforce(scored)
+        return scored.among(known, keys, times, Status.WARMING)
+
+    def rehearse(
+        self, keys: Sequence[str], times: Floats, values: Floats, repeats: int = 1
+    ) -> list[ScoredEvents]:
+        """What the models alone, without `min` and `max`, would make of a run of like events.
+
+        Each is learned before the next, and then all is undone. The keys are known and distinct.
+        """
+        rows, explain = self._table.find(keys), Explain(score_above=-math.inf)
+        batch = Batch(rows, times, self._key_clocks.read(rows), values, self._learning, explain)
+        with self._table.undoing(rows):
+            return [self._judge(keys, batch).scored for _ in range(repeats)]
 
     def export(self, copy: bool = True) -> State:
         """All state, for `restore`. Without `copy`, change nothing until it has been used."""
@@ -292,6 +306,7 @@ class Engine:
         verdicts = self._judge(
             events.keys, Batch(rows, times, clocks, shown, call.learning, explain)
         )
+        self._limits.enforce(verdicts.scored)
         call.found.notices += self._incidents.follow(events, verdicts, call.notify)
         call.parts.append(verdicts.scored)
         warm.mark(events, verdicts.scored.codes == Status.SCORED)
@@ -342,8 +357,6 @@ class Engine:
             values=shown,
             explanations=why,
         )
-        if self._limits.applies:
-            self._limits.enforce(scored)
         broken = np.zeros_like(flagged) if scores.still_broken is None else scores.still_broken
         return Verdicts(scored, modelled, scores.seasonal, broken, excused, cutoff)
 

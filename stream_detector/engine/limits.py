@@ -17,9 +17,11 @@ class Limits:
         features = settings.features.values()
         self._lows = np.array([-np.inf if f.min is None else f.min for f in features])
         self._highs = np.array([np.inf if f.max is None else f.max for f in features])
-        self.applies = bool(np.isfinite([self._lows, self._highs]).any())
+        self._applies = bool(np.isfinite([self._lows, self._highs]).any())
 
     def enforce(self, scored: ScoredEvents) -> None:
+        if not self._applies:
+            return
         past = (scored.values < self._lows) | (scored.values > self._highs)
         if not len(at := np.flatnonzero(past.any(axis=1))):
             return

@@ -9,7 +9,7 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats
 from stream_detector.config import Settings
 from stream_detector.events.columns import Columns
-from stream_detector.events.table import Reason, Records, Rejection
+from stream_detector.events.table import Column, Reason, Records, Rejection
 from stream_detector.events.texts import MAX_KEY_CHARACTERS, join_key
 from stream_detector.events.times.reader import TimeReader
 
@@ -35,6 +35,7 @@ class Events:
     used: Flags
     rejections: dict[int, Rejection]
     unreadable: list[Unreadable]
+    ids: Column | None = None  # the values of input.id, as they are
 
 
 class Extractor:
@@ -62,7 +63,8 @@ class Extractor:
             if (used := sorted(positions.difference(found)))
         ]
         rejections = dict(sorted((rejections | found).items()))
-        return Events(keys, times, values, wanted, rejections, unreadable)
+        ids = columns.raw(self._input.id) if self._input.id else None
+        return Events(keys, times, values, wanted, rejections, unreadable, ids)
 
     def _read_values(
         self, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]

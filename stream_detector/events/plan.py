@@ -34,6 +34,10 @@ def plan_fields(settings: Settings, extra_fields: Iterable[str] = ()) -> FieldPl
         fields[source.time] = "input.time"
     verbatim = {*fields, *extra}  # a float could not stand for these
     numbers, texts = {source.time} if source.time else set(), set(source.key)
+    if source.id:
+        fields.setdefault(source.id, "input.id")
+        verbatim.add(source.id)
+        texts.add(source.id)
     conditions = list(source.where)
     for name, field, where, aggregate in measures:
         if field:

@@ -1,20 +1,22 @@
 """The engine's notices, as the JSON that is published."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import orjson
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from stream_detector.arrays import Ints
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import Kind, Notice
 from stream_detector.engine.results import Resolution
-from stream_detector.events.texts import show_key, split_key
+from stream_detector.events.table import Column, Table
+from stream_detector.events.texts import show_key, split_key, to_text
 from stream_detector.events.times.iso import format_time, format_times
 from stream_detector.models.scores import EXPLANATION_FIELDS, Explained, Pattern
 from stream_detector.pipeline.ids import Source, alert_id, window_id
@@ -50,6 +52,7 @@ class _Document(Struct, gc=False):
     pattern: str | UnsetType = UNSET
     summary: str = ""
     features: Sequence[FeatureReport] = ()
+    event_id: str | UnsetType | None = UNSET
     event: Raw | UnsetType = UNSET
     event_omitted: str | UnsetType = UNSET
 
@@ -72,6 +75,17 @@ class Alert(Struct, gc=False):
         return {name: orjson.loads(bytes(raw)) for name, raw in members.items() if name != "event"}
 
 
+class Originals(NamedTuple):
+    """The records that some notices are about."""
+
+    table: Table
+    ids: Column | None  # the values of input.id
+    used: Ints | None  # those that the engine was given, if not all
+
+    def position(self, notice: Notice) -> int:
+        return notice.position if self.used is None else int(self.used[notice.position])
+
+
 class AlertBuilder:
     """Gives one shard's notices their ids and their words."""
 
@@ -89,9 +103,8 @@ class AlertBuilder:
         self,
         notices: Sequence[Notice],
         threshold: Threshold,
-        event_at: Callable[[int], bytes] | None,
+        originals: Originals | None,
     ) -> list[Alert]:
-        """`event_at` gives the JSON of the event at a notice's `position`."""
         if not notices:
             return []
         times = format_times(np.array([notice.time for notice in notices])).astype(str).tolist()
@@ -113,11 +126,17 @@ class AlertBuilder:
                 version,
             )
             incident_id = self._explain(notice, document)
-            if notice.explanation is not None and self._includes_events and event_at:
-                _include(event_at(notice.position), document)
+            if notice.explanation is not None and originals:
+                self._quote(originals, notice, document)
             _encode_into(document, buffer)
             alerts.append(Alert(notice, bytes(buffer), incident_id))
         return alerts
+
+    def _quote(self, originals: Originals, notice: Notice, document: _Document) -> None:
+        if originals.ids is not None and not self._window:
+            document.event_id = to_text(originals.ids[originals.position(notice)]) or None
+        if self._includes_events:
+            _include(originals.table.event(originals.position(notice)), document)
 
     def _describe_source(self, notice: Notice, start: str) -> dict[str, object]:
         if self._window and notice.incident:

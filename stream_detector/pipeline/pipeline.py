@@ -17,7 +17,7 @@ from stream_detector.events.diagnosis import SAMPLE, Diagnosis
 from stream_detector.events.extract import Events, Extractor
 from stream_detector.events.table import Records, Rejection
 from stream_detector.models.scores import Learning
-from stream_detector.pipeline.alerts import Alert, AlertBuilder
+from stream_detector.pipeline.alerts import Alert, AlertBuilder, Originals
 from stream_detector.pipeline.ids import Source
 from stream_detector.pipeline.steps import End, Forget, Mode, Step, Tick
 from stream_detector.state.table import KeyLimit
@@ -132,8 +132,7 @@ class Pipeline:
             learning=Learning.ALWAYS if mode is Mode.TRAIN else None,
             notify=mode is Mode.LIVE,
         )
-        event = records.table.event
-        result = self._worded(found, event if used is None else lambda i: event(int(used[i])))
+        result = self._worded(found, Originals(records.table, events.ids, used))
         result.events, result.rejections = events, events.rejections
         result.records, result.used = len(events.used), len(keys)
         if used is not None and not self.settings.input.window:
@@ -144,10 +143,8 @@ class Pipeline:
         seasonal, used = self.settings.model.season, events.used
         return bool(seasonal and used.any() and np.isnan(events.times[used]).all())
 
-    def _worded(
-        self, found: EngineResult, event_at: Callable[[int], bytes] | None = None
-    ) -> StepResult:
-        alerts = self._builder.build(found.notices, self.engine.threshold, event_at)
+    def _worded(self, found: EngineResult, originals: Originals | None = None) -> StepResult:
+        alerts = self._builder.build(found.notices, self.engine.threshold, originals)
         result = StepResult(found.scored, alerts, found.late, found.evicted)
         result.late_keys, result.skewed = found.late_keys, found.skewed
         return result

@@ -1,7 +1,8 @@
 """The key table: which row belongs to which key, and the arrays that hold all state."""
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain, repeat
@@ -82,6 +83,16 @@ class KeyTable:
         found: NDArray[Any] = self._arrays[name][rows]
         found[rows < 0] = np.zeros((), found.dtype)
         return found
+
+    @contextmanager
+    def undoing(self, rows: Ints) -> Iterator[None]:
+        """Whatever is written to these rows within the context is taken back at its end."""
+        saved = {name: opaque(array)[rows] for name, array in self._arrays.items()}
+        try:
+            yield
+        finally:
+            for name, values in saved.items():
+                opaque(self._arrays[name])[rows] = values
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name][: len(self.keys)]

@@ -4,10 +4,10 @@ import numpy as np
 
 from stream_detector.arrays import Flags
 from stream_detector.config import Threshold, show_epsilon
-from stream_detector.errors import UserError
 from stream_detector.text import count
 from stream_detector.tuning.matching import GroundTruth
-from stream_detector.tuning.selection import LabelledLevels, lowest_cutoff
+from stream_detector.tuning.safety import NoChoiceError
+from stream_detector.tuning.selection import Choice, Cutoffs, LabelledLevels, lowest_cutoff
 
 FEWEST_LABELS = 5  # of each kind
 
@@ -15,12 +15,13 @@ FEWEST_LABELS = 5  # of each kind
 def tune_by_labels(
     truth: GroundTruth,
     current: Threshold,
+    safe: Cutoffs,
     *,
     holdout: float,
     beta: float,
     alerts_only: bool,
     notes: list[str],
-) -> tuple[Threshold, LabelledLevels, LabelledLevels | None, float]:
+) -> tuple[Choice, LabelledLevels, LabelledLevels | None, float]:
     """Returns ε, the earlier part, the held-out part, and the time between them.
 
     With `alerts_only`, nothing is known of the events that did not alert.
@@ -28,22 +29,26 @@ def tune_by_labels(
     _require_both_kinds(truth, notes)
     later, held, split_time = _split(truth, holdout)
     if not (truth.normal & ~later).any():
-        raise UserError(
+        raise NoChoiceError(
             "Every event labelled as normal comes after the faults that ε would be chosen on. "
             "Put the events in time order, or choose on all of them with --holdout 0."
         )
     fit = truth.part(~later, ~held, beta)
     floor = -current.log10_epsilon if alerts_only else lowest_cutoff(current.on)
-    cutoff = fit.best_cutoff(floor)
+    best = cutoff = fit.best_cutoff(Cutoffs(floor))
+    if best is not None and not safe.allow(Threshold(-best)):
+        cutoff = fit.best_cutoff(safe._replace(floor=max(floor, safe.floor)))
     if alerts_only:
         notes.append("Labels on alerts say nothing of what was missed, so ε can only be tightened.")
-    if cutoff is None:
+    if best is None or cutoff is None:
         which = "no ε stricter than today's" if alerts_only else "no ε"
-        raise UserError(" ".join([f"No ε was chosen: {which} finds an earlier fault.", *notes]))
-    chosen = Threshold(-cutoff, current.on)
-    if alerts_only and fit.counts(chosen) == fit.counts(current):
+        which = which if best is None else "no ε that is quiet on normal events"
+        raise NoChoiceError(" ".join([f"No ε was chosen: {which} finds an earlier fault.", *notes]))
+    chosen, unlimited = Threshold(-cutoff, current.on), Threshold(-best, current.on)
+    if alerts_only and safe.allow(current) and fit.counts(chosen) == fit.counts(current):
         chosen = current._replace(version=0)
-    return chosen, fit, truth.part(later, held, beta) if holdout else None, split_time
+    choice = Choice(chosen, unlimited if fit.rank(unlimited) > fit.rank(chosen) else None)
+    return choice, fit, truth.part(later, held, beta) if holdout else None, split_time
 
 
 def _require_both_kinds(truth: GroundTruth, notes: list[str]) -> None:
@@ -61,7 +66,7 @@ def _require_both_kinds(truth: GroundTruth, notes: list[str]) -> None:
         peak = float(truth.trace.levels.alerts[truth.normal].max())
         quiet = show_epsilon(Threshold(-np.floor(peak + 1))) if peak > -np.inf else "any"
         advice = f"ε = {quiet} would silence all that are labelled, and perhaps real faults too."
-    raise UserError(" ".join([problem, *notes, advice]))
+    raise NoChoiceError(" ".join([problem, *notes, advice]))
 
 
 def _split(truth: GroundTruth, holdout: float) -> tuple[Flags, Flags, float]:
@@ -81,4 +86,4 @@ def _split(truth: GroundTruth, holdout: float) -> tuple[Flags, Flags, float]:
             first_held = float(starts[held].min())
             cut = min(first_held, (float(axis[faults.lasts[~held]].max()) + first_held) / 2)
             return axis >= cut, held, cut if by_time else np.nan
-    raise UserError("All the faults start together, so none can be held out. Use --holdout 0.")
+    raise NoChoiceError("All the faults start together, so none can be held out. Use --holdout 0.")

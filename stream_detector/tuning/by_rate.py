@@ -13,7 +13,8 @@ from stream_detector.config.alerts import Reading
 from stream_detector.config.values import parse_duration
 from stream_detector.errors import UserError
 from stream_detector.history.coverage import DAY, Coverage, show_days, show_rate
-from stream_detector.tuning.selection import AlarmCurve, lowest_cutoff, middle
+from stream_detector.tuning.safety import NoChoiceError
+from stream_detector.tuning.selection import AlarmCurve, Choice, Cutoffs, lowest_cutoff, middle
 from stream_detector.tuning.trace import Trace
 
 _PIECE = 1 << 16
@@ -37,13 +38,18 @@ class Period(NamedTuple):
     events: int
     days: float
     rate: float  # of incidents wanted, a day
+    plain: int = 0  # incidents of plain faults, if they are allowed on top of the rate
+
+    @property
+    def allowed(self) -> int:
+        return math.floor(self.rate * self.days * (1 + 1e-9))
 
     def counts(self, threshold: Threshold) -> int:
         return int(self.incidents.at(-threshold.log10_epsilon))
 
     def rank(self, threshold: Threshold) -> tuple[float, float]:
         """Higher for a better ε: one that keeps to the rate, and then one nearer to it."""
-        excess = self.counts(threshold) - self.rate * self.days
+        excess = self.counts(threshold) - self.plain - self.rate * self.days
         return excess <= 0, -abs(excess)
 
     def figures(self, threshold: Threshold) -> dict[str, Any]:
@@ -54,42 +60,56 @@ class Period(NamedTuple):
 
 
 def tune_by_rate(
-    trace: Trace, on: Reading, rate: float, holdout: float
-) -> tuple[Threshold, Period, Period | None, float]:
-    """Finds the loosest ε that keeps to `rate`, as does every stricter one.
+    trace: Trace, on: Reading, safe: Cutoffs, rate: float, holdout: float
+) -> tuple[Choice, Period, Period | None, float]:
+    """Finds the loosest ε that keeps to `rate`, as does every stricter one that is `safe`.
 
-    Returns it, the earlier part, the held-out part, and the time between them.
+    Where plain faults alone exceed the rate, as in an outage, it applies to the other incidents.
+    Returns ε, the earlier part, the held-out part, and the time between them.
     """
 
     def period(events: Flags, share: float) -> Period:
-        return Period(trace.levels.incidents(events), int(events.sum()), days * share, rate)
+        whole = Period(trace.levels.incidents(events), int(events.sum()), days * share, rate)
+        plain = int(whole.incidents.at(np.nextafter(safe.ceiling, -np.inf)))
+        return whole._replace(plain=plain) if plain > whole.allowed else whole
 
     coverage = _coverage(trace)
     days, cut = coverage.days, coverage.time_at(1 - holdout)
     later = trace.scored & (trace.times >= cut if holdout else False)
     fit = period(trace.scored & ~later, 1 - holdout)
-    allowed = math.floor(rate * fit.days * (1 + 1e-9))
-    if not allowed:
-        raise UserError(
+    if not fit.allowed:
+        raise NoChoiceError(
             f"No ε was chosen: at that rate, the {show_days(fit.days)} of scored history would "
             f"have no incident. It takes at least {show_days(1 / rate)}."
         )
-    rises = fit.incidents.rises[fit.incidents.rises > lowest_cutoff(on)]
+    _require_enough(fit, lowest_cutoff(on))
+    chosen = best = Threshold(-_loosest(fit.incidents, fit.allowed, Cutoffs(lowest_cutoff(on))), on)
+    if not safe.allow(best):
+        chosen = Threshold(-_loosest(fit.incidents, fit.allowed + fit.plain, safe), on)
+    choice = Choice(chosen, best if fit.counts(best) != fit.counts(chosen) else None)
+    return (choice, fit, period(later, holdout), cut) if holdout else (choice, fit, None, math.nan)
+
+
+def _require_enough(fit: Period, floor: float) -> None:
+    rises = fit.incidents.rises[fit.incidents.rises > floor]
     if not len(rises):
-        raise UserError("No ε was chosen: none would have opened an incident in this history.")
-    opened = fit.incidents.at(np.nextafter(rises, -np.inf))
-    if not len(too_many := np.flatnonzero(opened > allowed)):
-        most = int(opened.max())
-        raise UserError(
+        raise NoChoiceError("No ε was chosen: none would have opened an incident in this history.")
+    if (most := int(fit.incidents.at(np.nextafter(rises, -np.inf)).max())) <= fit.allowed:
+        raise NoChoiceError(
             f"No ε was chosen: none opens more than {show_rate(most, fit.days)} incidents a day, "
             "because alerts within alerts.quiet of each other are one incident. "
             "Ask for a lower rate."
         )
-    bottom = float(rises[too_many[-1]])
-    steps = np.concatenate([rises[too_many[-1] :], fit.incidents.merges])
+
+
+def _loosest(incidents: AlarmCurve, allowed: int, among: Cutoffs) -> float:
+    """A cutoff just above the highest that opens more than `allowed`, or else above the floor."""
+    rises = incidents.rises[(incidents.rises > among.floor) & (incidents.rises < among.ceiling)]
+    too_many = incidents.at(np.nextafter(rises, -np.inf)) > allowed
+    bottom = float(np.max(rises, where=too_many, initial=among.floor))
+    steps = np.concatenate([rises[rises > bottom], incidents.merges])
     top = float(np.min(steps, where=steps > bottom, initial=bottom + 2))
-    chosen = Threshold(-middle(bottom, top), on)
-    return (chosen, fit, period(later, holdout), cut) if holdout else (chosen, fit, None, math.nan)
+    return middle(bottom, min(top, among.ceiling))
 
 
 def _coverage(trace: Trace) -> Coverage:

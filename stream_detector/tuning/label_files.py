@@ -1,12 +1,15 @@
-"""Labels from files: a row for each alert id, or for each window of time."""
+"""Labels from files: a row for each alert or event, by its id, or for each window of time."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stream_detector.arrays import Floats
 from stream_detector.config import Settings
+from stream_detector.config.input import InputSettings
 from stream_detector.errors import UserError
 from stream_detector.events.numbers import to_number
 from stream_detector.events.plan import FieldPlan
@@ -14,7 +17,10 @@ from stream_detector.events.texts import to_text
 from stream_detector.events.times.dates import orders_shown
 from stream_detector.events.times.reader import TimeReader
 from stream_detector.files.header import fold
+from stream_detector.files.json_text import is_json
 from stream_detector.files.reading import name_of, read_batches
+from stream_detector.files.streams import FileError, open_bytes
+from stream_detector.files.text import read_blocks
 from stream_detector.files.time_spelling import disguised_unit
 from stream_detector.tuning.labels import (
     FAULT,
@@ -28,22 +34,65 @@ from stream_detector.tuning.labels import (
 
 MAX_ROWS = 1_000_000
 _LAST_MOMENT_OF_A_DAY = 86_400 - 1e-6
+_ID_NAMES = "id", "alert id", "alert"
+_NOT_A_LIST = re.compile(rb"[,;\t|\0]|\APAR1")
 
 
 def read_label_files(paths: Iterable[Path], settings: Settings) -> Labels:
     labels = Labels()
     for path in paths:
+        if (listed := _listed_ids(path, settings)) is not None:
+            for name in listed:
+                labels.add_alert(name, FAULT)
+            continue
         file = _LabelFile(path, settings)
         if file.start and file.end:
             _add_windows(file, labels)
-        elif file.id and file.label:
+        elif file.event_id or (file.id and (file.label or settings.input.id)):
             _add_alerts(file, labels)
         else:
+            field = settings.input.id
+            hint = "" if field else " If it lists a field of the events, name that in input.id."
+            also = f'the column "{field}", or ' if field else ""
             raise UserError(
-                f"{file.name}: labels need a header with the columns id and label, or with key, "
-                f"start and end. It has: {', '.join(file.columns) or 'no rows':.200}."
+                f"{file.name}: labels need a header with {also}the columns id and label, or with "
+                f"key, start and end. It has: {', '.join(file.columns) or 'no rows':.200}.{hint}"
             )
     return labels
+
+
+def _listed_ids(path: Path, settings: Settings) -> list[str] | None:
+    """The lines of a file that has one id on each, with or without a header. Otherwise None."""
+    if not (settings.input.id and path.is_file()):
+        return None
+    text = bytearray()
+    # What cannot be read here is explained when it is read as a table.
+    with suppress(FileError, UnicodeError), open_bytes(path, lambda size: None) as file:
+        for block in read_blocks(file, settings.input.encoding):
+            if _NOT_A_LIST.search(block) or (not text and is_json(block)):
+                return None
+            text += block
+            if text.count(b"\n") > MAX_ROWS:
+                return None
+        ids = [to_text(cell) for line in text.decode().splitlines() if (cell := line.strip(' "'))]
+        return ids[1:] if ids and fold(ids[0]) in _id_columns(settings.input) else ids
+    return None
+
+
+def _id_columns(source: InputSettings) -> set[str]:
+    return set(map(fold, [*_ID_NAMES, *_spellings(source.id)]))
+
+
+def _spellings(field: str | None) -> list[str]:
+    """A column may go by the whole of a dotted path, or by its end."""
+    return [field, field.replace(".", " "), field.rpartition(".")[2]] if field else []
+
+
+class _IdsAsText(FieldPlan):
+    """Reads every column, and keeps the spelling of ids such as 007."""
+
+    def is_text(self, field: str) -> bool:
+        return fold(field) in _id_columns(self.input)
 
 
 class _LabelFile:
@@ -53,7 +102,7 @@ class _LabelFile:
         self.name, self.settings = name_of(path), settings
         self.columns: dict[str, list[Any]] = {}
         self.places: list[str] = []
-        for batch in read_batches(path, FieldPlan(settings.input, {})):
+        for batch in read_batches(path, _IdsAsText(settings.input, {})):
             table = batch.table
             for position, rejection in table.rejections.items():
                 raise UserError(f"{self.name}, {batch.place(position)}: {rejection.detail}.")
@@ -66,8 +115,9 @@ class _LabelFile:
             for field, column in table.columns.items():
                 values = (v.strip() if isinstance(v, str) else v for v in column)
                 self.columns.setdefault(field, []).extend(values)
-        self.id = self.find("id", "alert id", "alert")
-        self.label = self.find("label", "anomaly", "is anomaly")
+        self.id = self.find(*_ID_NAMES)
+        self.event_id = self.find(*_spellings(settings.input.id))
+        self.label = self.find("label", "anomaly", "is anomaly", "fraud", "is fraud")
         self.start = self.find("start", "start time", "from", "begin")
         self.end = self.find("end", "end time", "to", "until")
 
@@ -115,7 +165,7 @@ class _LabelFile:
         return [self.reader.read(self.columns[column]) for column in columns]
 
     def _refuse_misnamed_labels(self) -> None:
-        keys = {self.find(field) for field in ("key", *self.settings.input.key)}
+        keys = {self.find(field) for field in ("key", *self.settings.input.key)} | {self.event_id}
         for column, values in self.columns.items():
             labels = list(map(parse_label, values))
             if column not in keys and None not in labels and NORMAL in labels and column != "id":
@@ -142,9 +192,12 @@ def _add_windows(file: _LabelFile, labels: Labels) -> None:
 
 
 def _add_alerts(file: _LabelFile, labels: Labels) -> None:
-    ids, column = file.columns[file.id], file.find("time")
+    # Beside the events' own ids, a time is more likely that of the label than that of the event.
+    is_own = bool(file.event_id) and file.event_id != file.id
+    ids, column = file.columns[file.event_id or file.id], "" if is_own else file.find("time")
+    keys = [None] * len(ids) if is_own else file.keys()
     times = file.times([column])[0].tolist() if column else [math.nan] * len(ids)
-    rows = zip(map(to_text, ids), file.labels(), file.keys(), times, strict=True)
+    rows = zip(map(to_text, ids), file.labels(), keys, times, strict=True)
     for row, (alert_id, label, key, time) in enumerate(rows):
         if label == UNLABELLED:
             continue

@@ -1,4 +1,4 @@
-"""What people have said about alerts, and about windows of time. The latest label wins."""
+"""What people have said about alerts, events and windows of time. The latest label wins."""
 
 import math
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ def parse_label(value: object) -> int | None:
 
 
 class AlertLabel(NamedTuple):
-    """Whether an alert was right. Its key and time find the event where its id cannot."""
+    """Whether an alert was right. Its key and time outrank its id, which may have gone stale."""
 
     fault: bool
     key: str | None = None
@@ -41,9 +41,9 @@ class TimeWindow(NamedTuple):
 
 @dataclass(slots=True)
 class Labels:
-    """The labels of alerts and of windows. A later one replaces an earlier one."""
+    """The labels of alerts, events and windows. A later one replaces an earlier one."""
 
-    alerts: dict[str, AlertLabel] = field(default_factory=dict)  # by id
+    alerts: dict[str, AlertLabel] = field(default_factory=dict)  # by its id, or by `input.id`
     windows: dict[TimeWindow, bool] = field(default_factory=dict)  # latest last
     unreadable: int = 0
 

@@ -1,7 +1,8 @@
 """Lays labels over a trace: which faults there were, and which events were normal."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ import numpy as np
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.events.texts import show_key
 from stream_detector.events.times.iso import format_time
-from stream_detector.tuning.labels import FAULT, NORMAL, UNLABELLED, Labels, TimeWindow
+from stream_detector.tuning.labels import FAULT, NORMAL, UNLABELLED, AlertLabel, Labels, TimeWindow
 from stream_detector.tuning.levels import Indexes
+from stream_detector.tuning.markers import Places
 from stream_detector.tuning.selection import AlarmCurve, LabelledLevels
 from stream_detector.tuning.trace import Trace
 
@@ -51,24 +53,25 @@ def match_field(trace: Trace, unlabelled_are_normal: bool) -> GroundTruth:
 
 
 def match_labels(
-    trace: Trace, labels: Labels, matched: Set[str], cutoff: float, unlabelled_are_normal: bool
+    trace: Trace, labels: Labels, places: Places, cutoff: float, unlabelled_are_normal: bool
 ) -> GroundTruth:
-    """Changes the marks in `trace`, which has those of the `matched` ids. `cutoff` is today's."""
+    """Replaces the marks in `trace`. `cutoff` is today's."""
     index = _TimeIndex(trace)
-    unmatched = []
-    for alert_id, (fault, key, time) in labels.alerts.items():
-        if alert_id not in matched:
-            at = index.events(TimeWindow(key or "", time - 1e-6, time + _MILLISECOND - 1e-6))
-            if len(at):
-                trace.marks[at[trace.levels.alerts[at].argmax()]] = fault
-            else:
-                unmatched.append(alert_id)
+    alert_labels = {name: each for name, each in labels.alerts.items() if name not in places.events}
+    found = _find_alerts(trace, index, alert_labels, places.alerts)
+    unmatched = [name for name in alert_labels if name not in found]
+    trace.marks[:] = UNLABELLED
+    for name, position in found.items():
+        trace.marks[position] = alert_labels[name].fault
     incidents = list(_labelled_incidents(trace, cutoff))
     windows = []
     for window, fault in labels.windows.items():
         windows.append((at := index.events(window), fault))
         if not len(at):
             unmatched.append(f"{window.key or ''} from {format_time(window.start)}".lstrip())
+    # Ids that share a window are one label, and a fault if any of them is.
+    named = {(labels.alerts[name].fault, tuple(at)) for name, at in places.events.items()}
+    windows += [(np.array(at, np.int32), fault) for fault, at in sorted(named)]
     trace.marks[:] = UNLABELLED
     for at, fault in windows:
         trace.marks[at] = fault
@@ -92,6 +95,34 @@ def match_labels(
             truth.normal[at] = False
             truth.normal[at[alerts[at].argmax()]] = True
     return truth
+
+
+def _find_alerts(
+    trace: Trace, index: "_TimeIndex", labels: Mapping[str, AlertLabel], by_id: Mapping[str, int]
+) -> dict[str, int]:
+    """Where each label's event is. An id names a row or an offset, so another event may have it.
+
+    A key and a time therefore outrank it, unless none of them fits any event: then they are not
+    the alerts' own.
+    """
+    candidates = {}
+    for name, (_, key, time) in labels.items():
+        if not math.isnan(time):
+            moment = TimeWindow(key or None, time - 1e-6, time + _MILLISECOND - 1e-6)
+            candidates[name] = index.events(moment)
+    if not any(map(len, candidates.values())):
+        candidates.clear()
+    found = {}
+    for name, label in labels.items():
+        position, at = by_id.get(name), candidates.get(name)
+        if at is None:
+            if position is not None and not index.is_of_another(label.key, position):
+                found[name] = position
+        elif position is not None and position in at:
+            found[name] = position
+        elif len(at):
+            found[name] = int(at[trace.levels.alerts[at].argmax()])
+    return found
 
 
 def _labelled_incidents(trace: Trace, cutoff: float) -> Iterator[tuple[Indexes, int, int]]:
@@ -130,6 +161,11 @@ class _TimeIndex:
         at, times = self._by_time(window.key)
         first, end = times.searchsorted(window.start), times.searchsorted(window.end, "right")
         return np.sort(at[first:end])
+
+    def is_of_another(self, key: str | None, position: int) -> bool:
+        """Whether `key` is known, and the event is not one of its own."""
+        rows = self._rows.get(key or "", []) if key else []
+        return bool(rows) and not any(position in self._trace.by_key.of(row) for row in rows)
 
     def _sort(self, key: str | None) -> tuple[Indexes, Floats]:
         trace = self._trace

@@ -5,6 +5,7 @@ An event is flagged when its level is above the cutoff.
 """
 
 import math
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,16 @@ from stream_detector.config.alerts import Reading, Threshold
 from stream_detector.errors import UserError
 
 _Z = 1.959964  # for 95% intervals
+
+
+class Cutoffs(NamedTuple):
+    """The cutoffs to choose from: `floor`, and those above it that are under `ceiling`."""
+
+    floor: float
+    ceiling: float = math.inf
+
+    def allow(self, threshold: Threshold) -> bool:
+        return self.floor <= -threshold.log10_epsilon < self.ceiling
 
 
 class Confusion(NamedTuple):
@@ -109,13 +120,11 @@ class LabelledLevels:
             "intervals": counts.intervals(),
         }
 
-    def best_cutoff(self, floor: float) -> float | None:
-        """The middle of the widest gap with the best F-beta, at or above `floor`.
-
-        None if no fault is above `floor`.
-        """
+    def best_cutoff(self, among: Cutoffs) -> float | None:
+        """The middle of the widest gap with the best F-beta. None if none of them finds a fault."""
+        floor, ceiling = among
         # Lowering the cutoff helps only when it passes a fault.
-        tops = np.unique(self.faults[self.faults > floor])
+        tops = np.unique(np.minimum(self.faults[self.faults > floor], ceiling))
         if not len(tops):
             return None
         cutoffs = np.nextafter(tops, -np.inf)
@@ -141,12 +150,21 @@ class Selection(NamedTuple):
 
 
 def select_epsilon(
-    scores: ArrayLike, labels: ArrayLike, *, beta: float = 1.0, on: Reading = "probability"
+    scores: ArrayLike,
+    labels: ArrayLike,
+    *,
+    beta: float = 1.0,
+    on: Reading = "probability",
+    max_flagged: float = 0.1,
 ) -> Selection:
     """The ε with the best F-beta. Events whose score or label is NaN are left out.
 
     `scores` is a result's `score`, or its `log_density` with `on="density"`.
     `labels` is 1 for an anomaly and 0 for a normal event.
+
+    Where the scores cannot tell most anomalies apart, flagging nearly everything has the best
+    F-beta. So ε flags at most the share `max_flagged` of the events that are not anomalies,
+    rounded up, with a warning if that changed it. 1 allows any ε.
 
     >>> select_epsilon([0.3, 1.0, 2.0, 6.0, 9.0], [0, 0, 0, 1, 1]).epsilon
     0.0001
@@ -154,6 +172,8 @@ def select_epsilon(
     check_beta(beta)
     if on not in ("probability", "density"):
         raise UserError(f'on is "probability" or "density", not {on!r}.')
+    if not 0 <= max_flagged <= 1:
+        raise UserError(f"max_flagged is a share from 0 to 1, not {max_flagged!r}.")
     values, truth = np.asarray(scores, float), np.asarray(labels, float)
     if values.ndim != 1 or values.shape != truth.shape:
         shapes = f"{values.shape} and {truth.shape}"
@@ -170,11 +190,28 @@ def select_epsilon(
             f"anomalies and {len(normal):,} normal ones."
         )
     labelled = LabelledLevels(faults, AlarmCurve(normal), len(faults) + len(normal), beta)
-    if (cutoff := labelled.best_cutoff(lowest_cutoff(on))) is None:
+    if (cutoff := labelled.best_cutoff(Cutoffs(lowest_cutoff(on)))) is None:
         raise UserError("Every anomaly has a score of 0, so no ε finds one.")
+    others = np.sort(levels[(truth != 1) & ~np.isnan(levels)])
+    allowed, flagged = math.ceil(max_flagged * len(others)), int(_above(others, cutoff))
+    if flagged > allowed:
+        problem = (
+            f"The best F-score flags {flagged:,} of the {len(others):,} events that are not "
+            "anomalies; max_flagged=1 allows that."
+        )
+        if (cutoff := labelled.best_cutoff(Cutoffs(float(others[-1 - allowed])))) is None:
+            raise UserError(f"{problem} No ε that flags {allowed:,} or fewer finds an anomaly.")
+        warnings.warn(f"{problem} This ε is the best that flags at most {allowed:,}.", stacklevel=2)
     chosen = Threshold(-cutoff)
     counts = labelled.counts(chosen)
     return Selection(chosen.epsilon, -cutoff, counts.precision, counts.recall, counts.f())
+
+
+class Choice(NamedTuple):
+    """The best ε among some cutoffs, and the best of all if that does otherwise."""
+
+    chosen: Threshold
+    unlimited: Threshold | None = None
 
 
 def lowest_cutoff(on: Reading) -> float:

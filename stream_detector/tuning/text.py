@@ -9,13 +9,18 @@ from stream_detector.events.times.iso import format_time
 from stream_detector.history.coverage import show_days, show_rate
 from stream_detector.text import columns, count, printable
 from stream_detector.tuning.by_rate import Period
-from stream_detector.tuning.cautions import cautions_about
+from stream_detector.tuning.planting import PLAIN_DEVIATIONS
+from stream_detector.tuning.safety import Safety
 from stream_detector.tuning.selection import LabelledLevels
-from stream_detector.tuning.tune import ENOUGH_INCIDENTS, Tuning
+from stream_detector.tuning.tune import Tuning
+
+_ENOUGH_INCIDENTS = 10  # to know a rate within a factor of two
 
 
 def as_json(tuning: Tuning) -> dict[str, Any]:
     fit, chosen, current = tuning.fit, tuning.chosen, tuning.current
+    safety, unlimited = tuning.safety, tuning.unlimited
+    today = _epsilon(current) | {"version": current.version, "safety": safety_json(safety, current)}
     goal: dict[str, object]
     if isinstance(fit, Period):
         goal = {"alert_rate_a_day": fit.rate}
@@ -27,10 +32,24 @@ def as_json(tuning: Tuning) -> dict[str, Any]:
         **goal,
         "fit": fit.figures(chosen),
         "holdout": tuning.holdout and tuning.holdout.figures(chosen),
-        "current": tuning.test.figures(current) | _epsilon(current) | {"version": current.version},
+        "safety": safety_json(safety, chosen),
+        "current": tuning.test.figures(current) | today,
+        "unlimited": unlimited and fit.figures(unlimited) | _epsilon(unlimited),
         "cautions": cautions(tuning),
         "notes": tuning.notes,
     }
+
+
+def safety_json(safety: Safety, threshold: Threshold) -> dict[str, Any]:
+    return safety.evidence(threshold)._asdict() | {"safe": not safety.objection(threshold)}
+
+
+def safety_summary(safety: Safety, threshold: Threshold) -> str:
+    found = safety.evidence(threshold)
+    return (
+        f"catches {found.caught:,} of {count(found.planted, 'planted fault')} of "
+        f"{PLAIN_DEVIATIONS}σ, and {found.noise}"
+    )
 
 
 def as_text(tuning: Tuning) -> str:
@@ -41,6 +60,10 @@ def as_text(tuning: Tuning) -> str:
 
 def evidence(tuning: Tuning) -> str:
     """One line for the history of ε."""
+    return f"{_gain(tuning)}; {safety_summary(tuning.safety, tuning.chosen)}"
+
+
+def _gain(tuning: Tuning) -> str:
     part, test = "held-out " if tuning.holdout else "", tuning.test
     both = tuning.current, tuning.chosen
     if isinstance(test, Period):
@@ -51,21 +74,51 @@ def evidence(tuning: Tuning) -> str:
 
 
 def cautions(tuning: Tuning) -> list[str]:
-    if not isinstance(fit := tuning.fit, Period):
-        return []  # with labels, the table itself shows what an ε would miss
-    found = list(cautions_about(tuning.chosen, tuning.current))
-    if tuning.rests_on_few_incidents:
+    fit, chosen, safety, found = tuning.fit, tuning.chosen, tuning.safety, []
+    if objection := safety.objection(chosen):
+        found.append(f"This ε {objection}.")
+        if safety.evidence(chosen).is_blind and safety.cutoffs(chosen).ceiling == math.inf:
+            found[-1] += (
+                " Any that catches them is noisy, so the model does not fit these events. "
+                "Try another model.kind, or a transform."
+            )
+    if failure := safety.evidence(tuning.current).failure:
+        found.append(f"Today's ε {failure}.")
+    if unlimited := tuning.unlimited:
+        found.append(_limitation(tuning, unlimited))
+    if isinstance(fit, Period) and fit.plain and unlimited:
         found.append(
-            f"This ε rests on {count(fit.counts(tuning.chosen), 'incident')}. If the worst in this "
+            f"Incidents as strong as the planted faults exceed the rate by themselves, at "
+            f"{fit.plain:,}, so it applies to the others."
+        )
+    elif isinstance(fit, Period) and not unlimited and fit.counts(chosen) < _ENOUGH_INCIDENTS:
+        found.append(
+            f"This ε rests on {count(fit.counts(chosen), 'incident')}. If the worst in this "
             "history were real faults, it is too strict: look at them with `replay`. "
-            f"This rate needs {show_days(ENOUGH_INCIDENTS / fit.rate)} of history."
+            f"This rate needs {show_days(_ENOUGH_INCIDENTS / fit.rate)} of history."
         )
     return found
 
 
+def _limitation(tuning: Tuning, unlimited: Threshold) -> str:
+    fit, found = tuning.fit, tuning.safety.evidence(unlimited)
+    if isinstance(fit, Period):
+        gain = f"open {show_rate(fit.counts(unlimited), fit.days)} incidents a day"
+    else:
+        gain = f"have an F{fit.beta:g} of {fit.counts(unlimited).f(fit.beta):.3f}"
+    is_looser = unlimited.log10_epsilon > tuning.chosen.log10_epsilon
+    return (
+        f"ε was limited. {show_epsilon(unlimited)} would {gain}, but it "
+        f"{found.noise if is_looser else found.misses}. --force chooses it."
+    )
+
+
 def verdict(tuning: Tuning) -> str:
-    best = f"Best ε: {show_epsilon(tuning.chosen)}."
+    is_limited = tuning.unlimited and not tuning.safety.objection(tuning.chosen)
+    best = f"Best {'safe ' if is_limited else ''}ε: {show_epsilon(tuning.chosen)}."
     today = f"today's {show_epsilon(tuning.current)}"
+    if tuning.mends:
+        return f"{best} It replaces {today}, which is not safe."
     if tuning.changes_nothing:
         return f"{best} It does just as {today} does on this history."
     if tuning.worse:
@@ -89,6 +142,7 @@ def table(tuning: Tuning) -> list[list[str]]:
 
 
 def remarks(tuning: Tuning) -> Iterator[str]:
+    yield f"The new ε {safety_summary(tuning.safety, tuning.chosen)}."
     if not tuning.holdout:
         yield "Nothing was held out, so new events may do worse."
     elif not math.isnan(tuning.split_time):

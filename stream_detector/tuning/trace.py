@@ -1,25 +1,36 @@
-"""What tuning keeps of each event: 30 bytes."""
+"""What tuning keeps of each event: 31 bytes."""
 
 from array import array
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Codes, Flags, Floats, pick, to_integers
+from stream_detector.arrays import Codes, Flags, Floats, Ints, pick, to_integers
 from stream_detector.config import Settings, Threshold
 from stream_detector.engine import ScoredEvents, Status
 from stream_detector.engine.results import IncidentStep
 from stream_detector.events.table import Records
+from stream_detector.history.shards import Shards
 from stream_detector.models.scores import Pattern
 from stream_detector.pipeline import StepResult
 from stream_detector.state.table import KeyTable
 from stream_detector.tuning.labels import UNLABELLED
 from stream_detector.tuning.levels import EventsByKey, Levels, alert_levels
 from stream_detector.tuning.markers import Marker
+from stream_detector.tuning.planting import UNUSUAL, FaultPlanter
 
 _PAST_A_LIMIT = 1e6  # the level of an event that no ε silences
+_SAMPLED = 200_000
+
+
+class Sample(NamedTuple):
+    """Some of the events whose flags depend on ε, in order."""
+
+    positions: Ints  # in the trace
+    levels: Floats  # the event is flagged when the cutoff is under this
+    unusual: Flags
 
 
 @dataclass(slots=True)
@@ -32,6 +43,8 @@ class Trace:
     scored: Flags  # the rest were warming up again
     levels: Levels
     marks: Codes
+    sample: Sample
+    planted: Floats  # the levels of faults that were tried on the models
 
     def __len__(self) -> int:
         return len(self.times)
@@ -47,13 +60,14 @@ def scoring_threshold(settings: Settings) -> Threshold:
 class TraceRecorder:
     """The sink that makes a trace."""
 
-    def __init__(self, settings: Settings, marker: Marker | None = None) -> None:
-        self._settings, self._marker = settings, marker
+    def __init__(self, shards: Shards, marker: Marker | None = None) -> None:
+        self._settings = settings = shards.settings
+        self._marker, self._planter = marker, FaultPlanter(shards)
         self.rejected = 0
         self._flags_all = scoring_threshold(settings) != settings.threshold.initial
         self._table = KeyTable(2**31)  # only to number the keys that have been scored
         # These grow in place, where joining NumPy arrays would need twice the memory.
-        self._columns: list[array[Any]] = [array(code) for code in "idddbb"]
+        self._columns: list[array[Any]] = [array(code) for code in "idddbbb"]
 
     def add(self, records: Records | None, result: StepResult) -> None:
         scored = result.scored
@@ -69,12 +83,15 @@ class TraceRecorder:
         if self._marker:
             marks = self._marker.marks(records, result)
         keys, times, clocks = scored.keys, scored.times, scored.clocks
-        if not (taken := self._worth_keeping(scored, levels)).all():
-            keys = pick(keys, np.flatnonzero(taken).tolist())
+        unusual, taken = scored.score > UNUSUAL, self._worth_keeping(scored, levels)
+        if len(positions := np.flatnonzero(taken)) < len(taken):
+            keys = pick(keys, positions.tolist())
             times, clocks, levels = times[taken], clocks[taken], levels[taken]
-            marks, steps = marks[taken], steps[taken]
+            marks, steps, unusual = marks[taken], steps[taken], unusual[taken]
         rows = self._table.admit(keys)
-        parts: list[NDArray[Any]] = [rows.astype(np.int32), times, clocks, levels, marks, steps]
+        self._planter.add(scored, positions, rows)
+        numbers = rows.astype(np.int32)
+        parts: list[NDArray[Any]] = [numbers, times, clocks, levels, marks, steps, unusual]
         for column, part in zip(self._columns, parts, strict=True):
             column.frombytes(part.tobytes())
 
@@ -91,7 +108,7 @@ class TraceRecorder:
         return taken
 
     def finish(self) -> Trace:
-        rows, times, clocks, levels, marks, steps = (
+        rows, times, clocks, levels, marks, steps, unusual = (
             np.frombuffer(column, column.typecode) for column in self._columns
         )
         self._columns.clear()
@@ -99,6 +116,18 @@ class TraceRecorder:
         by_key = EventsByKey.sort(rows, len(keys))
         del rows
         scored = ~np.isnan(levels)
+        sample = _sample(levels, unusual)
+        del unusual
         levels[~scored] = -np.inf
         followed = alert_levels(by_key, levels, clocks, steps, self._settings.alerts)
-        return Trace(keys, by_key, times, scored, followed, marks)
+        return Trace(keys, by_key, times, scored, followed, marks, sample, self._planter.finish())
+
+
+def _sample(levels: Floats, unusual: Codes) -> Sample:
+    """At random, since every nth event may be of the same key, and the same for each run."""
+    if len(levels) > _SAMPLED:
+        at = np.unique(np.random.default_rng(0).integers(len(levels), size=_SAMPLED))
+    else:
+        at = np.arange(len(levels))
+    at = at[~np.isnan(levels[at]) & (levels[at] != _PAST_A_LIMIT)]
+    return Sample(at, levels[at], unusual[at] != 0)

@@ -15,14 +15,6 @@ def test_threshold_set_warns_of_an_epsilon_that_is_likely_a_slip(topic, cli):
     assert "far stricter than 1e-07" in warning("1e-70")
 
 
-def test_a_drastic_epsilon_from_a_few_incidents_is_not_applied(topic, cli):
-    topic.produce(noise(3000, spikes=set(range(700, 3000, 230))))
-    tune = "tune", *topic.options(), "--alert-rate", "2/h", "--apply"
-    status, _, err = cli(*tune)
-    assert (status, "too few incidents" in err) == (2, True)
-    assert "Applied as version 1" in cli(*tune, "--force")[1]
-
-
 def test_inspect_does_not_pass_off_the_events_since_a_snapshot_as_all(topic, cli, run_to_end):
     topic.produce(noise(900, spikes={600}))
     run_to_end(topic.options())

@@ -5,13 +5,16 @@ import json
 import pytest
 from confluent_kafka import Producer
 
+from scripts.benchmarks.encodings import loopback_registry, serializer
 from stream_detector.config.load import build_settings
-from stream_detector.errors import ServiceError
+from stream_detector.errors import ServiceError, UserError
 from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
+from stream_detector.kafka.control import labels as labels_topic
 from stream_detector.kafka.control.admin import ThresholdAdmin
+from stream_detector.tuning.labelling import record_label
 from tests.history.history import save
-from tests.kafka.helpers import START_MS, Copy, eventually, noise
+from tests.kafka.helpers import START_MS, Copy, Topic, eventually, noise
 
 FAULTS, BLIPS = set(range(700, 3000, 230)), set(range(815, 3000, 230))
 LOG10_EPSILON = "threshold_log10_epsilon"
@@ -112,6 +115,82 @@ def test_apply_refuses_what_would_do_harm(topic, cli, run_to_end):
     assert "Applied as version 1" in cli(*tune, "--force")[1]
 
 
+def test_an_outage_blinds_nothing_and_a_blind_epsilon_is_mended(topic, cli, run_to_end):
+    def events(count, spikes, start=0):
+        return [
+            e | {"a": e["a"] * 10 if e["a"] > 9 else e["a"]}
+            for e in noise(count, 20, spikes, start)
+        ]
+
+    topic.produce(events(12_000, range(8000, 8200)))
+    options = topic.options()
+    run_to_end(options)
+    cli("threshold", "set", "1e-645", *where(topic))
+    tune = "tune", *options, "--alert-rate", "1/h", "--apply"
+    status, out, _ = cli(*tune)
+    assert (status, "Today's ε misses" in out, "Applied as version 2" in out) == (0, True, True)
+    assert "Nothing to apply" in cli(*tune)[1]
+    assert "planted faults of 25σ, and flags" in cli("threshold", "show", *where(topic))[1]
+
+    before, fresh = len(topic.alerts()), noise(20_000, 20, start=12_000)
+    fresh[-1]["a"] = 50 * 3**-0.5  # in deviations of uniform noise
+    topic.produce(fresh)
+    run_to_end(options)
+    rows = [row_of(alert) for alert in topic.alerts()]
+    assert (max(rows), len(rows) - before <= 200) == (31_999, True)
+
+
+def test_label_takes_only_an_id_that_names_something(topic, cli, run_to_end, monkeypatch):
+    def label(name, verdict="true"):
+        status, out, err = cli("label", name, verdict, *where(topic))
+        return out if status == 0 else (status, err)
+
+    topic.produce(noise(1200, spikes={500, 800, 1100}))
+    run_to_end(topic.options("input.window=3s"))
+    monkeypatch.setattr(labels_topic, "SEARCHED_AT_ONCE", 1)
+    oldest = topic.alerts()[0]["id"]
+    assert len(topic.alerts()) > 1
+    assert "Recorded" in label(oldest)
+    partition, (end, _) = max(topic.committed().items(), key=lambda item: item[1][0])
+    assert "Recorded" in label(f"{topic.name}:{partition}:{end - 1}")
+    strays = f"{topic.name}:{partition}:{end}", f"{topic.name}:9:0", oldest.replace("h", "x"), "x"
+    for stray, verdict in zip(strays, ("true", "false", "true", "none"), strict=True):
+        status, message = label(stray, verdict)
+        assert (status, "Nothing was recorded" in message) == (2, True)
+    assert len(topic.read(f"{topic.group}.labels")) == 2
+
+    produce_labels(topic, [("expired:0:1", '{"label": true, "key": {}, "time": "2026-01-01"}')])
+    assert "Recorded" in label("expired:0:1", "false")
+    assert json.loads(topic.read(f"{topic.group}.labels")[-1].value())["time"] == "2026-01-01"
+    assert label("expired:0:1", "none") == label("expired:0:1", "none") == "Label removed.\n"
+
+
+@pytest.mark.parametrize("format", ["json", "avro", "protobuf"])
+def test_chargebacks_name_events_by_a_field(brokers, cli, run_to_end, format):
+    topic, frauds = Topic(brokers, partitions=1), range(700, 3000, 230)
+    events = [e | {"txn": 10**17 + i} for i, e in enumerate(noise(3000, spikes=frauds))]
+    with loopback_registry() as registry:
+        source = {"topic": topic.name, "features": "a", "id": "txn", "time": "ts"}
+        settings = ["input.id=txn", "input.time=ts", "model.kind=multivariate"]
+        if format == "json":
+            topic.produce(events)
+        else:
+            source |= {"format": format, "registry": {"url": registry.url}}
+            settings += [f"input.format={format}", f"input.registry.url={registry.url}"]
+            topic.produce(map(serializer(format, registry, topic.name, events[0]), events))
+        run_to_end(options := topic.options(*settings))
+        first, *rest = ids = [str(10**17 + row) for row in frauds]
+        assert [alert["event_id"] for alert in topic.alerts()] == ids
+        assert cli("label", first, "true", *where(topic))[0] == 0
+        produce_labels(topic, [(name, "true") for name in rest])
+        located = build_settings({"kafka": {"brokers": brokers}, "input": source})
+        assert "Recorded" in record_label(located, str(10**17 + 1000), "true")  # it raised no alert
+        with pytest.raises(UserError, match="only in files"):
+            record_label(located, "1000", "true")
+        fit = json.loads(cli("tune", *options, "--holdout", 0, "--json")[1])["fit"]
+    assert (fit["found"], fit["positives"], fit["false_alarms"]) == (10, 11, 0)
+
+
 def test_a_writer_that_loses_the_race_is_told(topic):
     tree = {"kafka": {"brokers": topic.brokers}, "input": {"topic": topic.name, "features": "a"}}
     settings = build_settings(tree)
@@ -125,8 +204,7 @@ def test_a_writer_that_loses_the_race_is_told(topic):
 def test_files_hold_the_history_that_the_topic_has_lost(topic, cli):
     events = traffic(3000, FAULTS, BLIPS)
     topic.produce(events[1500:])  # overlaps the file
-    assert "None of the latest alerts" in cli("label", "gone", "true", *where(topic))[2]
-    assert cli("label", "gone", "none", *where(topic))[0] == 0
+    topic.create(f"{topic.group}.labels")
     labels = [
         (
             f"lost:0:{row}",

@@ -23,7 +23,7 @@ LABELLED = st.lists(
 @given(LABELLED, st.sampled_from([0.5, 1, 2]))
 def test_the_sweep_equals_trying_every_cut(pairs, beta):
     scores, labels = map(np.array, zip(*pairs, strict=True))
-    chosen = select_epsilon(scores, labels, beta=beta)
+    chosen = select_epsilon(scores, labels, beta=beta, max_flagged=1)
     flagged = scores > -chosen.log10_epsilon
     best = max(f_beta(scores >= cut, labels, beta) for cut in scores)
     assert f_beta(flagged, labels, beta) == pytest.approx(best)
@@ -36,6 +36,16 @@ def test_the_sweep_equals_trying_every_cut(pairs, beta):
 def test_epsilon_is_in_the_middle_of_the_gap_and_unscored_events_are_left_out():
     nan = math.nan
     assert select_epsilon([1, 2, nan, 6, 9, 3], [0, 0, 1, 1, 1, nan]).epsilon == 1e-4
+
+
+def test_anomalies_that_no_score_shows_do_not_make_it_flag_everything():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.exponential(0.43, 2000), rng.random(2000) < 0.3
+    scores[np.flatnonzero(labels)[:20]] = 30
+    with pytest.warns(UserWarning, match="max_flagged=1 allows that"):
+        chosen = select_epsilon(scores, labels)
+    assert np.mean(scores[~labels] > -chosen.log10_epsilon) < 0.101
+    assert select_epsilon(scores, labels, max_flagged=1).recall > 0.9
 
 
 def test_a_density_may_be_above_one():

@@ -185,7 +185,7 @@ def test_a_rate_gives_that_many_incidents(tune, cli, rate, a_day):
     events = history(FAULTS | BLIPS, size=8000)
     events[2000]["ts"] = START * 2  # one wrong time does not stretch the history
     options = "--set", "alerts.quiet=3"
-    result = tune(events, "--alert-rate", rate, *options)
+    result = tune(events, "--alert-rate", rate, *options, "--force")
     rows = scores(cli, "e.csv", *BY_HOST, *options, "--epsilon", result["epsilon"])
     opened = sum(row["opens"] == "1" for row in rows)
     assert opened == result["fit"]["incidents"] == int(a_day * 7799 * 300 / 86_400)
@@ -211,15 +211,27 @@ def test_init_replay_and_tune_agree_on_incidents_a_day(tune, cli, settings):
     )
 
 
-def test_a_rate_that_would_silence_plain_faults_comes_with_cautions(tune, cli):
+def test_a_rate_that_rests_on_few_incidents_comes_with_a_caution(tune, cli):
     events = history(FAULTS)
-    strict, thin = tune(events, "--alert-rate", "1/w")["cautions"]
-    assert "far stricter than 1e-05" in strict
+    (thin,) = tune(events, "--alert-rate", "1/w")["cautions"]
     assert "rests on 1 incident." in thin
     assert "needs 70 days" in thin
     assert f"Caution: {thin}" in cli("tune", "e.csv", *BY_HOST, "--alert-rate", "1/w")[1]
     assert tune(events, "--alert-rate", "0.8/d")["cautions"] == []
-    assert "of ordinary events" in tune(events, "--alert-rate", "3/d")["cautions"][0]
+
+
+@pytest.mark.parametrize("times", [True, False])
+def test_a_key_and_time_outrank_the_id_of_a_row_that_has_moved(cli, times):
+    events = history(FAULTS | dict.fromkeys(BLIPS, 9.0))
+    alerts = cli("replay", save("e.csv", events), *BY_HOST, "--alerts", "-")[1].splitlines()
+    labels = [a | {"label": a["source"]["row"] in FAULTS} for a in map(json.loads, alerts)]
+    if times:
+        del events[1000], events[500]  # one of these was labelled
+    else:  # they say when each label was given, so only the ids can help
+        labels = [each | {"time": iso(9000)} for each in labels]
+    options = *BY_HOST, "--labels", save("labels.jsonl", labels), "--holdout", 0, "--json"
+    result = json.loads(cli("tune", save("e.csv", events), *options)[1])
+    assert counts(result["fit"]) == ((9, 9, 0) if times else (10, 10, 0))
 
 
 @pytest.mark.parametrize(
@@ -235,6 +247,9 @@ def test_a_rate_that_would_silence_plain_faults_comes_with_cautions(tune, cli):
         (labelled(), ["--label", "y", "--beta", 0], "positive"),
         (labelled(), ["--label", "y", "--alert-rate", "1/d"], "only one of"),
         (labelled(), ["--label", "y", "--apply"], "input.topic is not set"),
+        (labelled(), ["--alert-rate", "1/d", "--beta", 1], "--beta goes with labels"),
+        (labelled(), ["--alert-rate", "1/d", "--unlabelled", "normal"], "--unlabelled goes with"),
+        (labelled(), ["--label", "y", "--apply", "--epsilon", "1e-9"], "use `threshold set`"),
         (labelled(), [], "there are no labels"),
         (labelled(), ["--alert-rate", "5"], "such as 5/d"),
         (labelled(), ["--alert-rate", "1/99d"], "at least 99 days"),

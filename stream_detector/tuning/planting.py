@@ -1,0 +1,133 @@
+"""Plants faults in the replayed models, to learn how strict an ε may be and still catch them."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_detector.arrays import Floats, Ints
+from stream_detector.engine import Engine, ScoredEvents
+from stream_detector.history.shards import Shards
+
+PLAIN_DEVIATIONS = 25  # half of 50, which must be caught though no spread is known exactly
+UNUSUAL = 5.0  # the score past which the default ε flags an event
+
+_KEYS, _VALUES, _FEATURES = 64, 512, 8  # at most: keys sampled, values a key, faults a key a round
+_ROUNDS, _GROWTH = 12, 1.15  # rounds at this spacing cover the last four fifths of any history
+_CALM = 3.0  # a key with a higher score is already excited, and would overrate a fault
+_RANGE_DEVIATIONS = 3.0  # from the expected value to either end of the expected range
+_DECILES_DEVIATIONS = 2.563  # from the first decile of a Gaussian to the last
+_PAST_MIN_CHANGE = 1.25
+
+
+@dataclass(slots=True)
+class _SampledKey:
+    """A key's latest event, and an even sample of all its ordinary values."""
+
+    name: str
+    time: float
+    latest: Floats
+    values: Floats
+    seen: int = 0
+    stride: int = 1
+
+    def add(self, values: Floats) -> None:
+        self.values = np.vstack([self.values, values[-self.seen % self.stride :: self.stride]])
+        self.seen += len(values)
+        while len(self.values) > _VALUES:
+            self.values, self.stride = self.values[::2].copy(), 2 * self.stride
+
+    def spread(self) -> Floats:
+        """Each feature's standard deviation, from its deciles. NaN where they are equal."""
+        ordered = np.sort(self.values, axis=0)  # missing values go last
+        if not len(ordered):
+            return np.full(len(self.latest), np.nan)
+        counts, features = np.isfinite(ordered).sum(axis=0), np.arange(len(self.latest))
+        width = ordered[counts - 1 - counts // 10, features] - ordered[counts // 10, features]
+        return np.where(width > 0, width / _DECILES_DEVIATIONS, np.nan)
+
+
+class FaultPlanter:
+    """Follows a sample of the keys through a replay, and now and then tries faults on them.
+
+    A fault moves one feature PLAIN_DEVIATIONS from what the model expects, for `alerts.persist`
+    events. A deviation is the model's own or that of the key's ordinary values, whichever is
+    less, so a model that an outage has widened does not pass for a sensitive one. No ε has a say
+    in any of this, and the models are left as they were.
+    """
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards, settings = shards, shards.settings
+        self._on, self._persist = settings.threshold.on, settings.alerts.persist
+        features = settings.features.values()
+        self._signs = np.array([-1 if each.direction == "down" else 1 for each in features])
+        self._absolute, self._relative = np.array([each.min_change for each in features]).T
+        self._keys: dict[int, _SampledKey] = {}  # those whose number is a multiple of `_stride`
+        self._stride = 1
+        self._events = self._planted_at = self._turn = 0
+        self._rounds: deque[Floats] = deque(maxlen=_ROUNDS)
+
+    def add(self, scored: ScoredEvents, positions: Ints, numbers: Ints) -> None:
+        """Take the entries at `positions`, whose keys are numbered from 0 as they first came."""
+        if not len(numbers):
+            return
+        while numbers.max() >= _KEYS * self._stride:
+            self._stride *= 2
+            self._keys = {n: key for n, key in self._keys.items() if n % self._stride == 0}
+        sampled = np.flatnonzero((numbers & (self._stride - 1)) == 0)
+        sampled = sampled[numbers[sampled].astype(np.int32).argsort(kind="stable")]
+        starts = np.flatnonzero(np.diff(numbers[sampled], prepend=-1))
+        for own in np.split(sampled, starts)[1:]:
+            self._follow(int(numbers[own[0]]), scored, positions[own])
+        self._events += len(numbers)
+        if self._events > _GROWTH * self._planted_at:
+            self._plant_round()
+
+    def finish(self) -> Floats:
+        """The level of each fault that its model found unusual. Any other is no test of ε."""
+        if self._events > self._planted_at:
+            self._plant_round()
+        return np.concatenate([np.empty(0), *self._rounds])
+
+    def _follow(self, number: int, scored: ScoredEvents, at: Ints) -> None:
+        time, latest = float(scored.times[at[-1]]), scored.values[at[-1]].copy()
+        new = _SampledKey(scored.keys[at[0]], time, latest, np.empty((0, len(latest))))
+        key = self._keys.setdefault(number, new)
+        key.time, key.latest = time, latest
+        key.add(scored.values[at[scored.score[at] <= UNUSUAL]])
+
+    def _plant_round(self) -> None:
+        self._planted_at, levels = self._events, [np.empty(0)]
+        for engine in self._shards.engines:
+            if keys := [key for key in self._keys.values() if key.name in engine.keys]:
+                levels += self._plant(engine, keys)
+        self._turn += _FEATURES
+        if len(planted := np.concatenate(levels)):
+            self._rounds.append(planted)
+
+    def _plant(self, engine: Engine, keys: Sequence[_SampledKey]) -> list[Floats]:
+        names, times = [key.name for key in keys], np.array([key.time for key in keys])
+        latest = np.array([key.latest for key in keys])
+        (control,) = engine.rehearse(names, times, latest)
+        faulty = self._faulty_values(control, np.array([key.spread() for key in keys]))
+        each, width, levels = np.arange(len(keys)), latest.shape[1], []
+        for turn in range(self._turn, self._turn + min(width, _FEATURES)):
+            at = each, (each + turn) % width
+            usable = (control.score < _CALM) & np.isfinite(faulty[at])
+            values = latest.copy()
+            values[at] = np.where(usable, faulty[at], latest[at])
+            run = engine.rehearse(names, times, values, self._persist)
+            usable &= np.min([event.score for event in run], axis=0) > UNUSUAL
+            levels.append(np.min([event.levels(self._on) for event in run], axis=0)[usable])
+        return levels
+
+    def _faulty_values(self, control: ScoredEvents, spreads: Floats) -> Floats:
+        """For each key and feature, in users' units. NaN where the feature is missing."""
+        why = control.explained()
+        with np.errstate(over="ignore", invalid="ignore"):
+            reach = np.abs(np.where(self._signs > 0, why["high"], why["low"]) - why["expected"])
+            size = PLAIN_DEVIATIONS * np.fmin(reach / _RANGE_DEVIATIONS, spreads)
+            least = self._absolute + self._relative * np.abs(why["expected"])
+            values: Floats = why["expected"] + self._signs * np.fmax(size, _PAST_MIN_CHANGE * least)
+        return values
