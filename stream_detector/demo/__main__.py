@@ -22,7 +22,7 @@ _FAULT_ROUNDS = {FaultKind.SPIKE: 1, FaultKind.DECOUPLED: 30, FaultKind.SHIFT: 6
 def traffic(*, brokers: str, topic: str, hosts: int = 12, interval: float = 1.0) -> None:
     """Create the topic, give it some history, and then send events and faults for ever."""
     cluster = Cluster(KafkaSettings(brokers=brokers), topic)
-    cluster.connect()
+    cluster.connect(topic)
     ensure_topics(cluster, {topic: (3, {})})
     producer, fleet, faults = cluster.clients.producer(), Fleet(hosts), list[Fault]()
     victims = zip(itertools.cycle(_FAULT_ROUNDS), itertools.cycle(fleet.hosts))

@@ -51,7 +51,7 @@ def _inspect_live(topic: TopicRange, settings: Settings, inspector: Inspector) -
             inspector.take(shard.pipeline, step, mode)
         if inspector.knows(shard.pipeline.engine):
             break
-    remarks = [] if topic.cluster.members() else ["No copy of the detector is running."]
+    remarks = [] if topic.cluster.may_have_members() else ["No copy of the detector is running."]
     if shard.lag:
         remarks.append(f"This includes {count(shard.lag, 'record')} that it has not committed yet.")
     return inspector.text(shard.pipeline.engine, remarks, resumed)

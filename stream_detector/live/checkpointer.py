@@ -9,9 +9,9 @@ from stream_detector.engine import Engine
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Offsets
 from stream_detector.kafka.state.checkpoint import Checkpoint, SnapshotLocation, page_keys
-from stream_detector.kafka.state.journal import JournalEntry, JournalStep
+from stream_detector.kafka.state.journal import JournalStep, make_chain
 from stream_detector.kafka.state.recovery import RecoveryPlan
-from stream_detector.kafka.state.snapshots import JOURNAL, PAGE_BYTES, SNAPSHOT, Snapshot
+from stream_detector.kafka.state.snapshots import JOURNAL, SNAPSHOT, Snapshot
 from stream_detector.live.commit import Commit
 from stream_detector.live.runtime import Runtime
 
@@ -25,7 +25,8 @@ SNAPSHOT_RECORDS_PER_KEY = 30
 _LEAST_SHARE = 1 / 20  # of SNAPSHOT_RECORDS, for one of many shards
 _RETRY_SECONDS = 5.0
 _MOST_PAUSED = 0.1  # the share of the time that a shard may wait for its snapshots
-_MOST_JOURNAL_NUMBERS = 20_000  # so that an entry fits in one record
+_MOST_JOURNAL_NUMBERS = 20_000  # that may wait for a commit
+_ARCHIVE_FRAMING_BYTES = 512  # for each array
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class Checkpointer:
         self.checkpoint, self._previous = plan.checkpoint, plan.previous
         self._garbage, self._journal_keys = plan.garbage, plan.journal_keys
         self._steps: list[JournalStep] = []
+        self._offered_entries: list[str] = []  # the keys that the latest commit gave the steps
         self._journal_size = 0  # how many numbers the steps hold
         self._pending: _PendingSnapshot | None = None
         self._retry_at = 0.0
@@ -111,7 +113,7 @@ class Checkpointer:
         Without `copy`, the shard is `paused` until that is done.
         """
         assert not self._steps
-        after = self._store.end()
+        after, page_bytes = self._store.end(), self._store.page_bytes
         head = self.checkpoint.journal if self.checkpoint else None
         state = engine.export(copy)
         size = sum(array.nbytes for array in state.values())
@@ -119,7 +121,7 @@ class Checkpointer:
         snapshot = Snapshot(positions, engine.threshold, head, state, engine.key_limit)
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
-        keys = page_keys(name, 2 + size // PAGE_BYTES)
+        keys = page_keys(name, 2 + (size + _ARCHIVE_FRAMING_BYTES * len(state)) // page_bytes)
         began, covers = self._runtime.now(), len(self._journal_keys)
         location = self._runtime.spawn("snapshots", save)
         self._pending = _PendingSnapshot(snapshot, began, location, covers, keys)
@@ -145,9 +147,10 @@ class Checkpointer:
         store, last, new = self._store, self.checkpoint, self.saved
         head, garbage = last.journal if last else None, self._garbage
         if self._steps:
-            entry = JournalEntry(head, self._steps)
-            head = store.key(JOURNAL, self._runtime.unique())
-            commit.records.append(store.record(head, entry.encode()))
+            entries = make_chain(head, self._steps, self._new_entry_key, store.value_bytes)
+            commit.records.extend(store.record(key, entry) for key, entry in entries.items())
+            self._offered_entries = list(entries)
+            head = self._offered_entries[-1]
         if new and self._pending:
             self._pending.offered = True
             replaced = last.snapshot.page_keys() if last else []
@@ -173,8 +176,8 @@ class Checkpointer:
                 began = self._pending.began
                 self._retry_at = began + (self._runtime.now() - began) / _MOST_PAUSED
             self._pending = None
-        if self._steps and checkpoint.journal:
-            self._journal_keys.append(checkpoint.journal)
+        if self._steps:
+            self._journal_keys += self._offered_entries
         self.checkpoint, self._garbage = checkpoint, set()
         self._steps, self._journal_size = [], 0
 
@@ -184,3 +187,6 @@ class Checkpointer:
         if pending and not pending.offered and not pending.location.cancel():
             pending.snapshot.abandoned = True  # it may hold arrays, whose room a recovery needs
             self._runtime.spawn("snapshots", partial(self._store.erase, pending.page_keys))
+
+    def _new_entry_key(self) -> str:
+        return self._store.key(JOURNAL, self._runtime.unique())

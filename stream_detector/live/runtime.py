@@ -15,6 +15,10 @@ _Calls = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
 _THREADS = {"recovery": 4}  # it mostly waits for the broker, once for each shard
 
 
+class StuckError(TryAgainError):
+    """A call has not returned, so its client must not be used again."""
+
+
 class Runtime:
     """The real clock, and named pools of threads, which docs/architecture.md lists."""
 
@@ -49,7 +53,7 @@ class Runtime:
             return outcome.result(seconds)
         except TimeoutError:
             self._end_call_thread()
-            raise TryAgainError(f"Kafka's client gave no answer in {seconds:.0f} s.") from None
+            raise StuckError(f"Kafka's client gave no answer in {seconds:.0f} s.") from None
 
     def close(self) -> None:
         for pool in self._pools.values():

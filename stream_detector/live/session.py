@@ -14,6 +14,7 @@ from stream_detector.kafka.input.merge_buffer import MergeBuffer
 from stream_detector.kafka.input.reader import Reader
 from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.commit import AtLeastOnce, Commit, ExactlyOnce, NotCommittedError
+from stream_detector.live.commit_pace import CommitPace
 from stream_detector.live.membership import Membership
 from stream_detector.live.settings_warnings import SettingsWarnings
 from stream_detector.live.shard import (
@@ -53,6 +54,7 @@ class Session:
         self.membership = Membership(context.cluster, context.settings, self._release)
         self._fetch_failure: Exception | None = None
         self._publisher: ExactlyOnce | AtLeastOnce | None = None
+        self._pace = CommitPace()  # it outlasts a publisher that has failed
         self._now = context.runtime.now
         self.committed_at = self._renewed_at = self._now()
 
@@ -262,7 +264,7 @@ class Session:
             self._require_same_topic()
         commit, topic, checkpoints = Commit([], [], []), self.start.topic, []
         for shard in shards:
-            commit.records.extend(shard.outputs)
+            commit.records.extend(shard.outputs_that_fit())
             positions = shard.buffer.positions
             checkpoints.append(shard.checkpointer.add_to(commit, positions, bool(shard.outputs)))
             metadata = checkpoints[-1].encode()
@@ -298,10 +300,15 @@ class Session:
     def _new_publisher(self) -> ExactlyOnce | AtLeastOnce:
         settings, cluster = self.context.settings, self.context.cluster
         if settings.kafka.guarantee == "at-least-once":
-            return AtLeastOnce(cluster)
+            return AtLeastOnce(cluster, self._stay_alive)
         by_partition = settings.input.by_partition
         name = f"{settings.group}.{self.context.copy_id}" if by_partition else settings.group
-        return ExactlyOnce(cluster, self.context.runtime, name)
+        return ExactlyOnce(cluster, self.context.runtime, name, self._pace, self._stay_alive)
+
+    def _stay_alive(self) -> None:
+        """During a slow commit. Asking for no records counts as a poll, and runs no callback."""
+        self._monitor.beat()
+        self.membership.consumer.consume(0, 0)
 
     def _release(self, shard_ids: set[ShardId], cleanly: bool) -> None:
         names = [self.shards[shard_id].name for shard_id in shard_ids if shard_id in self.shards]

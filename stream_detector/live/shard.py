@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
+from itertools import accumulate
 from threading import Event
+
+from msgspec.structs import replace
 
 from stream_detector.config import Settings, Threshold
 from stream_detector.config.values import format_size
@@ -16,6 +19,7 @@ from stream_detector.events.diagnosis import Diagnosis
 from stream_detector.events.table import Records
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.producing import ProducerRecord
+from stream_detector.kafka.client.size_limits import LEAST_BYTES
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.merge_buffer import RawRecords
@@ -23,15 +27,16 @@ from stream_detector.kafka.state.journal import JournalStep
 from stream_detector.kafka.state.recovery import Restorer, plan_recovery
 from stream_detector.kafka.state.snapshots import ShardId, shard_name
 from stream_detector.live.checkpointer import Checkpointer
-from stream_detector.live.dead_letters import dead_letter
+from stream_detector.live.dead_letters import dead_letter, shorten_dead_letter
 from stream_detector.live.runtime import Runtime
 from stream_detector.monitor import Monitor, Tally
 from stream_detector.pipeline import Mode, Pipeline, Step, StepResult, TopicSource
+from stream_detector.pipeline.alerts import shorten_alert
 
 log = logging.getLogger(__name__)
 
 RECORDS_WORTH_A_THREAD = 2000
-_FORGOTTEN_AT_ONCE = 200  # keys, so that a step fits in a journal entry
+_FORGOTTEN_KEYS, _FORGOTTEN_BYTES = 200, LEAST_BYTES // 2  # at once, to fit in a journal entry
 Scoring = Callable[[], StepResult]
 
 
@@ -174,8 +179,11 @@ class Shard:
             self._run(JournalStep(self._step_ends, layout=Layout(partitions, time.time())))
             self._moved = None
         elif self._moved:
-            self._run(JournalStep(self._step_ends, forget=self._moved[-_FORGOTTEN_AT_ONCE:]))
-            del self._moved[-_FORGOTTEN_AT_ONCE:]
+            last = reversed(self._moved[-_FORGOTTEN_KEYS:])
+            sizes = accumulate(len(key.encode()) for key in last)
+            count = max(1, sum(size <= _FORGOTTEN_BYTES for size in sizes))
+            self._run(JournalStep(self._step_ends, forget=self._moved[-count:]))
+            del self._moved[-count:]
         elif self._moved is not None:
             self._run(JournalStep(self._step_ends, layout=Layout(partitions)))
             self._moved = None
@@ -185,6 +193,17 @@ class Shard:
 
     def end_moving(self, moved: list[str]) -> None:
         self._moved = moved
+
+    def outputs_that_fit(self) -> list[ProducerRecord]:
+        """Shortened only as they are committed, since a refusal may show a limit to be lower."""
+        limits, outputs = self._context.cluster.limits, self.outputs
+        rooms = {topic: limits.room(topic) for topic in {output.topic for output in outputs}}
+        # Most are far too small to be worth measuring with their keys and headers.
+        small = min(rooms.values(), default=0) // 4
+        return [
+            output if len(output.value or b"") < small else self._fit(output, rooms[output.topic])
+            for output in outputs
+        ]
 
     def mark_committed(self) -> None:
         self.committed = self.buffer.positions
@@ -223,6 +242,13 @@ class Shard:
         self.outputs += outputs
         self.output_bytes += sum(len(output.value or b"") for output in outputs)
         self.tally.add(result, windowed=bool(self._context.settings.input.window))
+
+    def _fit(self, output: ProducerRecord, room: int) -> ProducerRecord:
+        if (excess := output.size - room) <= 0:
+            return output
+        if output.headers:
+            return shorten_dead_letter(output, excess)
+        return replace(output, value=shorten_alert(output.value or b"", excess))
 
     def _end_restoring(self) -> None:
         self.restorer.finish()

@@ -196,6 +196,19 @@ class AlertBuilder:
         return reports, int(patterns[first]), slopes[first]
 
 
+def shorten_alert(json: bytes, excess: int) -> bytes:
+    """Smaller by `excess` bytes, if it can be: without its event, and then its last features."""
+    most, members = len(json) - excess, msgspec.json.decode(json, type=dict[str, Raw])
+    document: dict[str, object] = dict(members)
+    if document.pop("event", None) is not None:
+        document["event_omitted"] = "the alerts topic's max.message.bytes has no room for it"
+    document["features"] = features = msgspec.json.decode(members["features"], type=list[Raw])
+    over = len(msgspec.json.encode(document)) - most
+    while over > 0 and len(features) > 1:
+        over -= len(features.pop()) + len(",")
+    return msgspec.json.encode(document)
+
+
 def _include(event: bytes, document: _Document) -> None:
     if len(event) > MAX_INCLUDED_EVENT_BYTES:
         document.event_omitted = f"it is larger than {MAX_INCLUDED_EVENT_BYTES:,} bytes"

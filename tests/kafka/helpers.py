@@ -2,12 +2,15 @@
 
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
 import uuid
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import orjson
@@ -35,6 +38,31 @@ def free_port():
         return server.getsockname()[1]
 
 
+@contextmanager
+def slow_proxy(broker, seconds):
+    """Gives the address of a way to the broker on which each answer comes late."""
+    host, _, port = broker.rpartition(":")
+
+    def relay(source, sink, delay):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                time.sleep(delay)
+                sink.sendall(data)
+
+    def serve(client, *_):
+        with socket.create_connection((host, int(port))) as upstream:
+            threading.Thread(target=relay, args=(upstream, client, seconds), daemon=True).start()
+            relay(client, upstream, 0)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), serve) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
 def noise(count, keys=3, spikes=(), start=0, seed=0):
     """Events with the fields host, ts, a and b, a second apart. `spikes` are their indices."""
     values = np.random.default_rng([seed, start]).uniform(-1, 1, (count, 2)).round(4).tolist()
@@ -52,16 +80,16 @@ def spike_indices(alerts):
 class Topic:
     """A new input topic, and the topics that a detector writes beside it."""
 
-    def __init__(self, brokers, partitions=3, name=None, client=None):
+    def __init__(self, brokers, partitions=3, name=None, client=None, replicas=-1):
         self.brokers, self.partitions = brokers, partitions
         self.name = name or f"t{uuid.uuid4().hex[:10]}"
         self.group = f"stream-detector.{self.name}"
         self.client = {"bootstrap.servers": brokers, "log_level": 0, **(client or {})}
         self.admin = AdminClient(self.client)
-        self.create(self.name, partitions)
+        self.create(self.name, partitions, replicas=replicas)
 
-    def create(self, name, partitions=1, config=None):
-        wanted = NewTopic(name, partitions, config=config or {})
+    def create(self, name, partitions=1, config=None, replicas=-1):
+        wanted = NewTopic(name, partitions, replicas, config=config or {})
         self.admin.create_topics([wanted])[name].result()
         eventually(lambda: self.exists(name))
 

@@ -134,6 +134,22 @@ def token(_config=None):
     return b".".join([*encoded, b""]).decode(), now + 600
 
 
+class FlakyToken:
+    """A token function that counts its calls, and fails while told to."""
+
+    def __init__(self):
+        self.calls, self.failing = 0, False
+
+    def __call__(self, _config):
+        self.calls += 1
+        if self.failing:
+            raise ConnectionError("the token service is away")
+        return token()
+
+
+flaky = FlakyToken()
+
+
 class _TokenHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))

@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 import tomllib
+from contextlib import closing
 
 import pytest
 
@@ -14,7 +15,14 @@ from stream_detector.live.loop import Loop
 from stream_detector.monitor import Monitor
 from tests.conftest import ROOT, require_tools
 from tests.kafka.helpers import Copy, Topic, eventually, noise
-from tests.kafka.secured import CLIENT_SECRET, KEY_PASSWORD, PASSWORD, SecuredBroker, token_service
+from tests.kafka.secured import (
+    CLIENT_SECRET,
+    KEY_PASSWORD,
+    PASSWORD,
+    SecuredBroker,
+    flaky,
+    token_service,
+)
 
 DOCS = (ROOT / "docs/security.md").read_text()
 SCRAM, MUTUAL, OIDC, FUNCTION = (
@@ -73,9 +81,9 @@ def options(broker, topic, client, *more):
     return words
 
 
-def topic_with(broker, rights):
+def topic_with(broker, rights, partitions=2):
     """It holds one anomaly and one malformed record."""
-    topic = Topic(broker.addresses["PLAINTEXT"], partitions=2)
+    topic = Topic(broker.addresses["PLAINTEXT"], partitions)
     broker.allow(
         [(kind, name.replace("checkout", topic.name), *rest) for kind, name, *rest in rights]
     )
@@ -110,10 +118,23 @@ def test_it_runs_and_recovers_with_the_documented_rights(broker, cli, client, sh
     assert "lacks" not in log
 
 
-def test_a_function_can_supply_the_token(broker):
-    topic = topic_with(broker, RIGHTS)
-    settings = load_settings(None, [("input.features", "a"), *login(broker, FUNCTION).items()])
-    assert Cluster(settings.kafka, topic.group).require(topic.name).partitions == 2
+def test_a_token_function_may_fail_after_the_start_and_serves_few_clients(
+    broker, monkeypatch, caplog
+):
+    topic = topic_with(broker, RIGHTS, partitions=32)
+    source = {"topic": topic.name, "key": "host", "features": "a,b", "sharding": "partition"}
+    given = {f"input.{setting}": value for setting, value in source.items()}
+    given |= login(broker, FUNCTION | {"oauth_cb": "kafka_login:flaky"})
+    settings = load_settings(None, [*given.items(), ("kafka.start", "earliest")])
+    cluster = Cluster(settings.kafka, settings.group)
+    with closing(Loop(settings, cluster, Monitor(settings), until_end=True)) as loop:
+        loop.start()
+        monkeypatch.setattr(flaky, "failing", True)
+        eventually(lambda: loop.step() or "ConnectionError: the token service is" in caplog.text)
+        flaky.failing = False
+        eventually(lambda: any(loop.step() or loop.stopping for _ in range(100)))
+    assert len(topic.alerts()) == 1
+    assert flaky.calls < 32
 
 
 def test_at_least_once_needs_no_transactional_id(broker, cli):
@@ -196,7 +217,8 @@ def test_a_login_that_is_refused_later_is_logged(broker, caplog):
     client = login(broker, SCRAM | {"sasl.username": "rotated"})
     kafka = load_settings(None, [("input.features", "a"), *client.items()]).kafka
     cluster = Cluster(kafka, "group")
-    cluster.connect()
+    assert not cluster.may_have_members()
+    cluster.clients.connected()
     broker.set_password("rotated", WRONG)
     producer = cluster.clients.producer()
     producer.produce("anywhere", b"")

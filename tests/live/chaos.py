@@ -1,4 +1,4 @@
-"""Faults for two detectors, one with each kind of shard, on a real broker of their own."""
+"""Faults for two detectors, one with each kind of shard, on real brokers of their own."""
 
 import argparse
 import os
@@ -28,6 +28,50 @@ KAFKA = Path(__file__).parents[2] / "scripts/kafka"
 FAULTS = {"kill": 5, "freeze": 3, "stop": 3, "join": 7, "restart": 2}  # with their weights
 PAST_THE_SESSION_TIMEOUT = 8
 SETTINGS = ["input.time=ts", "threshold.epsilon=0.1", "alerts.quiet=5"]
+
+
+THREE_BROKERS = """
+default.replication.factor=1
+num.partitions=3
+offsets.topic.replication.factor=3
+offsets.topic.num.partitions=3
+transaction.state.log.replication.factor=3
+transaction.state.log.num.partitions=3
+transaction.state.log.min.isr=2
+"""
+
+
+class Brokers:
+    """A cluster of `scripts/kafka`'s. The first broker has the controller, and is never lost."""
+
+    def __init__(self, folder, count=1, version=None, properties=""):
+        self.folders = [folder / f"kafka{number or ''}" for number in range(count)]
+        self._properties = folder / "broker.properties"
+        self._properties.write_text(properties)
+        self._environment = os.environ | {"KAFKA_PROPERTIES": str(self._properties)}
+        self._environment |= {"KAFKA_VERSION": version} if version else {}
+
+    def start(self):
+        return ",".join(self._script("start", folder).split()[-1] for folder in self.folders)
+
+    def restart(self):
+        self._script("restart", self.folders[0])
+
+    def upgrade(self):
+        """From now on it speaks the protocol of its own release."""
+        self._properties.write_text("")
+        self.restart()
+
+    def lose(self):
+        self._script("stop", self.folders.pop())
+
+    def stop(self):
+        while self.folders:
+            self.lose()
+
+    def _script(self, verb, folder):
+        own = {"KAFKA_DIR": str(folder), "KAFKA_JOIN": str(self.folders[0] if self.folders else "")}
+        return subprocess.check_output([KAFKA, verb], env=self._environment | own, text=True)
 
 
 class Fleet:
@@ -60,14 +104,12 @@ class Fleet:
         if not self.copies:
             self.join()
 
-    def finish(self, events):
-        def committed():
-            assert all(copy.process.poll() is None for copy in self.copies), [
-                c.log for c in self.copies
-            ]
-            return sum(offset for offset, _ in self.topic.committed(self.group).values())
+    def committed(self):
+        assert all(c.process.poll() is None for c in self.copies), [c.log for c in self.copies]
+        return sum(offset for offset, _ in self.topic.committed(self.group).values())
 
-        eventually(lambda: committed() == events, 120)
+    def finish(self, events):
+        eventually(lambda: self.committed() == events, 120)
         while self.copies:
             assert self.copies.pop().stop() == 0
 
@@ -94,9 +136,12 @@ def flow(topic, stop):
     producer.flush(60)
 
 
-def inflict(fault, fleets, chance, kafka):
-    if fault == "restart":
-        kafka("restart")
+def inflict(fault, fleets, chance, brokers):
+    if fault in ("restart", "upgrade", "lose"):
+        getattr(brokers, fault)()
+    elif fault == "await":  # until each detector has committed more
+        for fleet in fleets:
+            eventually(lambda f=fleet, before=fleet.committed(): f.committed() > before + 500, 120)
     elif fault == "freeze":
         frozen = [fleet.victim(chance).process for fleet in fleets]
         for process in frozen:
@@ -121,18 +166,13 @@ def keep_evidence(folder):
         shutil.copytree(partition, kept / partition.name, ignore=shutil.ignore_patterns("*index"))
 
 
-def run_chaos(faults, seed, folder):
+def run_chaos(faults, seed, folder, brokers=None):
     """For each kind of shard: how many alerts there should be, how many are missing, and extra."""
-    chance, stop = random.Random(seed), threading.Event()
-
-    def kafka(command):
-        environment = os.environ | {"KAFKA_DIR": str(folder / "kafka")}
-        return subprocess.check_output([KAFKA, command], env=environment, text=True)
-
+    chance, stop, brokers = random.Random(seed), threading.Event(), brokers or Brokers(folder)
     with ExitStack() as stack:
-        stack.callback(kafka, "stop")
+        stack.callback(brokers.stop)
         stack.callback(keep_evidence, folder)
-        topic = Topic(kafka("start").split()[-1], partitions=6)
+        topic = Topic(brokers.start(), partitions=6, replicas=len(brokers.folders))
         fleets = [Fleet(topic, sharding, folder, stack) for sharding in ("topic", "partition")]
         traffic = threading.Thread(target=flow, args=(topic, stop))
         traffic.start()
@@ -141,7 +181,7 @@ def run_chaos(faults, seed, folder):
                 time.sleep(chance.uniform(0, 3))
                 states = [[copy.state() for copy in fleet.copies] for fleet in fleets]
                 print(time.strftime("%T"), number, fault, states, flush=True)
-                inflict(fault, fleets, chance, kafka)
+                inflict(fault, fleets, chance, brokers)
         finally:
             stop.set()
             traffic.join()

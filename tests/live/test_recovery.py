@@ -13,7 +13,6 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from stream_detector.config import build_settings
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.live import commit_policy, topic_watcher
-from stream_detector.live.commit import ExactlyOnce
 from stream_detector.live.loop import Loop
 from stream_detector.live.membership import Membership
 from stream_detector.monitor import Monitor
@@ -252,18 +251,24 @@ def test_a_copy_whose_producer_is_fenced_recovers_and_repeats_nothing(topic, tmp
 
 
 def test_a_commit_that_never_returns_is_given_up_and_made_again(topic, run_to_end, monkeypatch):
-    commit, release = ExactlyOnce._transact, threading.Event()
+    release, hung = threading.Event(), []
 
-    def hang_once(publisher, work, generation):
-        if any(record.topic.endswith("alerts") for record in work.records):
-            monkeypatch.setattr(ExactlyOnce, "_transact", commit)
-            release.wait()
-        else:
-            commit(publisher, work, generation)
+    class Hanging(Producer):
+        has_alerts = False
+
+        def produce(self, name, *arguments):
+            self.has_alerts |= name.endswith("alerts")
+            super().produce(name, *arguments)
+
+        def send_offsets_to_transaction(self, *arguments):
+            if self.has_alerts and not hung:
+                hung.append(self)
+                release.wait()
+            else:
+                super().send_offsets_to_transaction(*arguments)
 
     topic.produce(noise(600, spikes={500}))
-    monkeypatch.setattr(ExactlyOnce, "_transact", hang_once)
-    monkeypatch.setattr("stream_detector.live.commit._STUCK_SECONDS", 6)
+    monkeypatch.setattr("stream_detector.kafka.client.clients.Producer", Hanging)
     log = run_to_end(topic.options())
     release.set()
     assert "gave no answer" in log

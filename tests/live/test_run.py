@@ -149,7 +149,7 @@ def test_silence_is_noticed_while_other_records_keep_coming(topic, tmp_path):
 
 
 def test_one_tick_may_publish_more_than_a_usual_transaction_holds(topic, run_to_end, monkeypatch):
-    monkeypatch.setattr("stream_detector.live.commit._RECORDS_IN_USUAL_TIME", 1)
+    monkeypatch.setattr("stream_detector.live.commit_pace._USUAL_BYTES", 100)
     topic.produce(noise(900, spikes={500, 501}))
     run_to_end(topic.options())
     assert spike_indices(topic.alerts()) == [500, 501]

@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from stream_detector.config.client import TOKEN_FUNCTION
 from stream_detector.config.kafka import KafkaSettings
-from stream_detector.errors import UserError
+from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.client.failures import (
     bad_setting,
     error_of,
@@ -20,6 +20,7 @@ from stream_detector.kafka.client.failures import (
     redact,
     refusal,
 )
+from stream_detector.kafka.client.size_limits import MOST_BYTES
 
 log = logging.getLogger(__name__)
 Client = TypeVar("Client")
@@ -28,7 +29,8 @@ _SILENT_LOGGER = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _COMMON = {
     "log_level": 0,  # what matters comes back as an error, and is said once
     "logger": _SILENT_LOGGER,
-    "retry.backoff.ms": 10,
+    # "retry.backoff.ms" keeps its default. librdkafka looks a coordinator up only twice more, and
+    # then leaves `send_offsets_to_transaction` hanging, so quick retries are spent too soon.
     "reconnect.backoff.max.ms": 1000,
     "topic.metadata.refresh.interval.ms": 10_000,
     "socket.nagle.disable": True,
@@ -56,10 +58,9 @@ _PRODUCER = {
     "partitioner": "murmur2_random",  # as Java's client does
     "queue.buffering.max.kbytes": 65_536,
     "delivery.report.only.error": True,
-    "message.timeout.ms": 10_000,
 }
 _TRANSACTION_TIMEOUT_MS = 5000  # a crashed copy holds up readers for this long
-_LONGEST_TRANSACTION_MS = 900_000  # the most that a broker allows by default
+_LONGEST_WRITE_MS = 900_000  # the most that a broker allows a transaction by default
 _REMINDER_SECONDS = 60.0
 
 
@@ -69,6 +70,7 @@ class Clients:
     def __init__(self, settings: KafkaSettings, group: str) -> None:
         self.group = group
         self.last_error: KafkaError | None = None
+        self.all_down = False  # whether no broker could be reached, at some time
         self._brokers = settings.brokers
         self._warn_at = math.inf
         try:
@@ -78,7 +80,7 @@ class Clients:
         keep_secret(given)
         self._given: dict[str, Any] = dict(given)
         if TOKEN_FUNCTION in given:
-            self._given[TOKEN_FUNCTION] = _token_function(given)
+            self._given[TOKEN_FUNCTION] = _TokenFunction(given)
 
     def connected(self) -> None:
         """From now on a refused login only makes requests time out, so its cause is logged."""
@@ -103,51 +105,86 @@ class Clients:
         own |= _CLASSIC_GROUP if self.has_classic_group else {}
         return self._make(Consumer, own, client_id)  # the other copies read which detector this is
 
-    def producer(self, transactional_id: str | None = None, timeout_factor: int = 1) -> Producer:
-        """`timeout_factor` multiplies the time that a transaction may take."""
-        if transactional_id is None:
-            return self._make(Producer, _PRODUCER | {"acks": "all"})
-        usual = min(_TRANSACTION_TIMEOUT_MS * timeout_factor, _LONGEST_TRANSACTION_MS)
-        timeout = self._given.get("transaction.timeout.ms", usual)
-        own = {
-            "transactional.id": transactional_id,
-            "transaction.timeout.ms": timeout,
-            "message.timeout.ms": timeout,
-        }
-        return self._make(Producer, _PRODUCER | own)
+    def transaction_seconds(self, timeout_factor: int) -> float:
+        """The time that a transaction may take, when it is given this many times the usual."""
+        usual = int(self._given.get("transaction.timeout.ms", _TRANSACTION_TIMEOUT_MS))
+        return max(usual, min(usual * timeout_factor, _LONGEST_WRITE_MS)) / 1000
+
+    def producer(
+        self,
+        transactional_id: str | None = None,
+        timeout_factor: int = 1,
+        batch_bytes: int = MOST_BYTES,
+    ) -> Producer:
+        """Outside a transaction, it is `send` that decides when to give up."""
+        own = _PRODUCER | {"acks": "all", "message.timeout.ms": _LONGEST_WRITE_MS}
+        fixed: dict[str, Any] = {}
+        if batch_bytes < MOST_BYTES:
+            fixed["batch.size"] = batch_bytes
+        if transactional_id is not None:
+            timeout = round(1000 * self.transaction_seconds(timeout_factor))
+            own |= {"transactional.id": transactional_id, "message.timeout.ms": timeout}
+            fixed["transaction.timeout.ms"] = timeout
+        return self._make(Producer, own, fixed=fixed)
 
     def _make(
         self,
         kind: Callable[[dict[str, Any]], Client],
         own: dict[str, Any],
         client_id: str | None = None,
+        fixed: dict[str, Any] | None = None,
     ) -> Client:
+        """The user's settings override `own`, but not `fixed`."""
         base = _COMMON | {"bootstrap.servers": self._brokers, "error_cb": self._on_error}
+        named = {"client.id": client_id} if client_id else {}
         try:
-            return kind(base | own | self._given | ({"client.id": client_id} if client_id else {}))
+            return kind(base | own | self._given | named | (fixed or {}))
         except KafkaException as exception:
-            raise bad_setting(error_of(exception)) from None
+            if error_of(exception).code() != KafkaError.SASL_AUTHENTICATION_FAILED:
+                raise bad_setting(error_of(exception)) from None
+        except SystemError:  # a consumer raises that error and still calls `_on_error`
+            if TOKEN_FUNCTION not in self._given:
+                raise
+        raise TryAgainError(self._given[TOKEN_FUNCTION].failure)
 
     def _on_error(self, error: KafkaError) -> None:
         log.debug("Kafka: %s", redact(error.str()))
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:  # the one before it has the cause
+            self.all_down = True
+        else:
             self.last_error = error
         if time.monotonic() >= self._warn_at and (cause := refusal(error)):
             self._warn_at = time.monotonic() + _REMINDER_SECONDS
             log.error("%s", cause)
 
 
-def _token_function(given: dict[str, str]) -> Callable[[str], Any]:
-    """The user's "module:function", which fetches an OAuth token."""
-    try:
-        function: Callable[[str], Any] = pkgutil.resolve_name(given[TOKEN_FUNCTION])
-    except (ImportError, AttributeError, ValueError) as error:
-        advice = f'"{TOKEN_FUNCTION}" must name a function on PYTHONPATH, as "module:function"'
-        raise UserError(f"kafka.client: {advice} ({error}).") from None
-    try:
-        # Once now, because the client would report a failure only as a timeout.
-        function(given.get("sasl.oauthbearer.config", ""))
-    except Exception as error:
-        cause = f"{type(error).__name__}: {redact(str(error))}"
-        raise UserError(f'kafka.client: "{TOKEN_FUNCTION}" got no token ({cause}).') from None
-    return function
+class _TokenFunction:
+    """The user's "module:function", which fetches an OAuth token. It must work at the start."""
+
+    def __init__(self, given: dict[str, str]) -> None:
+        try:
+            self._fetch: Callable[[str], Any] = pkgutil.resolve_name(given[TOKEN_FUNCTION])
+        except (ImportError, AttributeError, ValueError) as error:
+            advice = f'"{TOKEN_FUNCTION}" must name a function on PYTHONPATH, as "module:function"'
+            raise UserError(f"kafka.client: {advice} ({error}).") from None
+        # The latest, which a client would report only as a timeout.
+        self.failure = f'kafka.client: "{TOKEN_FUNCTION}" gave no token that could be used.'
+        self._warn_at = math.inf
+        try:
+            self(given.get("sasl.oauthbearer.config", ""))
+        except Exception:
+            raise UserError(self.failure) from None
+        self._warn_at = -math.inf
+
+    def __call__(self, config: str) -> tuple[Any, ...]:
+        """A client whose call has failed calls again after ten seconds."""
+        try:
+            token, expiry, *more = self._fetch(config)
+            return (token, float(expiry), *more)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {redact(str(error))}"
+            self.failure = f'kafka.client: "{TOKEN_FUNCTION}" got no token ({cause}).'
+            if time.monotonic() >= self._warn_at:
+                self._warn_at = time.monotonic() + _REMINDER_SECONDS
+                log.error("%s", self.failure)
+            raise

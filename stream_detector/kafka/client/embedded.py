@@ -9,7 +9,14 @@ from contextlib import closing
 
 from confluent_kafka import Producer, TopicPartition
 
-from stream_detector.kafka.client.cluster import TIMEOUT, Cluster, Offsets, TopicInfo
+from stream_detector.config.kafka import KafkaSettings
+from stream_detector.kafka.client.cluster import (
+    BROKER_DEFAULT,
+    TIMEOUT,
+    Cluster,
+    Offsets,
+    TopicInfo,
+)
 
 
 class EmbeddedBroker:
@@ -27,15 +34,18 @@ class EmbeddedBroker:
 class EmbeddedCluster(Cluster):
     """Stands in for the requests that the mock does not know. Any topic exists once named."""
 
-    def describe(self, topic: str) -> TopicInfo | None:
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        super().__init__(settings, group)
+        self._use(self.clients, config_of=lambda _: {})
+
+    def describe(self, topic: str, timeout: float = TIMEOUT) -> TopicInfo | None:
         found = self.clients.producer().list_topics(topic, timeout=TIMEOUT).topics[topic]
         return TopicInfo(topic, len(found.partitions))
 
-    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+    def create(
+        self, topic: str, partitions: int, config: Mapping[str, str], replicas: int = BROKER_DEFAULT
+    ) -> None:
         self.describe(topic)
-
-    def cleanup_policy(self, topic: str) -> str:
-        return "compact"
 
     def members(self) -> dict[str, str]:
         return {}

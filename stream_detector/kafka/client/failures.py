@@ -26,7 +26,7 @@ _TLS_REFUSALS = {  # by OpenSSL's words for them
     "alert certificate": _NO_CLIENT_CERTIFICATE,
     "alert unknown ca": _NO_CLIENT_CERTIFICATE,
 }
-_NO_TRANSACTIONS = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
+UNSUPPORTED = (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION)
 HIDDEN = "[hidden]"
 
 _SECRET_NAME = re.compile(
@@ -41,6 +41,16 @@ _secrets: set[str] = set()
 
 class PurgedError(TryAgainError):
     """Records were thrown away because their transaction had failed, for some other reason."""
+
+
+class TooLargeError(TryAgainError):
+    """A topic refused a record, or a batch of them, for its size."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(
+            f'Could not write to "{topic}": its max.message.bytes is less than was sent at once.'
+        )
+        self.topic = topic
 
 
 def error_of(exception: KafkaException) -> KafkaError:
@@ -74,7 +84,7 @@ class Request:
                 f"{failed}: this user lacks the right {self.needs} on the {resource}{implied}. "
                 "docs/security.md lists the ACLs."
             )
-        if self.transactional and error.code() in _NO_TRANSACTIONS:
+        if self.transactional and error.code() in UNSUPPORTED:
             advice = 'For a broker without transactions, set kafka.guarantee = "at-least-once".'
             return UserError(f"{failed}: {redact(error.str())}. {advice}")
         kind = PurgedError if error.code() == KafkaError._PURGE_QUEUE else TryAgainError
@@ -88,8 +98,6 @@ def cause_of(error: Exception, producer: Producer, topics: Iterable[str]) -> Exc
             producer.begin_transaction()  # it cannot succeed, and repeats the first error
         except KafkaException as exception:
             cause = error_of(exception)
-            if cause.txn_requires_abort() and "offset" in cause.str().lower():
-                return exception
             if cause.txn_requires_abort():
                 names = " or ".join(f'"{topic}"' for topic in sorted(set(topics)))
                 return Request(f"write to {names}", "Write").failure(cause)
@@ -117,12 +125,12 @@ def bad_setting(error: KafkaError) -> UserError:
     return UserError(f"kafka.client: {text}.")
 
 
-def unreachable(brokers: str, error: KafkaError) -> ServiceError:
+def unreachable(brokers: str, reason: str) -> ServiceError:
     advice = (
         'Check kafka.brokers. A secured cluster also needs its "security.protocol", and a login, '
         "in kafka.client."
     )
-    return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(error.str())}. {advice}")
+    return ServiceError(f"Cannot reach Kafka at {brokers}: {redact(reason)}. {advice}")
 
 
 def keep_secret(client_settings: Mapping[str, str]) -> None:

@@ -1,5 +1,6 @@
 """Records on their way to Kafka."""
 
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from stream_detector.errors import TryAgainError
-from stream_detector.kafka.client.failures import Request, error_of
+from stream_detector.kafka.client.failures import Request, TooLargeError, error_of
 
 ANY_PARTITION = -1
-_FLUSH_TIMEOUT = 15.0
+_STALL_SECONDS = 15.0
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_HEADER_FRAMING_BYTES = 4
 
 
 class ProducerRecord(Struct, gc=False):
@@ -23,26 +26,39 @@ class ProducerRecord(Struct, gc=False):
     partition: int = ANY_PARTITION
     headers: Any = None
 
+    @property
+    def size(self) -> int:
+        """The bytes of its key, value and headers."""
+        key = self.key.encode() if isinstance(self.key, str) else self.key or b""
+        headers = (len(name) + len(v) + _HEADER_FRAMING_BYTES for name, v in self.headers or ())
+        return len(key) + len(self.value or b"") + sum(headers)
 
-def send(producer: Producer, records: Iterable[ProducerRecord]) -> Callable[[], None]:
-    """Start sending. Returns a function that waits, and fails unless all were acknowledged."""
-    failures: list[tuple[str | None, KafkaError]] = []
+
+def send(
+    producer: Producer,
+    records: Iterable[ProducerRecord],
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Callable[[], None]:
+    """Start sending. Returns a function that waits, and fails unless all were acknowledged.
+
+    It waits for as long as the broker goes on taking records, and calls `meanwhile` each second.
+    """
+    failures: list[tuple[str, KafkaError]] = []
 
     def report(error: KafkaError | None, message: Message) -> None:
         if error:
-            failures.append((message.topic(), error))
+            failures.append((message.topic() or "", error))
 
     def wait() -> None:
         try:
             with Request("write", "Write"):
-                unsent = producer.flush(_FLUSH_TIMEOUT)
+                unsent = _flush(producer, meanwhile)
         except SystemError:
             # The client raises a fatal error and still calls `report`, which Python takes amiss.
             raise TryAgainError("Could not write: the producer has been fenced.") from None
         if failures:
             # One refusal purges the rest of a transaction, and those errors say nothing.
-            topic, error = min(failures, key=lambda failed: failed[1].code() < 0)
-            raise Request(f'write to "{topic}"', "Write").failure(error)
+            raise _failure(*min(failures, key=lambda failed: failed[1].code() < 0))
         if unsent:
             raise TryAgainError("Could not write: the broker does not answer.")
 
@@ -56,5 +72,23 @@ def send(producer: Producer, records: Iterable[ProducerRecord]) -> Callable[[], 
                 wait()
             except KafkaException as exception:
                 wait()
-                raise Request(f'write to "{topic}"', "Write").failure(error_of(exception)) from None
+                raise _failure(topic, error_of(exception)) from None
     return wait
+
+
+def _flush(producer: Producer, meanwhile: Callable[[], None]) -> int:
+    """Returns how many records were left when the broker stopped taking them."""
+    fewest, moved_at = None, time.monotonic()
+    while unsent := producer.flush(1):
+        if unsent != fewest:
+            fewest, moved_at = unsent, time.monotonic()
+        elif time.monotonic() > moved_at + _STALL_SECONDS:
+            break
+        meanwhile()
+    return unsent
+
+
+def _failure(topic: str, error: KafkaError) -> Exception:
+    if error.code() in _TOO_LARGE:
+        return TooLargeError(topic)
+    return Request(f'write to "{topic}"', "Write").failure(error)

@@ -78,7 +78,7 @@ class ThresholdAdmin:
                 check_epsilon(log10_epsilon, self.live.on)
             except ValueError as error:
                 raise UserError(f"{error}.") from None
-        ensure_topics(self._cluster, {self._topic: (1, COMPACTED)})
+        ensure_topics(self._cluster, {self._topic: (1, COMPACTED)}, like=self._settings.topic)
         version, on = self.history.version + 1, self.live.on
         record = ThresholdRecord(version, log10_epsilon, by, evidence, on, model, time=time.time())
         self._control.append(record)

@@ -45,7 +45,7 @@ def write_label(
 ) -> None:
     """The `subject`'s key and time are kept too: they outlast the offset that an id names."""
     topic = Topics.of(settings).labels
-    ensure_topics(cluster, {topic: (1, COMPACTED)})
+    ensure_topics(cluster, {topic: (1, COMPACTED)}, like=settings.topic)
     value = {"format": FORMAT_VERSION, "label": right}
     value |= {field: subject[field] for field in ("key", "time") if field in subject}
     cluster.write([ProducerRecord(topic, name, None if right is None else orjson.dumps(value))])

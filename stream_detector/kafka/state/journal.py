@@ -5,7 +5,7 @@ aborted commit or a fenced copy are on no chain, so they are never used.
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -40,13 +40,25 @@ class JournalStep(msgspec.Struct, omit_defaults=True):
 
 
 class JournalEntry(msgspec.Struct):
-    """The steps of one commit, and the key of the entry before."""
+    """Steps of one commit, and the key of the entry before."""
 
     after: str | None
     steps: list[JournalStep]
 
     def encode(self) -> bytes:
         return zlib.compress(msgspec.json.encode(self), 1)  # which also adds a checksum
+
+
+def make_chain(
+    after: str | None, steps: list[JournalStep], new_key: Callable[[], str], most_bytes: int
+) -> dict[str, bytes]:
+    """The steps as encoded entries, in order: one, unless that would be too large."""
+    entry = JournalEntry(after, steps).encode()
+    if len(entry) <= most_bytes or len(steps) == 1:
+        return {new_key(): entry}
+    half = len(steps) // 2
+    first = make_chain(after, steps[:half], new_key, most_bytes)
+    return first | make_chain(next(reversed(first)), steps[half:], new_key, most_bytes)
 
 
 def follow_chain(

@@ -25,7 +25,8 @@ from stream_detector.state.archive import (
 )
 from stream_detector.state.table import UNLIMITED, KeyLimit, State
 
-PAGE_BYTES = 512 << 10
+PAGE_BYTES = 512 << 10  # or less, if the topic takes no more
+_KEY_BYTES = 64  # of a page or a journal entry
 _PAGES_IN_FLIGHT = 8  # few enough that none times out in the queue of a throttled broker
 _MOST_EARLY_PAGES = 8 * _PAGES_IN_FLIGHT  # only those in flight together can change places
 JOURNAL = "journal"
@@ -61,10 +62,15 @@ class _PageWriter(io.RawIOBase):
     """A file that sends what is written to it, a page at a time."""
 
     def __init__(
-        self, producer: Producer, store: "StateTopic", name: str, snapshot: Snapshot
+        self,
+        producer: Producer,
+        store: "StateTopic",
+        name: str,
+        snapshot: Snapshot,
+        page_bytes: int,
     ) -> None:
         self._producer, self._store, self._name = producer, store, name
-        self._snapshot = snapshot
+        self._snapshot, self._page_bytes = snapshot, page_bytes
         self._rest = bytearray()
         self._waits: list[Callable[[], None]] = []
         self.pages = self.crc32 = 0
@@ -74,7 +80,7 @@ class _PageWriter(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         self._rest += data
-        while len(self._rest) >= PAGE_BYTES:
+        while len(self._rest) >= self._page_bytes:
             self._send_page()
         return len(data)
 
@@ -90,8 +96,8 @@ class _PageWriter(io.RawIOBase):
     def _send_page(self) -> None:
         if self._snapshot.abandoned:
             raise TryAgainError("The snapshot is no longer wanted.")
-        page = bytes(memoryview(self._rest)[:PAGE_BYTES])
-        del self._rest[:PAGE_BYTES]
+        page = bytes(memoryview(self._rest)[: self._page_bytes])
+        del self._rest[: self._page_bytes]
         record = self._store.record(f"{self._name}/{self.pages}", page)
         self._waits.append(send(self._producer, [record]))
         self.pages += 1
@@ -158,6 +164,15 @@ class StateTopic:
         return ProducerRecord(self.topic, key, value, self.partition)
 
     @property
+    def value_bytes(self) -> int:
+        """The most that one record may hold."""
+        return self._cluster.limits.room(self.topic) - _KEY_BYTES
+
+    @property
+    def page_bytes(self) -> int:
+        return min(PAGE_BYTES, self.value_bytes)
+
+    @property
     def spare_key(self) -> str:
         return f"{self.shard}/spare"
 
@@ -186,7 +201,6 @@ class StateTopic:
 
     def save(self, snapshot: Snapshot, name: str, fingerprint: str, after: int) -> SnapshotLocation:
         """Write all pages and wait for the broker. `after` is the topic's end at the copy."""
-        writer = _PageWriter(self._cluster.snapshot_producer, self, name, snapshot)
         header = {
             "fingerprint": fingerprint,
             "positions": snapshot.positions,
@@ -196,8 +210,10 @@ class StateTopic:
             "memory_limit": snapshot.key_limit.memory,
         }
         try:
-            write_archive(cast(IO[bytes], writer), header, snapshot.state)
-            writer.finish()
+            with self._cluster.writing({self.topic}) as producer:
+                writer = _PageWriter(producer, self, name, snapshot, self.page_bytes)
+                write_archive(cast(IO[bytes], writer), header, snapshot.state)
+                writer.finish()
         except TryAgainError as error:
             # The error is kept for a while, and its frames hold views of the shard's arrays.
             traceback.clear_frames(error.__traceback__)

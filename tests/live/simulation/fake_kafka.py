@@ -27,6 +27,7 @@ class Transaction:
 
 
 COMMITTED = Transaction("committed")
+NO_GENERATION = -1
 
 
 class Message:
@@ -45,7 +46,7 @@ class Message:
 class Broker:
     def __init__(self):
         self.topics = {}  # name: a list of messages for each partition, with None for a gap
-        self.offsets = {}
+        self.configs, self.offsets = {}, {}
         self.holders = {}  # transactional id: its latest producer
         self.open = []
         self.members, self.owners, self.generation = [], {}, 0
@@ -96,6 +97,8 @@ class Broker:
             self.members.remove(member)
             self.owners = {p: owner for p, owner in self.owners.items() if owner is not member}
             self.generation += 1
+            if self.generation % 2:  # as often as not, its client notices before the next poll
+                member.forget_id()
 
 
 class Producer:
@@ -133,7 +136,8 @@ class Producer:
     def send_offsets_to_transaction(self, offsets, membership, timeout):
         self._point("before send_offsets")
         self._check()
-        membership.member.check(membership.generation)
+        if membership.generation != NO_GENERATION:
+            membership.member.check(membership.generation)
         self.transaction.offsets = offsets
         self.transaction.on_commit = self._clients.witness(offsets)
         self._point("after send_offsets")
@@ -150,6 +154,9 @@ class Producer:
         self._point("before abort_transaction")
         self._check()
         self._broker.settle(self.transaction, "aborted")
+
+    def purge(self, blocking):
+        self._queue = []
 
     def _check(self):
         if self._id and (
@@ -169,7 +176,7 @@ class Member:
 
     def __init__(self, clients):
         self._clients, self._broker = clients, clients.broker
-        self._held, self._generation = [], -1
+        self._held, self._generation, self._id = [], NO_GENERATION, None
 
     def subscribe(self, topics, on_assign, on_revoke, on_lost):
         self._topic, self._callbacks = topics[0], (on_assign, on_revoke, on_lost)
@@ -180,6 +187,7 @@ class Member:
             lost, self._held = self._held, []
             on_lost(self, self._named(lost))
             broker.members.append(self)
+            self._id, self._generation = "member", 0
             broker.generation += 1
             return
         news, self._generation = self._generation != broker.generation, broker.generation
@@ -194,6 +202,15 @@ class Member:
             self._held += free
             broker.owners |= dict.fromkeys(free, self)
             on_assign(self, self._named(free))
+
+    def consume(self, most, timeout):
+        return []
+
+    def memberid(self):
+        return self._id
+
+    def forget_id(self):
+        self._id, self._generation = None, NO_GENERATION
 
     def consumer_group_metadata(self):
         return Generation(self, self._generation)
@@ -242,6 +259,9 @@ class Reader:
 
     assign = incremental_assign
 
+    def unassign(self):
+        self._positions = {}
+
     def incremental_unassign(self, partitions):
         for tp in partitions:
             del self._positions[tp.partition]
@@ -255,7 +275,7 @@ class Reader:
         return messages
 
     def poll(self, timeout):
-        if "state" in self._topic:
+        if "state" in self._topic and self._positions:
             self._clients.point("reading state")
         return next((found[0] for p in self._positions if (found := self._read(p, 1))), None)
 
@@ -295,26 +315,27 @@ class Clients:
         self.last_member = Member(self)
         return self.last_member
 
-    def producer(self, transactional_id=None, timeout_factor=1):
+    def transaction_seconds(self, timeout_factor):
+        return 5 * timeout_factor
+
+    def producer(self, transactional_id=None, timeout_factor=1, batch_bytes=None):
         return Producer(self, transactional_id)
 
 
 class FakeCluster(Cluster):
     def __init__(self, clients):
-        self.clients, self.brokers, self._broker = clients, "fake", clients.broker
+        self.brokers, self._broker = "fake", clients.broker
+        self._use(clients, config_of=lambda topic: clients.broker.configs.get(topic, {}))
 
-    def connect(self):
-        return list(self._broker.topics)
+    def connect(self, topic):
+        return self.describe(topic)
 
     def describe(self, topic):
         logs = self._broker.topics.get(topic)
         return logs and TopicInfo(topic, len(logs))
 
-    def create(self, topic, partitions, config):
+    def create(self, topic, partitions, config, replicas=None):
         self._broker.topics[topic] = [[] for _ in range(max(1, partitions))]
-
-    def cleanup_policy(self, topic):
-        return "compact"
 
     def members(self):
         return {}

@@ -11,7 +11,10 @@ from stream_detector.config import build_settings
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Cluster, Committed
 from stream_detector.kafka.client.producing import ProducerRecord, send
+from stream_detector.live.commit import AtLeastOnce, Commit, ExactlyOnce, NotCommittedError
+from stream_detector.live.commit_pace import CommitPace
 from stream_detector.live.membership import Membership
+from stream_detector.live.runtime import Runtime
 from tests.kafka.helpers import eventually
 from tests.live.simulation.fake_kafka import Broker, Clients, FakeCluster
 
@@ -31,7 +34,7 @@ class Rig:
             clients = Clients(Broker(), random.Random(0), lambda _: None, lambda _: lambda: None)
             self.cluster = FakeCluster(clients)
         self.cluster.create(self.topic, 2, {})
-        self.members, self.released = [], []
+        self.members, self.released, self.enter = [], [], stack.enter_context
 
     def write(self, *values, producer=None):
         records = [ProducerRecord(self.topic, "k", value, 0) for value in values]
@@ -143,6 +146,33 @@ def test_offsets_from_an_earlier_generation_are_refused(rig):
     assert refusal.value.args[0].code() == KafkaError.ILLEGAL_GENERATION
     producer.abort_transaction(TIMEOUT)
     assert rig.committed() == {}
+
+
+def test_a_transaction_with_no_member_id_is_not_fenced(rig):
+    rig.join()
+    expelled, producer = rig.cluster.clients.member("expelled", lambda _: None), rig.begin()
+    assert expelled.memberid() is None
+    producer.send_offsets_to_transaction(
+        rig.offsets(3), expelled.consumer_group_metadata(), TIMEOUT
+    )
+    producer.commit_transaction(TIMEOUT)
+    expelled.close()
+    assert rig.committed() == {0: Committed(3, "at 3")}
+
+
+@pytest.mark.parametrize("guarantee", ["exactly-once", "at-least-once"])
+def test_so_nothing_is_committed_without_one(rig, guarantee):
+    if guarantee == "exactly-once":
+        runtime = rig.enter(closing(Runtime()))
+        publisher = ExactlyOnce(rig.cluster, runtime, rig.topic, CommitPace(), lambda: None)
+    else:
+        publisher = AtLeastOnce(rig.cluster, lambda: None)
+    expelled = rig.enter(closing(rig.cluster.clients.member("expelled", lambda _: None)))
+    with pytest.raises(NotCommittedError, match="lost its place"):
+        publisher.commit(
+            Commit([ProducerRecord(rig.topic, "k", b"a")], rig.offsets(3), []), expelled
+        )
+    assert (rig.read(), rig.committed()) == ([], {})
 
 
 def test_a_partition_moves_only_after_its_owner_has_let_it_go(rig):
