@@ -18,9 +18,11 @@ import orjson
 from confluent_kafka import Producer
 
 from stream_detector.config import load_settings
+from stream_detector.config.kafka import KafkaSettings
 from stream_detector.config.load import parse_override
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.table import Records
+from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.pipeline import Pipeline, TopicSource
 from tests.kafka.helpers import Copy, Topic, eventually, noise
 
@@ -62,15 +64,17 @@ class Brokers:
         self._properties.write_text("")
         self.restart()
 
-    def lose(self):
-        self._script("stop", self.folders.pop())
+    def lose(self, preferred):
+        """End one for good, with its data: if it can be, one of those with these ports."""
+        victim = max(self.folders[1:], key=lambda f: int((f / "port").read_text()) in preferred)
+        self._script("stop", victim)
 
     def stop(self):
-        while self.folders:
-            self.lose()
+        for folder in reversed(self.folders):
+            self._script("stop", folder)
 
     def _script(self, verb, folder):
-        own = {"KAFKA_DIR": str(folder), "KAFKA_JOIN": str(self.folders[0] if self.folders else "")}
+        own = {"KAFKA_DIR": str(folder), "KAFKA_JOIN": str(self.folders[0])}
         return subprocess.check_output([KAFKA, verb], env=self._environment | own, text=True)
 
 
@@ -108,6 +112,10 @@ class Fleet:
         assert all(c.process.poll() is None for c in self.copies), [c.log for c in self.copies]
         return sum(offset for offset, _ in self.topic.committed(self.group).values())
 
+    def await_progress(self):
+        before = self.committed()
+        eventually(lambda: self.committed() > before + 500, 120)
+
     def finish(self, events):
         eventually(lambda: self.committed() == events, 120)
         while self.copies:
@@ -136,12 +144,21 @@ def flow(topic, stop):
     producer.flush(60)
 
 
+def topic_id(topic):
+    return Cluster(KafkaSettings(brokers=topic.brokers), topic.group).require(topic.name).id
+
+
 def inflict(fault, fleets, chance, brokers):
-    if fault in ("restart", "upgrade", "lose"):
-        getattr(brokers, fault)()
-    elif fault == "await":  # until each detector has committed more
-        for fleet in fleets:
-            eventually(lambda f=fleet, before=fleet.committed(): f.committed() > before + 500, 120)
+    topic = fleets[0].topic
+    if fault == "restart":
+        brokers.restart()
+    elif fault == "upgrade":
+        assert not topic_id(topic)
+        brokers.upgrade()
+        eventually(lambda: topic_id(topic))
+    elif fault == "lose":
+        groups = topic.admin.describe_consumer_groups([fleet.group for fleet in fleets])
+        brokers.lose(preferred={group.result().coordinator.port for group in groups.values()})
     elif fault == "freeze":
         frozen = [fleet.victim(chance).process for fleet in fleets]
         for process in frozen:
@@ -150,7 +167,9 @@ def inflict(fault, fleets, chance, brokers):
         for process in frozen:
             process.send_signal(signal.SIGCONT)
     for fleet in fleets:
-        if fault == "join":
+        if fault == "progress":
+            fleet.await_progress()
+        elif fault == "join":
             fleet.join()
         elif fault in ("kill", "stop"):
             fleet.end(fleet.victim(chance), cleanly=fault == "stop")

@@ -15,7 +15,7 @@ OLD_KAFKA = {"version": "2.8.2", "properties": "inter.broker.protocol.version=2.
 )
 def test_no_alert_is_lost_doubled_or_changed(tmp_path, cluster, fault):
     require_tools("java", "mvn")
-    faults = ["await", "await", fault, "await", "stop", "await"]
+    faults = ["progress", fault, "progress", "stop"]
     outcome = run_chaos(faults, 0, tmp_path, Brokers(tmp_path, **cluster))
     for alerts, missing, extra in outcome.values():
         assert alerts > 100
