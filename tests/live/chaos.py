@@ -145,7 +145,9 @@ def flow(topic, stop):
 
 
 def topic_id(topic):
-    return Cluster(KafkaSettings(brokers=topic.brokers), topic.group).require(topic.name).id
+    """None while a broker that has just started has not yet heard of the topic."""
+    info = Cluster(KafkaSettings(brokers=topic.brokers), topic.group).connect(topic.name)
+    return info and info.id
 
 
 def inflict(fault, fleets, chance, brokers):
@@ -153,7 +155,7 @@ def inflict(fault, fleets, chance, brokers):
     if fault == "restart":
         brokers.restart()
     elif fault == "upgrade":
-        assert not topic_id(topic)
+        assert topic_id(topic) == ""
         brokers.upgrade()
         eventually(lambda: topic_id(topic))
     elif fault == "lose":

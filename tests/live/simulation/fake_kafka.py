@@ -46,7 +46,7 @@ class Message:
 class Broker:
     def __init__(self):
         self.topics = {}  # name: a list of messages for each partition, with None for a gap
-        self.configs, self.offsets = {}, {}
+        self.offsets = {}
         self.holders = {}  # transactional id: its latest producer
         self.open = []
         self.members, self.owners, self.generation = [], {}, 0
@@ -325,7 +325,7 @@ class Clients:
 class FakeCluster(Cluster):
     def __init__(self, clients):
         self.brokers, self._broker = "fake", clients.broker
-        self._use(clients, config_of=lambda topic: clients.broker.configs.get(topic, {}))
+        self._use(clients, config_of=lambda topic: {})
 
     def connect(self, topic):
         return self.describe(topic)
