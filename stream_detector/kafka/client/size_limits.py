@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from stream_detector.errors import UserError
+from stream_detector.errors import TryAgainError, UserError
 from stream_detector.kafka.client.failures import TooLargeError
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,6 @@ class SizeLimits:
     def _ask(self, topic: str) -> int | None:
         try:
             told = self._config_of(topic).get("max.message.bytes")
-        except UserError:  # the right to ask is not required for the alerts topic
+        except (UserError, TryAgainError):  # a write needs neither this right nor this answer
             return None
         return min(max(int(told), LEAST_BYTES), MOST_BYTES) if told else None

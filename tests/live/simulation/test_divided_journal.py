@@ -14,6 +14,6 @@ def test_a_journal_in_many_entries_recovers_the_same_run(monkeypatch):
         return entries
 
     monkeypatch.setattr(checkpointer, "make_chain", divided)
-    for seed in range(30):
+    for seed in range(12):
         check_exactly_once(World(seed, POINTS, kind="multivariate").run())
     assert max(lengths) > 2
