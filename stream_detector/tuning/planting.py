@@ -13,6 +13,7 @@ from stream_detector.history.shards import Shards
 PLAIN_DEVIATIONS = 25  # half of 50, which must be caught though no spread is known exactly
 UNUSUAL = 5.0  # the score past which the default ε flags an event
 
+_SIZES = PLAIN_DEVIATIONS, 35, 50
 _KEYS, _VALUES, _FEATURES = 64, 512, 8  # at most: keys sampled, values a key, faults a key a round
 _ROUNDS, _GROWTH = 12, 1.15  # rounds at this spacing cover the last four fifths of any history
 _CALM = 3.0  # a key with a higher score is already excited, and would overrate a fault
@@ -52,9 +53,10 @@ class FaultPlanter:
     """Follows a sample of the keys through a replay, and now and then tries faults on them.
 
     A fault moves one feature PLAIN_DEVIATIONS from what the model expects, for `alerts.persist`
-    events. A deviation is the model's own or that of the key's ordinary values, whichever is
-    less, so a model that an outage has widened does not pass for a sensitive one. No ε has a say
-    in any of this, and the models are left as they were.
+    events, or up to 50 if it takes that for the model to notice. A deviation is the model's own or
+    that of the key's ordinary values, whichever is less, so a model that an outage has widened
+    does not pass for a sensitive one. No ε has a say in any of this, and the models are left as
+    they were.
     """
 
     def __init__(self, shards: Shards) -> None:
@@ -110,24 +112,28 @@ class FaultPlanter:
         names, times = [key.name for key in keys], np.array([key.time for key in keys])
         latest = np.array([key.latest for key in keys])
         (control,) = engine.rehearse(names, times, latest)
-        faulty = self._faulty_values(control, np.array([key.spread() for key in keys]))
+        spreads = np.array([key.spread() for key in keys])
+        faults = [self._faulty_values(control, spreads, size) for size in _SIZES]
         each, width, levels = np.arange(len(keys)), latest.shape[1], []
         for turn in range(self._turn, self._turn + min(width, _FEATURES)):
-            at = each, (each + turn) % width
-            usable = (control.score < _CALM) & np.isfinite(faulty[at])
-            values = latest.copy()
-            values[at] = np.where(usable, faulty[at], latest[at])
-            run = engine.rehearse(names, times, values, self._persist)
-            usable &= np.min([event.score for event in run], axis=0) > UNUSUAL
-            levels.append(np.min([event.levels(self._on) for event in run], axis=0)[usable])
+            at, unnoticed = (each, (each + turn) % width), control.score < _CALM
+            for faulty in faults:
+                if not (tried := unnoticed & np.isfinite(faulty[at])).any():
+                    break
+                values = latest.copy()
+                values[at] = np.where(tried, faulty[at], latest[at])
+                run = engine.rehearse(names, times, values, self._persist)
+                noticed = tried & (np.min([event.score for event in run], axis=0) > UNUSUAL)
+                levels.append(np.min([event.levels(self._on) for event in run], axis=0)[noticed])
+                unnoticed &= ~noticed
         return levels
 
-    def _faulty_values(self, control: ScoredEvents, spreads: Floats) -> Floats:
+    def _faulty_values(self, control: ScoredEvents, spreads: Floats, deviations: int) -> Floats:
         """For each key and feature, in users' units. NaN where the feature is missing."""
         why = control.explained()
         with np.errstate(over="ignore", invalid="ignore"):
             reach = np.abs(np.where(self._signs > 0, why["high"], why["low"]) - why["expected"])
-            size = PLAIN_DEVIATIONS * np.fmin(reach / _RANGE_DEVIATIONS, spreads)
+            size = deviations * np.fmin(reach / _RANGE_DEVIATIONS, spreads)
             least = self._absolute + self._relative * np.abs(why["expected"])
             values: Floats = why["expected"] + self._signs * np.fmax(size, _PAST_MIN_CHANGE * least)
         return values

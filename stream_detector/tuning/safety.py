@@ -20,7 +20,7 @@ from stream_detector.tuning.trace import Trace
 
 MOST_MISSED = 0.05  # of the planted faults
 MOST_FLAGGED = 0.01  # of normal events
-_MOST_DOUBTED = 0.0075  # the same, with room for chance, where labels chose the ε that flags them
+_MOST_WANTED = MOST_FLAGGED / 2  # which leaves room for the events to come
 _SLICES = 20
 _OUTAGE = 3  # times the unusual events of the median slice
 
@@ -92,10 +92,9 @@ class Safety:
 
     def cutoffs(self, current: Threshold) -> Cutoffs:
         """Those to choose from. If none passes both tests, those that are quiet."""
-        # Half the limit leaves room for the events to come.
-        floors = [self._floor(share, current.on) for share in (MOST_FLAGGED / 2, MOST_FLAGGED)]
+        floors = [self._floor(share, current.on) for share in (_MOST_WANTED, MOST_FLAGGED)]
         passing = (Cutoffs(floor, self.ceiling) for floor in floors if floor < self.ceiling)
-        return next(passing, Cutoffs(floors[0]))
+        return next(passing, Cutoffs(floors[-1]))
 
     def evidence(self, threshold: Threshold) -> Evidence:
         return self._evidence(threshold, self.normal)
@@ -108,7 +107,7 @@ class Safety:
             return failure
         distrusted = self._evidence(threshold, np.append(self.normal, self.doubted))
         rests_on_labels = distrusted.flagged > self.evidence(threshold).flagged
-        if rests_on_labels and distrusted.flagged_share > _MOST_DOUBTED:
+        if rests_on_labels and distrusted.flagged_share > _MOST_WANTED:
             return f"{distrusted.noise}, if the faults that look ordinary were wrongly labelled"
         return None
 
