@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.engine import Engine, ScoredEvents
 from stream_detector.history.shards import Shards
+from stream_detector.state.table import KeyTable
 
 PLAIN_DEVIATIONS = 25  # half of 50, which must be caught though no spread is known exactly
 UNUSUAL = 5.0  # the score past which the default ε flags an event
@@ -16,10 +18,20 @@ UNUSUAL = 5.0  # the score past which the default ε flags an event
 _SIZES = PLAIN_DEVIATIONS, 35, 50
 _KEYS, _VALUES, _FEATURES = 64, 512, 8  # at most: keys sampled, values a key, faults a key a round
 _ROUNDS, _GROWTH = 12, 1.15  # rounds at this spacing cover the last four fifths of any history
+_HELD = 200_000  # values that wait to be sorted by key, which costs much for a few
 _CALM = 3.0  # a key with a higher score is already excited, and would overrate a fault
 _RANGE_DEVIATIONS = 3.0  # from the expected value to either end of the expected range
 _DECILES_DEVIATIONS = 2.563  # from the first decile of a Gaussian to the last
 _PAST_MIN_CHANGE = 1.25
+
+
+class _Entries(NamedTuple):
+    """Some events of the sampled keys."""
+
+    numbers: Ints  # of their keys
+    times: Floats
+    values: Floats
+    ordinary: Flags
 
 
 @dataclass(slots=True)
@@ -59,29 +71,31 @@ class FaultPlanter:
     they were.
     """
 
-    def __init__(self, shards: Shards) -> None:
-        self._shards, settings = shards, shards.settings
+    def __init__(self, shards: Shards, names: KeyTable) -> None:
+        """`names` numbers the keys from 0, as they first come."""
+        self._shards, self._names, settings = shards, names, shards.settings
         self._on, self._persist = settings.threshold.on, settings.alerts.persist
         features = settings.features.values()
         self._signs = np.array([-1 if each.direction == "down" else 1 for each in features])
         self._absolute, self._relative = np.array([each.min_change for each in features]).T
         self._keys: dict[int, _SampledKey] = {}  # those whose number is a multiple of `_stride`
         self._stride = 1
+        self._held: list[_Entries] = []
+        self._held_values = 0
         self._events = self._planted_at = self._turn = 0
         self._rounds: deque[Floats] = deque(maxlen=_ROUNDS)
 
     def add(self, scored: ScoredEvents, positions: Ints, numbers: Ints) -> None:
-        """Take the entries at `positions`, whose keys are numbered from 0 as they first came."""
-        if not len(numbers):
-            return
-        while numbers.max() >= _KEYS * self._stride:
+        """Take the entries at `positions`, given the numbers of their keys."""
+        while len(self._names) > _KEYS * self._stride:
             self._stride *= 2
-            self._keys = {n: key for n, key in self._keys.items() if n % self._stride == 0}
         sampled = np.flatnonzero((numbers & (self._stride - 1)) == 0)
-        sampled = sampled[numbers[sampled].astype(np.int32).argsort(kind="stable")]
-        starts = np.flatnonzero(np.diff(numbers[sampled], prepend=-1))
-        for own in np.split(sampled, starts)[1:]:
-            self._follow(int(numbers[own[0]]), scored, positions[own])
+        at = positions[sampled]
+        columns = scored.times[at], scored.values.take(at, axis=0), scored.score[at] <= UNUSUAL
+        self._held.append(entries := _Entries(numbers[sampled], *columns))
+        self._held_values += max(100, entries.values.size)  # an empty batch takes room too
+        if self._held_values > _HELD:
+            self._sort_held()
         self._events += len(numbers)
         if self._events > _GROWTH * self._planted_at:
             self._plant_round()
@@ -92,14 +106,24 @@ class FaultPlanter:
             self._plant_round()
         return np.concatenate([np.empty(0), *self._rounds])
 
-    def _follow(self, number: int, scored: ScoredEvents, at: Ints) -> None:
-        time, latest = float(scored.times[at[-1]]), scored.values[at[-1]].copy()
-        new = _SampledKey(scored.keys[at[0]], time, latest, np.empty((0, len(latest))))
-        key = self._keys.setdefault(number, new)
-        key.time, key.latest = time, latest
-        key.add(scored.values[at[scored.score[at] <= UNUSUAL]])
+    def _sort_held(self) -> None:
+        """Give each sampled key its entries."""
+        self._keys = {n: key for n, key in self._keys.items() if n % self._stride == 0}
+        if not self._held:
+            return
+        numbers, times, values, ordinary = map(np.concatenate, zip(*self._held, strict=True))
+        self._held, self._held_values = [], 0
+        for number in range(0, len(self._names), self._stride):
+            if len(at := np.flatnonzero(numbers == number)):
+                (name,) = self._names.keys_at(np.array([number]))
+                time, latest = float(times[at[-1]]), values[at[-1]].copy()
+                new = _SampledKey(name, time, latest, np.empty((0, len(latest))))
+                key = self._keys.setdefault(number, new)
+                key.time, key.latest = time, latest
+                key.add(values.take(at[ordinary[at]], axis=0))
 
     def _plant_round(self) -> None:
+        self._sort_held()
         self._planted_at, levels = self._events, [np.empty(0)]
         for engine in self._shards.engines:
             if keys := [key for key in self._keys.values() if key.name in engine.keys]:

@@ -62,10 +62,11 @@ class TraceRecorder:
 
     def __init__(self, shards: Shards, marker: Marker | None = None) -> None:
         self._settings = settings = shards.settings
-        self._marker, self._planter = marker, FaultPlanter(shards)
+        self._marker = marker
         self.rejected = 0
         self._flags_all = scoring_threshold(settings) != settings.threshold.initial
         self._table = KeyTable(2**31)  # only to number the keys that have been scored
+        self._planter = FaultPlanter(shards, self._table)
         # These grow in place, where joining NumPy arrays would need twice the memory.
         self._columns: list[array[Any]] = [array(code) for code in "idddbbb"]
 
