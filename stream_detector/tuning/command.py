@@ -99,11 +99,9 @@ class Tuner:
 
     def _set(self, new: Threshold, live: ThresholdAdmin, summary: str, figures: object) -> None:
         by = signed("tune --apply --force" if self._force else "tune --apply")
-        evidence, model = (
-            {"summary": summary, "tuning": figures},
-            self._history.settings.fingerprint,
-        )
-        self._applied = live.set(new.log10_epsilon, by, evidence, model)
+        evidence = {"summary": summary, "tuning": figures}
+        fingerprint = self._history.settings.fingerprint
+        self._applied = live.set(new.log10_epsilon, by, evidence, fingerprint)
 
 
 def _objection(tuning: Tuning, live: ThresholdAdmin) -> str | None:
