@@ -58,11 +58,13 @@ class LocationOptions:
     def load_location(self) -> "Settings":
         from stream_detector.config.load import build_settings, load_tree
 
-        tree, source = load_tree(self.config, self.overrides(), os.environ)
+        tree, origin = load_tree(self.config, self.overrides(), os.environ)
         given = tree.get("input")
-        topic = {"topic": given["topic"]} if isinstance(given, dict) and "topic" in given else {}
+        source = given if isinstance(given, dict) else {}
+        if "id" not in source:  # with one, `label` may have to read the events
+            source = {name: value for name, value in source.items() if name == "topic"}
         kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
-        return build_settings(kept | {"input": topic | {"features": ["any"]}}, source)
+        return build_settings(kept | {"input": source | {"features": ["any"]}}, origin)
 
 
 @_AS_OPTIONS

@@ -119,6 +119,7 @@ class Checkpointer:
         size = sum(array.nbytes for array in state.values())
         self.copied_bytes = size if copy else 0
         snapshot = Snapshot(positions, engine.threshold, head, state, engine.key_limit)
+        snapshot.is_empty = not engine.keys
         name = self._store.key(SNAPSHOT, self._runtime.unique())
         save = partial(self._store.save, snapshot, name, self._fingerprint, after)
         keys = page_keys(name, 2 + (size + _ARCHIVE_FRAMING_BYTES * len(state)) // page_bytes)

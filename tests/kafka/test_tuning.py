@@ -7,12 +7,11 @@ from confluent_kafka import Producer
 
 from scripts.benchmarks.encodings import loopback_registry, serializer
 from stream_detector.config.load import build_settings
-from stream_detector.errors import ServiceError, UserError
+from stream_detector.errors import ServiceError
 from stream_detector.events.times.iso import format_time
 from stream_detector.kafka.client.cluster import Cluster
 from stream_detector.kafka.control import labels as labels_topic
 from stream_detector.kafka.control.admin import ThresholdAdmin
-from stream_detector.tuning.labelling import record_label
 from tests.history.history import save
 from tests.kafka.helpers import START_MS, Copy, Topic, eventually, noise
 
@@ -170,12 +169,10 @@ def test_chargebacks_name_events_by_a_field(brokers, cli, run_to_end, format):
     topic, frauds = Topic(brokers, partitions=1), range(700, 3000, 230)
     events = [e | {"txn": 10**17 + i} for i, e in enumerate(noise(3000, spikes=frauds))]
     with loopback_registry() as registry:
-        source = {"topic": topic.name, "features": "a", "id": "txn", "time": "ts"}
         settings = ["input.id=txn", "input.time=ts", "model.kind=multivariate"]
         if format == "json":
             topic.produce(events)
         else:
-            source |= {"format": format, "registry": {"url": registry.url}}
             settings += [f"input.format={format}", f"input.registry.url={registry.url}"]
             topic.produce(map(serializer(format, registry, topic.name, events[0]), events))
         run_to_end(options := topic.options(*settings))
@@ -183,10 +180,9 @@ def test_chargebacks_name_events_by_a_field(brokers, cli, run_to_end, format):
         assert [alert["event_id"] for alert in topic.alerts()] == ids
         assert cli("label", first, "true", *where(topic))[0] == 0
         produce_labels(topic, [(name, "true") for name in rest])
-        located = build_settings({"kafka": {"brokers": brokers}, "input": source})
-        assert "Recorded" in record_label(located, str(10**17 + 1000), "true")  # it raised no alert
-        with pytest.raises(UserError, match="only in files"):
-            record_label(located, "1000", "true")
+        located = [*where(topic), *(word for each in settings for word in ("--set", each))]
+        assert "Recorded" in cli("label", 10**17 + 1000, "true", *located)[1]  # it raised no alert
+        assert "only in files" in cli("label", "1000", "true", *located)[2]
         fit = json.loads(cli("tune", *options, "--holdout", 0, "--json")[1])["fit"]
     assert (fit["found"], fit["positives"], fit["false_alarms"]) == (10, 11, 0)
 

@@ -21,6 +21,7 @@ class SnapshotLocation(msgspec.Struct, frozen=True):
     offset: int  # the snapshot, and the journal that follows it, are after this
     pages: int
     crc32: int
+    is_empty: bool = False  # it has no keys, as after a start with a misspelt setting
 
     def page_keys(self) -> list[str]:
         return page_keys(self.id, self.pages)

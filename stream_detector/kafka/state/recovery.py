@@ -163,4 +163,4 @@ def _choose_snapshot(
         log.info("Shard %s: the model settings were rolled back; using their snapshot.", shard)
         return older, latest
     log.info("Shard %s: the model settings have changed, so it learns afresh.", shard)
-    return None, latest
+    return None, older if older and latest.is_empty else latest

@@ -47,6 +47,7 @@ class Snapshot:
     journal: str | None  # the last entry that it includes
     state: State  # emptied once it has been saved or restored
     key_limit: KeyLimit
+    is_empty: bool = False  # of keys
     abandoned: bool = False  # set it to end a save that is under way
 
 
@@ -221,8 +222,8 @@ class StateTopic:
             raise
         finally:
             snapshot.state.clear()
-        pages, crc32 = writer.pages, writer.crc32
-        return SnapshotLocation(name, fingerprint, self.partition, after, pages, crc32)
+        contents = writer.pages, writer.crc32, snapshot.is_empty
+        return SnapshotLocation(name, fingerprint, self.partition, after, *contents)
 
     def load(self, location: SnapshotLocation | None) -> StoredState:
         """Read from the location on, or everything. Open transactions do not hold this up."""

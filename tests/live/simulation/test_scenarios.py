@@ -236,3 +236,16 @@ def test_a_topic_that_gains_an_id_is_the_same_topic_until_that_id_changes(monkey
         run(world, copy, seconds=5)
         generations.append(copy.loop.session.start.generation)
     assert generations == [1, 1, 1, 2]
+
+
+def test_models_outlive_two_mistyped_starts_in_a_row():
+    world = calm_world("topic", kafka={"history": 0})
+    for i in range(40):
+        send(world, i % 2, k=1, a=i % 7, b=i % 3)
+    for features in ("a,b", "aa", "ab"):
+        world.change_settings(input={"features": features})
+        run(world, copy := Copy(world), seconds=5)
+        copy.stop()
+    world.change_settings(input={"features": "a,b"})
+    run(world, copy := Copy(world), seconds=5)
+    assert keys_of(copy, None) == ["1"]
