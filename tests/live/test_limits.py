@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import orjson
 import pytest
+from confluent_kafka import KafkaError
 
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client import cluster, producing
@@ -107,6 +108,15 @@ def test_a_write_is_awaited_for_as_long_as_the_broker_takes_records(monkeypatch)
     assert meanwhile.call_count == 3
     with pytest.raises(TryAgainError, match="does not answer"):
         producing.send(stalled, [])()
+
+
+def test_a_refusal_ends_the_wait_for_the_records_behind_it():
+    def refuse(topic, value, key, partition, report, *_):
+        report(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE), Mock(topic=lambda: topic))
+
+    producer = Mock(produce=refuse, flush=Mock(side_effect=[5]))
+    with pytest.raises(TryAgainError, match='"t": its max'):
+        producing.send(producer, [ProducerRecord("t", "k", b"")])()
 
 
 @pytest.mark.parametrize("bytes_a_second", [100_000, 1 << 20, 50 << 20])

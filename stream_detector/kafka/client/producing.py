@@ -1,7 +1,7 @@
 """Records on their way to Kafka."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -52,7 +52,7 @@ def send(
     def wait() -> None:
         try:
             with Request("write", "Write"):
-                unsent = _flush(producer, meanwhile)
+                unsent = _flush(producer, meanwhile, failures)
         except SystemError:
             # The client raises a fatal error and still calls `report`, which Python takes amiss.
             raise TryAgainError("Could not write: the producer has been fenced.") from None
@@ -76,10 +76,11 @@ def send(
     return wait
 
 
-def _flush(producer: Producer, meanwhile: Callable[[], None]) -> int:
+def _flush(producer: Producer, meanwhile: Callable[[], None], failures: Sized) -> int:
     """Returns how many records were left when the broker stopped taking them."""
     fewest, moved_at = None, time.monotonic()
-    while unsent := producer.flush(1):
+    # After a failure, the records behind it may stay queued until the transaction is aborted.
+    while (unsent := producer.flush(1)) and not failures:
         if unsent != fewest:
             fewest, moved_at = unsent, time.monotonic()
         elif time.monotonic() > moved_at + _STALL_SECONDS:
