@@ -137,5 +137,15 @@ class Settings(Section):
             [[feature.divide_by, feature.transform] for feature in self.features.values()],
             self.model.shaping_state,
         ]
-        text = orjson.dumps(shape, default=list, option=orjson.OPT_SORT_KEYS)
-        return hashlib.sha256(text).hexdigest()[:12]
+        return _digest(shape)
+
+    @property
+    def alerting_fingerprint(self) -> str:
+        """Names the other settings on which it depends what an ε catches."""
+        excuses = [[feature.direction, feature.min_change] for feature in self.features.values()]
+        return _digest([excuses, self.alerts.persist])
+
+
+def _digest(values: object) -> str:
+    text = orjson.dumps(values, default=list, option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).hexdigest()[:12]

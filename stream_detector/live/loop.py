@@ -54,7 +54,7 @@ class Loop:
         self.stopping = False  # a signal handler or another thread may set this
         self._threshold = LiveThreshold(self._control, settings)
         self._checks_outside = 0
-        self._watcher = TopicWatcher(cluster, self._runtime, monitor, settings.topic)
+        self._watcher = TopicWatcher(cluster, self._runtime, monitor, self._context.topics)
         self._others, self._moved = OtherPartitions(self._context), MovedKeys(self._context)
         self._reminded_at = -math.inf
         self._busy = self._flowing = False  # whether the last turn scored, and fetched, anything
@@ -88,6 +88,7 @@ class Loop:
         settings, cluster = self._settings, self._cluster
         self._context.partitions = topic.partitions
         prepare_topics(cluster, self._context.topics, self._context.shards)
+        self._control.require_same(cluster.describe(self._context.topics.control))
         self._control.catch_up()
         self._threshold.start()
         # An ordinary start need not ask, which is slow.
@@ -239,6 +240,7 @@ class Loop:
             self._monitor.show(self._view(self._review_fields(), self._review_others()))
         if not (status := watcher.answer()):
             return
+        self._control.require_same(status.control)
         self._rejoin_if_stuck()
         self._follow_topic(status.topic)
         if (session := self.session) and not self._retrying_commit:

@@ -24,6 +24,7 @@ class LiveThreshold:
     def __init__(self, control: ControlTopic, settings: Settings) -> None:
         self._control, self._history = control, control.thresholds
         self._basis, self._member = Basis.of(settings), member_name(settings)
+        self._alerting = settings.alerting_fingerprint
         self.in_force = settings.threshold.initial
         self._since = self._position = 0
         self._owned: list[int] = []
@@ -70,6 +71,7 @@ class LiveThreshold:
                 shards=tuple(shards),
                 shard_count=count,
                 member=self._member,
+                alerting=self._alerting,
                 time=time.time(),
             )
             self._control.append(record)
@@ -82,8 +84,8 @@ class LiveThreshold:
 
     def _agrees_with_record(self, shards: list[int]) -> bool:
         records = map(self._history.shards.get, shards)
-        own = self._basis, self._member
-        is_named = all(each and (each.basis, each.member) == own for each in records)
+        own = self._basis, self._member, self._alerting
+        is_named = all(each and (each.basis, each.member, each.alerting) == own for each in records)
         standing = partial(self._history.standing, self._basis)
         return is_named and standing() == standing(self._since)
 

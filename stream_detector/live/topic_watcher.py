@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.cluster import Cluster, Offsets, TopicInfo
+from stream_detector.kafka.client.topics import Topics
 from stream_detector.live.runtime import Runtime
 from stream_detector.live.shard import Shard
 from stream_detector.monitor import Monitor
@@ -24,13 +25,17 @@ class TopicStatus(NamedTuple):
     topic: TopicInfo | None
     ends: Offsets
     committed: Offsets  # empty unless asked for
+    control: TopicInfo | None  # the control topic
 
 
 class TopicWatcher:
     """Keeps the input's end offsets, and tells from them when a shard is idle."""
 
-    def __init__(self, cluster: Cluster, runtime: Runtime, monitor: Monitor, topic: str) -> None:
-        self._cluster, self._runtime, self._monitor, self._topic = cluster, runtime, monitor, topic
+    def __init__(
+        self, cluster: Cluster, runtime: Runtime, monitor: Monitor, topics: Topics
+    ) -> None:
+        self._cluster, self._runtime, self._monitor = cluster, runtime, monitor
+        self._topics = topics
         self.ends: Offsets = {}
         self.unreachable = False
         self._asked: Future[TopicStatus] | None = None
@@ -78,9 +83,10 @@ class TopicWatcher:
             self._last_seen[shard] = now, shard.used, self.ends
 
     def _query(self, committed: bool) -> TopicStatus:
-        cluster, name = self._cluster, self._topic
+        cluster, name = self._cluster, self._topics.input
         topic = cluster.describe(name)
         partitions = range(topic.partitions if topic else 0)
         commits = cluster.committed(name, partitions) if committed and topic else {}
         offsets = {partition: commit.offset for partition, commit in commits.items()}
-        return TopicStatus(topic, cluster.end_offsets(name, partitions), offsets)
+        ends, control = cluster.end_offsets(name, partitions), self._topics.control
+        return TopicStatus(topic, ends, offsets, cluster.describe(control))

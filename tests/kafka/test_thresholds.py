@@ -59,11 +59,17 @@ def test_each_model_keeps_its_own_history():
     assert in_force(*records, changed(3, None), running(OTHER_MODEL, 3)) == [(-9, 2)]
 
 
-def test_a_change_is_for_the_copies_that_stand_by_and_not_for_settings_edited_after_it():
+@pytest.mark.parametrize("since", [0, 2])
+def test_a_change_made_while_a_stray_is_in_use_outlasts_it(since):
     records = running(), changed(1, -7), running(OTHER_EPSILON, since=1), changed(2, -9)
-    assert in_force(*records, running(since=0)) == [(-9, 2)]
-    assert in_force(*records, running(since=0), changed(3, None)) == [(-7, 1)]
-    assert in_force(*records, running(since=2)) == [(-5, 0)]
+    assert in_force(*records, running(since=since)) == [(-9, 2)]
+    assert in_force(*records, running(since=since), changed(3, None)) == [(-7, 1)]
+
+
+def test_a_change_is_for_new_settings_only_if_their_copy_was_standing_by():
+    records = running(), changed(1, -7)
+    assert in_force(*records, running(OTHER_EPSILON, since=0)) == [(-7, 1)]
+    assert in_force(*records, running(OTHER_EPSILON, since=1)) == [(-6, 0)]
 
 
 def test_copies_that_differ_are_both_in_use_and_both_take_a_change():

@@ -106,7 +106,12 @@ def test_apply_refuses_what_would_do_harm(topic, cli, run_to_end):
     options = topic.options()
     run_to_end(options)
     tune = "tune", *options, "--label", "y", "--apply"
-    for other in ("model.kind=independent", "threshold.on=density"):
+    for other in (
+        "model.kind=independent",
+        "threshold.on=density",
+        "feature.a.min_change=65",
+        "alerts.persist=3",
+    ):
         assert "last started with other" in cli(*tune, "--set", other, "--force")[2]
     status, out, err = cli(*tune)
     assert (status, "held out" in out, shown(cli, topic)["version"]) == (2, True, 0)

@@ -107,3 +107,13 @@ def test_a_group_cannot_serve_two_detectors(brokers, topic, cli, tmp_path):
             assert (status, cause in log, "a kafka.group of its own" in log) == (2, True, True)
         renamed = topic.options("feature.c.field=a", features="c")
         assert cli("run", "--until-end", *renamed)[0] == 0
+
+
+def test_a_copy_ends_when_its_control_topic_is_replaced(topic, tmp_path, threshold):
+    with Copy(topic.options(), tmp_path) as copy:
+        copy.wait_until()
+        topic.admin.delete_topics([name := f"{topic.group}.control"])[name].result()
+        eventually(lambda: not topic.exists(name))
+        threshold("set", "1e-12")
+        assert copy.process.wait(60) == 2
+        assert "has been deleted, and with it the history of ε" in copy.log

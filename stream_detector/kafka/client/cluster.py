@@ -1,6 +1,5 @@
 """Questions and one-off requests to a Kafka cluster."""
 
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -201,12 +200,11 @@ class Cluster:
             reader.unassign()
             reader.poll(0)  # frees what was fetched past the ends
 
-    def read_all(self, topic: str, most: int = sys.maxsize) -> Iterator[Message]:
-        """What a topic holds now, up to the latest `most` of each partition; none if missing."""
+    def read_all(self, topic: str) -> Iterator[Message]:
+        """What a topic holds now; nothing if missing."""
         if info := self.describe(topic):
             ends = self.end_offsets(topic, range(info.partitions))
-            firsts = self.first_offsets(topic, ends)
-            yield from self.read(topic, {p: max(firsts[p], ends[p] - most) for p in ends}, ends)
+            yield from self.read(topic, self.first_offsets(topic, ends), ends)
 
     @contextmanager
     def writing(self, topics: set[str]) -> Iterator[Producer]:

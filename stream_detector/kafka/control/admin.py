@@ -53,11 +53,16 @@ class ThresholdAdmin:
         return self.history.in_force(basis)
 
     def require_same_model(self) -> None:
-        if not self.shares_model(self._settings):
+        """And the same settings for all else that an ε's evidence rests on."""
+        own, alerting = Basis.of(self._settings), {"", self._settings.alerting_fingerprint}
+        records = self.history.shards.values()
+        alike = (own.shares_model(each.basis) and each.alerting in alerting for each in records)
+        if records and not any(alike):
             raise UserError(
                 "Nothing was applied: the detector last started with other input, feature or "
-                "model settings, or another threshold.on, so this ε would mean something else to "
-                "it. Tune with the detector's own settings, or restart it with these."
+                "model settings, or another threshold.on or alerts.persist, so this ε would mean "
+                "something else to it. Tune with the detector's own settings, or restart it with "
+                "these."
             )
 
     def roll_back(self, by: str) -> None:

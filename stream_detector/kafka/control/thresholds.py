@@ -1,7 +1,7 @@
 """The history of ε, as the control topic's records tell it.
 
-A change of ε is for the settings that are in use when it is made, and stays with them. So no copy
-can erase a change by starting, and settings that come back find their ε as they left it.
+A change of ε is for the models that are in use when it is made, under any settings that they have
+had so far. So no copy can erase a change by starting, and only settings that are new overrule it.
 """
 
 from dataclasses import dataclass
@@ -57,6 +57,7 @@ class SettingsRecord(ControlRecord, tag="settings"):
     shards: tuple[int, ...] = (0,)  # a topic shard is 0
     shard_count: int = 1
     member: str = ""  # the copy's name in the group
+    alerting: str = ""  # its `Settings.alerting_fingerprint`
 
     @property
     def basis(self) -> Basis:
@@ -102,6 +103,7 @@ class ThresholdHistory:
         self.rolled_back: list[ThresholdRecord] = []
         self.shards: dict[int, SettingsRecord] = {}  # what each is run with; the latest is last
         self._changes: list[_Change] = []
+        self._known: set[Basis] = set()  # all that have been in use
         self._last_accepted = 0
 
     @property
@@ -118,13 +120,7 @@ class ThresholdHistory:
 
     def standing(self, basis: Basis, since: int | None = None) -> list[ThresholdRecord]:
         """The changes that hold for these settings, latest last. `since` is a running copy's."""
-        found = []
-        for change in self._changes:
-            if self._reaches(change, basis, since):
-                found.append(change.record)
-            elif any(map(basis.shares_model, change.bases)):
-                found.clear()  # the model's ε has moved on, so what these settings had is stale
-        return found
+        return [change.record for change in self._changes if self._reaches(change, basis, since)]
 
     def in_force(self, basis: Basis, since: int | None = None) -> Threshold:
         for latest in self.standing(basis, since)[-1:]:
@@ -154,6 +150,7 @@ class ThresholdHistory:
                 change.bases.discard(basis)
             elif self._reaches(change, basis, record.since):
                 change.bases.add(basis)
+        self._known.add(basis)
         taken = dict.fromkeys(record.shards, record)
         others = {s: each for s, each in self.shards.items() if s not in taken}
         self.shards = {s: each for s, each in others.items() if s < record.shard_count} | taken
@@ -161,7 +158,8 @@ class ThresholdHistory:
             self.records.append(record)
 
     def _add_command(self, record: ThresholdRecord) -> None:
-        bases = set(filter(record.names, self.in_use))
+        named = list(filter(record.names, self.in_use))
+        bases = {basis for basis in self._known if any(map(basis.shares_model, named))}
         if not self._last_accepted < record.version <= self.version + 1:
             return
         if self.shards and not bases:

@@ -25,6 +25,8 @@ from stream_detector.kafka.control.thresholds import (
 
 log = logging.getLogger(__name__)
 
+_MOST_TIMES_MISSING = 30  # a broker that has just started may not know it for a moment
+
 
 class StartRecord(ControlRecord, tag="start"):
     """`kafka.start`, resolved once. Otherwise an early crash would move it and lose events."""
@@ -51,6 +53,7 @@ class ControlTopic:
         self.thresholds = ThresholdHistory()
         self.position = 0  # the offset of the next record
         self._consumer: Consumer | None = None
+        self._id, self._times_missing = "", 0
 
     def catch_up(self) -> None:
         """Read all that the topic holds now."""
@@ -73,6 +76,17 @@ class ControlTopic:
         while (message := self._consumer.poll(0)) is not None:
             if not message.error():
                 self._take(message)
+
+    def require_same(self, info: TopicInfo | None) -> None:
+        """Given the topic as the broker now describes it. Only a new start can follow a new one."""
+        self._times_missing = 0 if info else self._times_missing + 1
+        if self._times_missing > _MOST_TIMES_MISSING or (info and not info.may_be(self._id)):
+            raise UserError(
+                f'"{self._topic}" has been deleted, and with it the history of ε. Start this copy '
+                "again, and give it any tuned ε with `threshold set`."
+            )
+        if info and info.id:
+            self._id = info.id
 
     def close(self) -> None:
         if self._consumer is not None:

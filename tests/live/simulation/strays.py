@@ -74,12 +74,16 @@ class StrayWorld(World):
 
     def change_epsilon(self):
         history = ThresholdAdmin(self.connect(self.settings), self.settings).history
-        if Basis.of(self.settings) not in history.in_use:  # the command may be for a stray alone
+        own = Basis.of(self.settings)
+        was_used = any(getattr(record, "basis", None) == own for record in history.records)
+        is_set = self.random.random() < 0.75
+        reaches = was_used and any(map(own.shares_model, history.in_use))
+        if not (reaches if is_set else own in history.in_use):  # it may be for a stray alone
             if self.random.random() < 0.7:
                 return
             self._commands = None
         self._told.clear()
-        if self.random.random() < 0.75:
+        if is_set:
             log10_epsilon = -0.5 - self.random.random()
             control.set_threshold(log10_epsilon, self.settings, None)
             self._told = {each: log10_epsilon for each in self.copies if each.started}

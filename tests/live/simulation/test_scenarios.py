@@ -228,7 +228,9 @@ def test_a_topic_that_gains_an_id_is_the_same_topic_until_that_id_changes(monkey
     world, describe, topic_id = calm_world("topic"), FakeCluster.describe, ""
 
     def with_id(cluster, name):
-        return (info := describe(cluster, name)) and info._replace(id=topic_id)
+        return (info := describe(cluster, name)) and info._replace(
+            id=topic_id if name == "in" else name
+        )
 
     monkeypatch.setattr(FakeCluster, "describe", with_id)
     copy, generations = Copy(world), []
