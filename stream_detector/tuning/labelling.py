@@ -1,6 +1,9 @@
 """`label`: records a verdict on an alert, or on an event that raised none."""
 
+from typing import Any
+
 from stream_detector.config import Settings
+from stream_detector.engine import Kind
 from stream_detector.errors import UserError
 from stream_detector.events.columns import Columns
 from stream_detector.events.texts import to_text
@@ -25,8 +28,17 @@ def record_label(settings: Settings, name: str, verdict: str) -> str:
         raise UserError(_unknown(settings, name))
     write_label(cluster, settings, name, fault, subject or {})
     if fault is None:
+        for other in _other_ids(name, subject or {}):
+            write_label(cluster, settings, other, None, {})
         return "Label removed."
     return "Recorded as a real anomaly." if fault else "Recorded as a false alarm."
+
+
+def _other_ids(name: str, alert: dict[str, Any]) -> set[str]:
+    """An alert and its event are one thing, which may have been labelled by either id."""
+    if not alert.get("event_id") or parse_id(str(alert.get("id"))).kind is Kind.RESOLVED:
+        return set()  # a resolved alert has the id of one event and the fields of another
+    return {str(alert[field]) for field in ("id", "event_id") if field in alert} - {name}
 
 
 def _names_an_event(settings: Settings, name: str) -> bool:

@@ -60,10 +60,7 @@ def match_labels(
     alert_labels = {name: each for name, each in labels.alerts.items() if name not in places.events}
     found = _find_alerts(trace, index, alert_labels, places.alerts)
     unmatched = [name for name in alert_labels if name not in found]
-    trace.marks[:] = UNLABELLED
-    for name, position in found.items():
-        trace.marks[position] = alert_labels[name].fault
-    incidents = list(_labelled_incidents(trace, cutoff))
+    incidents = list(_alerts_spoken_for(trace, labels, found, places, cutoff))
     windows = []
     for window, fault in labels.windows.items():
         windows.append((at := index.events(window), fault))
@@ -123,6 +120,26 @@ def _find_alerts(
         elif len(at):
             found[name] = int(at[trace.levels.alerts[at].argmax()])
     return found
+
+
+def _alerts_spoken_for(
+    trace: Trace, labels: Labels, found: Mapping[str, int], places: Places, cutoff: float
+) -> Iterator[tuple[Indexes, int, int]]:
+    """As `_labelled_incidents`, less what a label by `input.id` contradicts.
+
+    That outranks an earlier label on the event's own alert, and any on another of its incident.
+    """
+    trace.marks[:] = UNLABELLED
+    by_id = np.full_like(trace.marks, UNLABELLED)
+    for name, (fault, _, _) in labels.alerts.items():  # the latest is last
+        if name in found:
+            trace.marks[found[name]] = fault
+        elif name in places.events:
+            at = np.array(places.events[name])
+            by_id[at] = np.maximum(by_id[at], fault)
+            trace.marks[at[trace.marks[at] != by_id[at]]] = UNLABELLED
+    for at, mark, own in _labelled_incidents(trace, cutoff):
+        yield at[(at == own) | (by_id[at] == UNLABELLED) | (by_id[at] == mark)], mark, own
 
 
 def _labelled_incidents(trace: Trace, cutoff: float) -> Iterator[tuple[Indexes, int, int]]:

@@ -190,6 +190,11 @@ def test_chargebacks_name_events_by_a_field(brokers, cli, run_to_end, format):
         assert "only in files" in cli("label", "1000", "true", *located)[2]
         fit = json.loads(cli("tune", *options, "--holdout", 0, "--json")[1])["fit"]
     assert (fit["found"], fit["positives"], fit["false_alarms"]) == (10, 11, 0)
+    both = {first, topic.alerts()[0]["id"]}
+    for name in both:
+        cli("label", name, "none", *where(topic))
+        records = topic.read(f"{topic.group}.labels")[-2:]
+        assert {r.key().decode() for r in records if r.value() is None} == both
 
 
 def test_a_writer_that_loses_the_race_is_told(topic):

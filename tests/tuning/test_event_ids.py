@@ -122,3 +122,24 @@ def test_it_shapes_no_state_and_python_needs_no_such_column():
     Path("d.toml").write_text('[input]\nfeatures = ["a"]\nid = "txn"')
     values = [event["a"] for event in payments()]
     assert Detector.from_config("d.toml").update(values).flagged[FRAUDS[0]]
+
+
+@pytest.mark.parametrize("later", [True, False])
+@pytest.mark.parametrize("ids", [("e.csv:{}", "T-{}"), ("T-{}", "e.csv:{}")])
+def test_the_later_label_counts_whichever_id_each_has(cli, ids, later):
+    rows = [{"id": f"T-{row}", "label": True} for row in FRAUDS]
+    for name, label in zip(ids, (not later, later), strict=True):
+        rows += [{"id": name.format(row), "label": label} for row in BLIPS]
+    events = payments()
+    for row in BLIPS:
+        events[row]["a"] = 9.0
+    counts, _ = tune(cli, save("e.csv", events), save("l.csv", rows), "--unlabelled", "normal")
+    assert counts == ((20, 20, 0) if later else (10, 10, 0))
+
+
+def test_a_dismissed_alert_does_not_stand_for_a_fraud_in_its_incident(cli):
+    events, rows = payments(), [{"id": f"T-{row}", "label": True} for row in FRAUDS]
+    for row in FRAUDS:
+        events[row - 2]["a"] = 9.0
+        rows.append({"id": f"e.csv:{row - 2}", "label": False})
+    assert tune(cli, save("e.csv", events), save("l.csv", rows))[0][:2] == (10, 10)

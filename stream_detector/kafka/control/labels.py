@@ -79,7 +79,7 @@ def find_alert(cluster: Cluster, settings: Settings, name: str) -> dict[str, Any
                 with suppress(msgspec.DecodeError):
                     alert = msgspec.json.decode(value, type=_Alert)
                     if name in (alert.id, alert.event_id):
-                        return {"key": alert.key, "time": alert.time}
+                        return msgspec.structs.asdict(alert)
     return None
 
 
