@@ -25,6 +25,7 @@ from stream_detector.files.time_spelling import disguised_unit
 from stream_detector.tuning.labels import (
     FAULT,
     NORMAL,
+    NORMAL_WORDS,
     SPELLINGS,
     UNLABELLED,
     Labels,
@@ -35,6 +36,7 @@ from stream_detector.tuning.labels import (
 MAX_ROWS = 1_000_000
 _LAST_MOMENT_OF_A_DAY = 86_400 - 1e-6
 _ID_NAMES = "id", "alert id", "alert"
+_VERDICT_NAMES = "status", "verdict", "outcome", "result", "decision", "class"
 _NOT_A_LIST = re.compile(rb"[,;\t|\0]|\APAR1")
 
 
@@ -46,7 +48,7 @@ def read_label_files(paths: Iterable[Path], settings: Settings) -> Labels:
                 labels.add_alert(name, FAULT)
             continue
         file = _LabelFile(path, settings)
-        if file.start and file.end:
+        if file.start and file.end and not file.names_events:
             _add_windows(file, labels)
         elif file.event_id or (file.id and (file.label or settings.input.id)):
             _add_alerts(file, labels)
@@ -117,6 +119,7 @@ class _LabelFile:
                 self.columns.setdefault(field, []).extend(values)
         self.id = self.find(*_ID_NAMES)
         self.event_id = self.find(*_spellings(settings.input.id))
+        self.names_events = bool(self.event_id) and self.event_id != self.id
         self.label = self.find("label", "anomaly", "is anomaly", "fraud", "is fraud")
         self.start = self.find("start", "start time", "from", "begin")
         self.end = self.find("end", "end time", "to", "until")
@@ -166,10 +169,21 @@ class _LabelFile:
 
     def _refuse_misnamed_labels(self) -> None:
         keys = {self.find(field) for field in ("key", *self.settings.input.key)} | {self.event_id}
-        for column, values in self.columns.items():
-            labels = list(map(parse_label, values))
-            if column not in keys and None not in labels and NORMAL in labels and column != "id":
-                raise UserError(f'{self.name}: if "{column}" holds the labels, name it "label".')
+        for column in self.columns:
+            if column not in {*keys, "id"} and self._may_say_normal(column):
+                raise UserError(
+                    f'{self.name}: if "{column}" holds the labels, name it "label". '
+                    "If every row is a fault, remove that column."
+                )
+
+    def _may_say_normal(self, column: str) -> bool:
+        values = self.columns[column]
+        words, labels = {to_text(value).lower() for value in values}, set(map(parse_label, values))
+        if None not in labels:
+            return NORMAL in labels and not words <= {"0", ""}  # only zeros are some count
+        if self.event_id and fold(column) in _VERDICT_NAMES and len(words) > 1:
+            return True
+        return bool(self.event_id or FAULT in labels) and not words.isdisjoint(NORMAL_WORDS)
 
 
 def _add_windows(file: _LabelFile, labels: Labels) -> None:
@@ -193,7 +207,7 @@ def _add_windows(file: _LabelFile, labels: Labels) -> None:
 
 def _add_alerts(file: _LabelFile, labels: Labels) -> None:
     # Beside the events' own ids, a time is more likely that of the label than that of the event.
-    is_own = bool(file.event_id) and file.event_id != file.id
+    is_own = file.names_events
     ids, column = file.columns[file.event_id or file.id], "" if is_own else file.find("time")
     keys = [None] * len(ids) if is_own else file.keys()
     times = file.times([column])[0].tolist() if column else [math.nan] * len(ids)

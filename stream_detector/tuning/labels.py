@@ -11,7 +11,9 @@ from stream_detector.pipeline.ids import parse_id
 
 UNLABELLED, NORMAL, FAULT = -1, 0, 1
 _WORDS = dict.fromkeys(("t", "y", "anomaly", "anomalous", "outlier", "fault", "right"), FAULT)
-_WORDS |= dict.fromkeys(("f", "n", "normal", "inlier", "wrong"), NORMAL)
+_WORDS |= dict.fromkeys(("fraud", "fraudulent"), FAULT)
+NORMAL_WORDS = "normal", "inlier", "legit", "legitimate", "genuine"
+_WORDS |= dict.fromkeys(("f", "n", "wrong", *NORMAL_WORDS), NORMAL)
 SPELLINGS = "write true or 1 for an anomaly, and false or 0 for a normal event"
 
 

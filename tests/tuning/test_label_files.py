@@ -13,9 +13,10 @@ def at(*parts):
 
 @pytest.fixture
 def read(tmp_path):
-    def run(text, key=("host",)):
+    def run(text, key=("host",), **more):
         (path := tmp_path / "labels").write_text(text)
-        return read_label_files([path], build_settings({"input": {"features": "a", "key": key}}))
+        source = {"features": "a", "key": key} | more
+        return read_label_files([path], build_settings({"input": source}))
 
     return run
 
@@ -67,3 +68,34 @@ def test_what_is_unclear_is_refused(read, text, cause):
     with pytest.raises(UserError) as refusal:
         read(text)
     assert cause in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "faults"),
+    [
+        ("txn_id,label\nA,fraud\nB,Legit\n", [True, False]),
+        ("txn_id,from,to,amount\nA,1000,2000,5\nB,1001,2001,5\n", [True, True]),
+        ("txn_id,from,to\nA,alice,bob\nB,bob,alice\n", [True, True]),
+        ("txn_id,amount,retries\nA,12.5,0\nB,3,0\n", [True, True]),
+        ("txn_id,status,state\nA,fraud,NY\nB,fraud,CA\n", [True, True]),
+    ],
+)
+def test_tables_of_events(read, text, faults):
+    labels = read(text, id="txn_id").alerts
+    assert [labels[name].fault for name in "AB"] == faults
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("status", "fraud legit"),
+        ("status", "upheld dismissed"),
+        ("review", "fraud pending legit"),
+        ("review", "legit legit"),
+        ("is_chargeback", "1 0"),
+    ],
+)
+def test_rows_that_may_be_normal_are_not_taken_for_faults(read, column, values):
+    rows = "".join(f"T-{i},{value}\n" for i, value in enumerate(values.split()))
+    with pytest.raises(UserError, match=f'if "{column}" holds the labels'):
+        read(f"txn_id,{column}\n{rows}", id="txn_id")
