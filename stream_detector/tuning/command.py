@@ -15,6 +15,7 @@ from stream_detector.tuning import text
 from stream_detector.tuning.control import connect, signed
 from stream_detector.tuning.label_files import read_label_files
 from stream_detector.tuning.labels import Labels
+from stream_detector.tuning.rollbacks import UNATTENDED, rollback_against
 from stream_detector.tuning.safety import NoChoiceError, Safety
 from stream_detector.tuning.tune import Goal, Tuning, tune
 
@@ -88,7 +89,7 @@ class Tuner:
         if not (self._apply and failure) or self._force:
             return ""
         safe = safety.fallback(self._history.settings.threshold.initial)
-        if safe is None or _was_rolled_back(safe, live):
+        if safe is None or rollback_against(safe, live.history, live.basis):
             return ""
         summary = f"{today} {failure}; this {text.safety_summary(safety, safe)}"
         self._set(safe, live, summary, {"safety": text.safety_json(safety, safe)})
@@ -98,7 +99,7 @@ class Tuner:
         )
 
     def _set(self, new: Threshold, live: ThresholdAdmin, summary: str, figures: object) -> None:
-        by = signed("tune --apply --force" if self._force else "tune --apply")
+        by = signed(f"{UNATTENDED} --force" if self._force else UNATTENDED)
         evidence = {"summary": summary, "tuning": figures}
         fingerprint = self._history.settings.fingerprint
         self._applied = live.set(new.log10_epsilon, by, evidence, fingerprint)
@@ -109,8 +110,6 @@ def _objection(tuning: Tuning, live: ThresholdAdmin) -> str | None:
         return objection
     if tuning.worse and not tuning.mends:
         return f"does worse than today's{' on the held-out part' if tuning.holdout else ''}"
-    return "was rolled back before" if _was_rolled_back(tuning.chosen, live) else None
-
-
-def _was_rolled_back(threshold: Threshold, live: ThresholdAdmin) -> bool:
-    return any(each.log10_epsilon == threshold.log10_epsilon for each in live.history.rolled_back)
+    if undone := rollback_against(tuning.chosen, live.history, live.basis):
+        return f"goes the way of {show_epsilon(undone)}, which was rolled back before"
+    return None

@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
 from stream_detector.config import Threshold
+from stream_detector.kafka.control.thresholds import Basis, ThresholdHistory
 from tests.history.history import BY_HOST, GAUSSIAN, MODELS, START, iso, save, scores
 
 HOSTS, ROUNDS, FRESH, STEP = 8, 1200, 1000, 600
@@ -31,7 +31,8 @@ class LiveThreshold:
     """Stands in for `ThresholdAdmin`."""
 
     def __init__(self, log10_epsilon, on):
-        self.live, self.history = Threshold(log10_epsilon, on), SimpleNamespace(rolled_back=[])
+        self.live, self.history = Threshold(log10_epsilon, on), ThresholdHistory()
+        self.basis = Basis("model", on, log10_epsilon)
 
     def shares_model(self, settings):
         return True
