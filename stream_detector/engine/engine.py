@@ -195,6 +195,18 @@ class Engine:
         with self._table.undoing(rows):
             return [self._judge(keys, batch).scored for _ in range(repeats)]
 
+    def teach(self, key: str, times: Floats, values: Floats) -> bool:
+        """Have the model alone learn a key's events, in users' units. Says if the last was scored.
+
+        For an engine that is only for rehearsals. A key that there is no room for learns nothing.
+        """
+        keys = [key] * len(times)
+        if len(rows := self._table.admit(keys)) < len(keys):
+            return False
+        clocks, _ = self._key_clocks.advance(rows, times)
+        batch = Batch(rows, times, clocks, values, self._learning, Explain())
+        return bool(self._judge(keys, batch).scored.codes[-1] == Status.SCORED)
+
     def export(self, copy: bool = True) -> State:
         """All state, for `restore`. Without `copy`, change nothing until it has been used."""
         return self._table.export(copy)

@@ -1,13 +1,14 @@
 """Plants faults in the replayed models, to learn how strict an ε may be and still catch them."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats, Ints
+from stream_detector.config import Settings
 from stream_detector.engine import Engine, ScoredEvents
 from stream_detector.history.shards import Shards
 from stream_detector.state.table import KeyTable
@@ -61,6 +62,34 @@ class _SampledKey:
         return np.where(width > 0, width / _DECILES_DEVIATIONS, np.nan)
 
 
+class Planted(NamedTuple):
+    """The level of each fault that its model found unusual. Any other is no test of ε."""
+
+    replayed: Floats  # in the models as history left them
+    young: Floats  # in models that have just warmed up, whose tails are wider
+
+
+class _YoungModels:
+    """New models for the sampled keys. Each learns ordinary events only until it has warmed up."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.engine = Engine(settings)
+        self.warm: dict[str, _SampledKey] = {}  # each with the last event that it learned
+        self._warmup = settings.model.warmup_events(len(settings.input.features))
+        self._learned: Counter[str] = Counter()
+
+    def teach(self, key: _SampledKey, times: Floats, values: Floats) -> None:
+        while len(times) and key.name not in self.warm:
+            # A season or missing values make a warm-up longer. It is overshot by a tenth at most.
+            learned = self._learned[key.name]
+            step = min(len(times), max(self._warmup - learned, learned // 10) + 1)
+            if self.engine.teach(key.name, times[:step], values[:step]):
+                time, latest = float(times[step - 1]), values[step - 1].copy()
+                self.warm[key.name] = replace(key, time=time, latest=latest)
+            self._learned[key.name] += step
+            times, values = times[step:], values[step:]
+
+
 class FaultPlanter:
     """Follows a sample of the keys through a replay, and now and then tries faults on them.
 
@@ -84,6 +113,7 @@ class FaultPlanter:
         self._held_values = 0
         self._events = self._planted_at = self._turn = 0
         self._rounds: deque[Floats] = deque(maxlen=_ROUNDS)
+        self._young = _YoungModels(settings)
 
     def add(self, scored: ScoredEvents, positions: Ints, numbers: Ints) -> None:
         """Take the entries at `positions`, given the numbers of their keys."""
@@ -100,11 +130,12 @@ class FaultPlanter:
         if self._events > _GROWTH * self._planted_at:
             self._plant_round()
 
-    def finish(self) -> Floats:
-        """The level of each fault that its model found unusual. Any other is no test of ε."""
+    def finish(self) -> Planted:
         if self._events > self._planted_at:
             self._plant_round()
-        return np.concatenate([np.empty(0), *self._rounds])
+        keys = list(self._young.warm.values())
+        young = self._plant(self._young.engine, keys) if keys else []
+        return Planted(*(np.concatenate([np.empty(0), *each]) for each in (self._rounds, young)))
 
     def _sort_held(self) -> None:
         """Give each sampled key its entries."""
@@ -120,7 +151,9 @@ class FaultPlanter:
                 new = _SampledKey(name, time, latest, np.empty((0, len(latest))))
                 key = self._keys.setdefault(number, new)
                 key.time, key.latest = time, latest
-                key.add(values.take(at[ordinary[at]], axis=0))
+                at = at[ordinary[at]]
+                key.add(own := values.take(at, axis=0))
+                self._young.teach(key, times[at], own)
 
     def _plant_round(self) -> None:
         self._sort_held()

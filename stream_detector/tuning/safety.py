@@ -14,7 +14,7 @@ from stream_detector.config import Threshold
 from stream_detector.config.alerts import DEFAULT_LOG10_EPSILON, Reading
 from stream_detector.errors import UserError
 from stream_detector.text import count
-from stream_detector.tuning.planting import PLAIN_DEVIATIONS
+from stream_detector.tuning.planting import PLAIN_DEVIATIONS, Planted
 from stream_detector.tuning.selection import Cutoffs, lowest_cutoff, middle
 from stream_detector.tuning.trace import Trace
 
@@ -32,7 +32,7 @@ class NoChoiceError(UserError):
 
 
 class Evidence(NamedTuple):
-    """How one ε does in the two tests."""
+    """How one ε does in the two tests. The faults are of the group in which it does worst."""
 
     planted: int
     caught: int
@@ -72,7 +72,7 @@ class Evidence(NamedTuple):
 class Safety:
     """The levels of planted faults and of normal events, by which any ε can be judged."""
 
-    planted: Floats
+    planted: Planted
     normal: Floats
     doubted: Floats  # labelled as faults, though the model finds nothing unusual in them
 
@@ -86,9 +86,9 @@ class Safety:
 
     @property
     def ceiling(self) -> float:
-        """Any cutoff under this catches the planted faults."""
-        planted = np.sort(self.planted)
-        return float(planted[int(MOST_MISSED * len(planted))]) if len(planted) else math.inf
+        """Any cutoff under this catches the planted faults of each group."""
+        groups = [np.sort(group) for group in self.planted if len(group)]
+        return min((float(each[int(MOST_MISSED * len(each))]) for each in groups), default=math.inf)
 
     def cutoffs(self, current: Threshold) -> Cutoffs:
         """Those to choose from. If none passes both tests, those that are quiet."""
@@ -101,7 +101,7 @@ class Safety:
 
     def objection(self, threshold: Threshold) -> str | None:
         """Why nobody should be given this ε unseen. It must pass even if the labels are wrong."""
-        if not len(self.planted):
+        if not len(self.planted.replayed):
             return "could not be tested, as no key was calm and warm enough to plant a fault in"
         if failure := self.evidence(threshold).failure:
             return failure
@@ -128,8 +128,9 @@ class Safety:
 
     def _evidence(self, threshold: Threshold, normal: Floats) -> Evidence:
         cutoff = -threshold.log10_epsilon
-        caught, flagged = (int((levels > cutoff).sum()) for levels in (self.planted, normal))
-        return Evidence(len(self.planted), caught, len(normal), flagged)
+        planted = max(self.planted, key=lambda group: (group <= cutoff).sum() / max(1, len(group)))
+        caught, flagged = (int((levels > cutoff).sum()) for levels in (planted, normal))
+        return Evidence(len(planted), caught, len(normal), flagged)
 
 
 def _in_outages(unusual: Flags) -> Flags:

@@ -19,7 +19,7 @@ from stream_detector.state.table import KeyTable
 from stream_detector.tuning.labels import UNLABELLED
 from stream_detector.tuning.levels import EventsByKey, Levels, alert_levels
 from stream_detector.tuning.markers import Marker
-from stream_detector.tuning.planting import UNUSUAL, FaultPlanter
+from stream_detector.tuning.planting import UNUSUAL, FaultPlanter, Planted
 
 _PAST_A_LIMIT = 1e6  # the level of an event that no ε silences
 _SAMPLED = 200_000
@@ -44,7 +44,7 @@ class Trace:
     levels: Levels
     marks: Codes
     sample: Sample
-    planted: Floats  # the levels of faults that were tried on the models
+    planted: Planted
 
     def __len__(self) -> int:
         return len(self.times)

@@ -72,6 +72,18 @@ def test_the_incidents_of_an_outage_do_not_use_up_the_rate(cli):
     assert (forced["safety"]["safe"], forced["safety"]["caught"]) == (False, 0)
 
 
+def test_a_key_that_has_just_warmed_up_is_not_left_blind(cli):
+    rng = np.random.default_rng(0)
+    values = rng.normal(MEAN, SIGMA, (4000, HOSTS, 2))
+    values[2000, :, 0] += 21 * SIGMA
+    chosen = tuned(cli, events_of(values), *GAUSSIAN, "--alert-rate", "1/w")["log10_epsilon"]
+    young = rng.normal(MEAN, SIGMA, (111, HOSTS, 2))
+    young[-1, :, 0] += 50 * SIGMA
+    options = *BY_HOST, *GAUSSIAN, "--set", f"threshold.log10_epsilon={chosen}"
+    rows = scores(cli, save("young.csv", events_of(young)), *options)
+    assert [row["flagged"] for row in rows[-HOSTS:]] == ["1"] * HOSTS
+
+
 def test_a_long_mild_outage_is_not_taken_for_normal_traffic(cli):
     result = tuned(cli, outage(8, 90), *GAUSSIAN, "--alert-rate", "2/d")
     assert result["current"]["safety"]["safe"]
@@ -79,8 +91,8 @@ def test_a_long_mild_outage_is_not_taken_for_normal_traffic(cli):
 
 def test_a_model_that_an_outage_has_widened_does_not_pass_for_a_sensitive_one(cli):
     options = *GAUSSIAN, "--set", "model.robust=false", "--alert-rate", "0.2/d"
-    widened = tuned(cli, outage(15), *options, "--epsilon", "1e-40")["current"]["safety"]
-    usual = tuned(cli, outage(0), *options, "--epsilon", "1e-40")["current"]["safety"]
+    widened = tuned(cli, outage(15), *options, "--epsilon", "1e-30")["current"]["safety"]
+    usual = tuned(cli, outage(0), *options, "--epsilon", "1e-30")["current"]["safety"]
     assert widened["planted"] == 2 * HOSTS
     assert (widened["caught"], usual["caught"]) == (HOSTS, 2 * HOSTS)
 

@@ -212,7 +212,7 @@ def test_init_replay_and_tune_agree_on_incidents_a_day(tune, cli, settings):
 
 
 def test_a_rate_that_rests_on_few_incidents_comes_with_a_caution(tune, cli):
-    events = history(FAULTS)
+    events = history(dict.fromkeys(FAULTS, 9.0))
     (thin,) = tune(events, "--alert-rate", "1/w")["cautions"]
     assert "rests on 1 incident." in thin
     assert "needs 70 days" in thin
