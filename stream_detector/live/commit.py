@@ -101,9 +101,12 @@ class ExactlyOnce:
         except StuckError:
             raise
         except (KafkaException, TryAgainError, UserError, NotCommittedError) as error:
-            cause = cause_of(error, producer, (record.topic for record in records))
-            watched(producer.abort_transaction)
-            raise _not_committed(cause) from None
+            cause = _not_committed(cause_of(error, producer, (each.topic for each in records)))
+            try:
+                watched(producer.abort_transaction)
+            except KafkaException:  # as when the broker refused to begin it. That says less
+                raise TryAgainError(str(cause)) from None
+            raise cause from None
         watched(producer.commit_transaction)
 
 

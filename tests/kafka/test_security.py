@@ -74,7 +74,7 @@ def login(broker, client):
 
 
 def options(broker, topic, client, *more):
-    words = ["--topic", topic.name, "--key", "host", "--features", "a,b"]
+    words = ["--topic", topic.name, "--set", "input.key=host", "--set", "input.features=a,b"]
     settings = [f"{name}={value}" for name, value in login(broker, client).items()]
     for setting in ("kafka.start=earliest", "metrics.listen=", *settings, *more):
         words += ["--set", setting]
