@@ -50,6 +50,7 @@ class Checkpointer:
         self._runtime, self._store = runtime, plan.store
         self._fingerprint, self._generation = fingerprint, generation
         self.checkpoint, self._previous = plan.checkpoint, plan.previous
+        self._commits = plan.commits
         self._garbage, self._journal_keys = plan.garbage, plan.journal_keys
         self._steps: list[JournalStep] = []
         self._offered_entries: list[str] = []  # the keys that the latest commit gave the steps
@@ -158,7 +159,7 @@ class Checkpointer:
             garbage = garbage | {*replaced, *self._journal_keys[: self._pending.covers]}
         location = new or (last.snapshot if last else None)
         assert location
-        checkpoint = Checkpoint(self._generation, location, head, self._previous)
+        checkpoint = Checkpoint(self._generation, location, head, self._previous, self._commits + 1)
         if new or publishes:
             commit.cleanup.append(store.spare(positions, checkpoint))
         commit.cleanup.extend(store.record(key, None) for key in sorted(garbage))
@@ -179,7 +180,7 @@ class Checkpointer:
             self._pending = None
         if self._steps:
             self._journal_keys += self._offered_entries
-        self.checkpoint, self._garbage = checkpoint, set()
+        self.checkpoint, self._commits, self._garbage = checkpoint, checkpoint.number, set()
         self._steps, self._journal_size = [], 0
 
     def abandon(self) -> None:

@@ -38,6 +38,7 @@ class Checkpoint(msgspec.Struct, frozen=True, tag_field="format", tag=FORMAT_VER
     snapshot: SnapshotLocation
     journal: str | None  # the key of the latest entry
     previous: SnapshotLocation | None  # the last snapshot under other settings, for a rollback
+    number: int = 0  # counts the shard's commits, so that of two the later is known
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from stream_detector.config import Settings
 from stream_detector.errors import TryAgainError
 from stream_detector.events.table import Decoder
-from stream_detector.kafka.client.cluster import Cluster, Offsets
+from stream_detector.kafka.client.cluster import Cluster, Committed, Offsets
 from stream_detector.kafka.client.topics import Topics
 from stream_detector.kafka.control.topic import StartRecord
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
@@ -27,6 +27,7 @@ class RecoveryPlan:
 
     store: StateTopic
     resume: Offsets  # where alerts begin again
+    commits: int = 0  # the number of the last one
     starts: Offsets = field(default_factory=dict)
     snapshot: Snapshot | None = None
     steps: list[JournalStep] = field(default_factory=list)
@@ -96,7 +97,7 @@ def plan_recovery(
     partitions, share = (list(range(count)), 1.0) if shard is None else ([shard], 1 / count)
     store = StateTopic(cluster, Topics.of(settings).state, shard)
     resume, checkpoint = _last_commit(cluster, start, partitions, store)
-    plan = RecoveryPlan(store, resume)
+    plan = RecoveryPlan(store, resume, commits=checkpoint.number if checkpoint else 0)
     location, plan.previous = _choose_snapshot(checkpoint, settings.fingerprint, store)
     stored = store.load(location)
     kept = plan.previous.page_keys() if plan.previous else []
@@ -130,10 +131,8 @@ def plan_recovery(
 def _last_commit(
     cluster: Cluster, start: StartRecord, partitions: list[int], store: StateTopic
 ) -> tuple[Offsets, Checkpoint | None]:
-    committed = cluster.committed(start.topic, partitions)
-    if not committed and (committed := store.read_spare()):
-        log.warning("Shard %s: the group has lost its offsets; using their spare.", store.shard)
-    checkpoint = agreed_checkpoint(commit.metadata for commit in committed.values())
+    committed = _or_later_spare(cluster.committed(start.topic, partitions), store)
+    checkpoint = _checkpoint_of(committed)
     if checkpoint and checkpoint.generation != start.generation:
         committed, checkpoint = {}, None  # they are offsets of a topic that has been deleted
     resume = start.offsets_for(partitions) | {p: commit.offset for p, commit in committed.items()}
@@ -149,14 +148,33 @@ def _last_commit(
     return resume, checkpoint
 
 
+def _or_later_spare(committed: dict[int, Committed], store: StateTopic) -> dict[int, Committed]:
+    """Offsets expire. And after a restart, Kafka 4.1 may answer before it has loaded them all."""
+    checkpoint, since = _checkpoint_of(committed), 0
+    if checkpoint and store.holds(checkpoint.snapshot):
+        store.partition = checkpoint.snapshot.partition
+        since = checkpoint.snapshot.offset + checkpoint.snapshot.pages
+    elif committed:
+        return committed  # an operator has moved them, or the other kind of shard
+    spare = store.read_spare(since)
+    later = _checkpoint_of(spare)
+    if later is None or (checkpoint and later.number <= checkpoint.number):
+        return committed
+    log.info("Shard %s: the group's offsets are missing or old; using their spare.", store.shard)
+    return spare
+
+
+def _checkpoint_of(committed: dict[int, Committed]) -> Checkpoint | None:
+    return agreed_checkpoint(commit.metadata for commit in committed.values())
+
+
 def _choose_snapshot(
     checkpoint: Checkpoint | None, fingerprint: str, store: StateTopic
 ) -> tuple[SnapshotLocation | None, SnapshotLocation | None]:
     """The snapshot made under these settings, and one made under others to keep for a rollback."""
-    if checkpoint is None or not checkpoint.snapshot.id.startswith(f"{store.shard}/"):
+    if checkpoint is None or not store.holds(checkpoint.snapshot):
         return None, None
     latest, older, shard = checkpoint.snapshot, checkpoint.previous, store.shard
-    store.partition = latest.partition
     if latest.fingerprint == fingerprint:
         return latest, older
     if older and older.fingerprint == fingerprint:

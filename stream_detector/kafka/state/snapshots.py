@@ -161,6 +161,9 @@ class StateTopic:
     def key(self, kind: str, unique: str) -> str:
         return f"{self.shard}/{kind}/{unique}"
 
+    def holds(self, snapshot: SnapshotLocation) -> bool:
+        return snapshot.id.startswith(f"{self.shard}/")
+
     def record(self, key: str, value: bytes | None) -> ProducerRecord:
         return ProducerRecord(self.topic, key, value, self.partition)
 
@@ -178,15 +181,16 @@ class StateTopic:
         return f"{self.shard}/spare"
 
     def spare(self, positions: Offsets, checkpoint: Checkpoint) -> ProducerRecord:
-        """A copy of a commit, because Kafka forgets the offsets of a group that has stopped."""
+        """A copy of a commit, for when Kafka forgets the group's offsets or gives old ones."""
         commit = {p: Committed(offset, checkpoint.encode()) for p, offset in positions.items()}
         return self.record(self.spare_key, zlib.compress(msgspec.json.encode(commit)))
 
-    def read_spare(self) -> dict[int, Committed]:
+    def read_spare(self, since: int) -> dict[int, Committed]:
+        """The last that was committed, from this offset of the state topic on."""
         cluster, here = self._cluster, [self.partition]
         first, end = cluster.first_offsets(self.topic, here), cluster.end_offsets(self.topic, here)
         key, value = self.spare_key.encode(), b""
-        for message in cluster.read(self.topic, first, end):
+        for message in cluster.read(self.topic, {p: max(since, first[p]) for p in here}, end):
             if message.key() == key:
                 value = message.value() or b""
         try:

@@ -193,15 +193,18 @@ def test_a_shard_that_is_dropped_gives_its_memory_back_at_once():
 
 
 @SHARDINGS
-def test_offsets_that_are_lost_after_a_kill_repeat_no_alert(sharding):
+@pytest.mark.parametrize("loaded", [0, 60, 120])
+def test_offsets_that_are_lost_or_old_after_a_kill_repeat_no_alert(sharding, loaded):
     world = calm_world(sharding, alerts={"mode": "events"})
     first = Copy(world)
     for i in range(200):
+        if i == loaded:
+            old = dict(world.broker.offsets)
         send(world, i % 2, k=i % 2, a=i % 7 + 1000 * (i in (101, 150)), b=i % 3)
         run(world, first, seconds=0.1)
     kill(world, first)
     before = world.published(world.topics.alerts)
-    world.broker.offsets.clear()
+    world.broker.offsets = old
     for partition in (0, 1):
         send(world, partition, k=partition, a=3, b=1)
     run(world, Copy(world), seconds=3, pace=0.01)
