@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from stream_detector import Detector
 from stream_detector.engine import Engine, ScoredEvents
 from stream_detector.errors import UserError
+from stream_detector.history.shards import Shards
+from stream_detector.pipeline import TopicSource
 from stream_detector.state import archive
 from stream_detector.state.growing import pages_of, resize, zeros
 from stream_detector.state.table import UNLIMITED, KeyLimit, KeyTable
@@ -140,7 +142,8 @@ def test_tuning_keeps_nothing_of_keys_that_are_never_scored():
     events = [*churn(500), *normal(150, k="steady"), *churn(500, start=500)]
     for size in (7, len(events)):
         stream = Stream(input__key="k")
-        recorder = TraceRecorder(stream.settings)
+        settings = stream.settings
+        recorder = TraceRecorder(Shards(settings, TopicSource("t"), settings.threshold.initial))
         for start in range(0, len(events), size):
             recorder.add(None, stream.send(events[start : start + size]))
         trace = recorder.finish()

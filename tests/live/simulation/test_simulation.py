@@ -6,6 +6,7 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_detector.errors import TryAgainError
 from stream_detector.kafka.client.failures import Request
 from stream_detector.kafka.client.producing import send
 from stream_detector.kafka.state import snapshots
@@ -139,6 +140,8 @@ def test_the_simulation_notices_a_broken_commit_order(monkeypatch, first, harm):
                 if part == "records":
                     send(producer, work.records)()
                 else:
+                    if not member.memberid():
+                        raise TryAgainError("expelled")
                     generation = member.consumer_group_metadata()
                     producer.send_offsets_to_transaction(work.offsets, generation, 1)
                 producer.commit_transaction(1)
