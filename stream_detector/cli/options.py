@@ -64,7 +64,7 @@ class LocationOptions:
         if "id" not in source:  # with one, `label` may have to read the events
             source = {name: value for name, value in source.items() if name == "topic"}
         kept = {name: tree[name] for name in ("kafka", "threshold", "alerts") if name in tree}
-        return build_settings(kept | {"input": source | {"features": ["any"]}}, origin)
+        return build_settings(kept | {"input": {"features": ["value"]} | source}, origin)
 
 
 @_AS_OPTIONS

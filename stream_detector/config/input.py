@@ -5,9 +5,13 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from stream_detector.config.client import RegistrySettings
-from stream_detector.config.values import Duration, Names, Section, TopicName, Where
+from stream_detector.config.values import Duration, Names, Section, TopicName, Where, parse_names
 
 RECORD_KEY = "@key"
+WHOLE_RECORD = "."  # in input.events
+# With input.values, each series has this in its key, this one feature, and what is known of it.
+METRIC, VALUE, SERIES_KIND = "@metric", "value", "@kind"
+ALL_MEMBERS = ".*"  # ends a field of input.key that is an object of labels
 MAX_FEATURES = 256
 MAX_GRACE_WINDOWS = 60
 
@@ -24,6 +28,7 @@ class InputSettings(Section):
     topic: TopicName | None = None
     format: Literal["json", "avro", "protobuf"] = "json"
     registry: RegistrySettings | None = None
+    events: Names = ()
     where: Where = ()
     key: Names = ()
     time: str | None = None
@@ -33,6 +38,11 @@ class InputSettings(Section):
     decimal: DecimalMark | None = None
     encoding: str = "utf-8"
     features: Names = Field(min_length=1, max_length=MAX_FEATURES)
+    values: Names = ()
+    metric: str | None = None
+    ignore: Names = ()
+    counters: Names = ()
+    gauges: Names = ()
     window: Duration | None = Field(default=None, ge=0.001)
     grace: Duration | None = None
     sharding: Literal["topic", "partition"] | None = None
@@ -46,11 +56,28 @@ class InputSettings(Section):
             raise ValueError(f'"{name}" is not an encoding such as "cp1252" or "utf-16"') from None
         return name
 
+    @model_validator(mode="before")
+    @classmethod
+    def _values_imply_the_feature_and_a_key(cls, table: object) -> object:
+        if not (isinstance(table, dict) and table.get("values")):
+            return table
+        if parse_names(table.get("features", VALUE)) not in ([VALUE], (VALUE,)):
+            raise ValueError("give features, for one model of them all, or values, for one of each")
+        key = parse_names(table.get("key", []))
+        if isinstance(key, list | tuple) and METRIC not in key:
+            key = [METRIC, *key]
+        return table | {"features": [VALUE], "key": key}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for setting, names in (("features", self.features), ("key", self.key)):
             if twice := next((name for name in names if names.count(name) > 1), None):
                 raise ValueError(f'{setting} names "{twice}" twice')
+        for setting in ("metric", "counters", "gauges"):
+            if getattr(self, setting) and not self.values:
+                raise ValueError(f"{setting} needs input.values")
+        if self.ignore and not (self.values or self.label_objects):
+            raise ValueError('ignore needs input.values, or a key such as "tags.*"')
         if self.grace is not None and self.window is None:
             raise ValueError("grace needs a window")
         if self.window and self.grace_seconds > MAX_GRACE_WINDOWS * self.window:
@@ -58,6 +85,16 @@ class InputSettings(Section):
         if self.format != "json" and self.registry is None:
             raise ValueError(f'format = "{self.format}" needs input.registry.url')
         return self
+
+    @property
+    def label_objects(self) -> list[str]:
+        """The fields of the key that stand for all the members of an object."""
+        return [field for field in self.key if field.endswith(ALL_MEMBERS)]
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether events are other than the records' own fields."""
+        return bool(self.events or self.values or self.label_objects)
 
     @property
     def grace_seconds(self) -> float:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from stream_detector.config.alerts import AlertSettings, ThresholdSettings
 from stream_detector.config.feature import Aggregate, FeatureSettings
-from stream_detector.config.input import InputSettings
+from stream_detector.config.input import SERIES_KIND, VALUE, InputSettings
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.config.metrics import MetricsSettings
 from stream_detector.config.model import ModelSettings, gaussian_unless_named
@@ -80,7 +80,7 @@ class Settings(Section):
 
     @property
     def measures(self) -> list[Measure]:
-        """The numbers taken from each event: the features in order, then any further divisors."""
+        """The numbers taken from each event: the features in order, any divisors, any kind."""
         features = self.features
         for feature in self.features.values():
             if (divisor := feature.divide_by) and divisor not in features:
@@ -88,6 +88,8 @@ class Settings(Section):
                 summed = feature.aggregate in ("sum", "count")
                 plain = FeatureSettings(aggregate="sum" if summed else None)
                 features[divisor] = self.feature.get(divisor, plain)
+        if self.finds_counters:
+            features[SERIES_KIND] = FeatureSettings(aggregate="max")
         return [
             Measure(
                 name,
@@ -97,6 +99,15 @@ class Settings(Section):
             )
             for name, feature in features.items()
         ]
+
+    @property
+    def finds_counters(self) -> bool:
+        """Whether each series is taken as a counter's rate or as it is, whichever suits it."""
+        if not self.input.values:
+            return False
+        value = self.features[VALUE]
+        is_derived = value.transform in ("rate", "diff") or value.divide_by
+        return not is_derived and value.aggregate not in ("count", "sum")
 
     @property
     def excuses_deviations(self) -> bool:
@@ -137,6 +148,9 @@ class Settings(Section):
             [[feature.divide_by, feature.transform] for feature in self.features.values()],
             self.model.shaping_state,
         ]
+        if source.reshapes:
+            series = [source.values, source.metric, source.counters, source.gauges]
+            shape.append([source.events, source.ignore, series])
         return _digest(shape)
 
     @property

@@ -70,8 +70,8 @@ def _parse_span(value: object) -> Span:
 
 
 def parse_names(value: object) -> object:
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
+    if isinstance(value, str | int):  # a field of an array is named by a number
+        return [name.strip() for name in str(value).split(",") if name.strip()]
     return value
 
 
@@ -81,15 +81,18 @@ def _check_topic(name: object) -> object:
     return str(name)
 
 
+TEXT_OPERATORS = ("==", "!=", "~", "!~")
+
+
 class Comparison(NamedTuple):
     """One test of a value, such as ">= 500"."""
 
-    operator: str  # one of == != < <= > >=
+    operator: str  # one of == != ~ !~ < <= > >=
     operand: Scalar
 
 
 class Condition(NamedTuple):
-    """A test of one field. A value must equal an `==` or lie in the bounds, and pass each `!=`."""
+    """A test of one field. It must pass an `==`, a `~` or the bounds, and each `!=` and `!~`."""
 
     field: str
     comparisons: tuple[Comparison, ...]
@@ -98,11 +101,11 @@ class Condition(NamedTuple):
 def _comparison(field: str, value: object) -> Comparison:
     if not isinstance(value, Scalar):
         raise ValueError(f'{field} needs a value, a list or a comparison such as ">= 500"')
-    written = re.fullmatch(r"\s*(==|!=|<=|>=|<|>)\s*(.*?)\s*", str(value))
+    written = re.fullmatch(r"\s*(==|!=|<=|>=|<|>|!?~(?=\s))\s*(.*?)\s*", str(value))
     if not written:
         return Comparison("==", value)
     operator, operand = written.groups()
-    if operator in ("==", "!="):
+    if operator in TEXT_OPERATORS:
         return Comparison(operator, operand)
     try:
         return Comparison(operator, float(operand))

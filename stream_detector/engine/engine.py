@@ -21,6 +21,7 @@ from stream_detector.engine.results import (
     KeyedEvents,
     KeyState,
     Layout,
+    Notice,
     ScoredEvents,
     SmallChanges,
     Verdicts,
@@ -308,7 +309,7 @@ class Engine:
                 )
             if findings.expiry_is_due:
                 rows, times = timeline.expire(self._incidents.open_rows())
-                call.found.notices += self._incidents.expire(rows, times, findings.position)
+                self._tell(self._incidents.expire(rows, times, findings.position), call)
 
     def _score(self, events: KeyedEvents, clocks: Floats, warm: WarmKeys, call: _Call) -> None:
         """Take events through the model, given their keys' clocks."""
@@ -319,9 +320,16 @@ class Engine:
             events.keys, Batch(rows, times, clocks, shown, call.learning, explain)
         )
         self._limits.enforce(verdicts.scored)
-        call.found.notices += self._incidents.follow(events, verdicts, call.notify)
+        self._tell(self._incidents.follow(events, verdicts, call.notify), call)
         call.parts.append(verdicts.scored)
         warm.mark(events, verdicts.scored.codes == Status.SCORED)
+
+    def _tell(self, notices: list[Notice], call: _Call) -> None:
+        if notices and self._settings.finds_counters:
+            rows = self._table.find([notice.key for notice in notices])
+            for notice, is_counter in zip(notices, self._features.are_counters(rows), strict=True):
+                notice.of_counter = bool(is_counter)
+        call.found.notices += notices
 
     def _explaining(self, flagged: bool, everything: bool) -> Explain:
         """Explaining takes time, so it is done only for the events that need it."""
@@ -390,7 +398,7 @@ class Engine:
         self._drop(rows, position, call, self.evicted_at)
 
     def _drop(self, rows: Ints, position: int, call: _Call, bound: Bound | None = None) -> None:
-        call.found.notices += self._incidents.forget(rows, position, bound)
+        self._tell(self._incidents.forget(rows, position, bound), call)
         self._table.drop(rows)
         if self._timeline:
             self._timeline.recount()

@@ -1,14 +1,17 @@
 """Derives features from what is measured, and transforms them for the model and back."""
 
-import numpy as np
+from typing import Any
 
-from stream_detector.arrays import Floats, Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.feature import FeatureSettings
+from stream_detector.engine.counters import SERIES_FIELDS, are_counters, take_changes, take_series
 from stream_detector.jit import kernel
 from stream_detector.state.table import KeyTable
 
-_VALUE, _TIME, _SEEN = range(3)
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -29,6 +32,8 @@ class Features:
             [j for j, feature in enumerate(features) if feature.transform == transform]
             for transform in ("log", "asinh", "diff", "rate")
         )
+        self._finds_counters = settings.finds_counters
+        rates = [0] if self._finds_counters else rates
         self._changes = np.array(diffs + rates, np.int64)
         self._first_rate = len(diffs)
         counts = {measure.name for measure in settings.measures if measure.aggregate == "count"}
@@ -40,6 +45,10 @@ class Features:
         )
         self._table = table
         table.declare("features.previous", len(self._changes), 3)
+        table.declare("features.before_fall", len(rates), 3)
+        table.declare(
+            "features.series", SERIES_FIELDS if self._finds_counters else 0, dtype=np.int8
+        )
         table.declare("features.least", len(self._logs))
 
     def derive(self, rows: Ints, times: Floats, measures: Floats, learns: bool) -> Floats:
@@ -52,9 +61,19 @@ class Features:
                 shown[:, feature] /= measures[:, divisor]
         if len(self._changes):
             previous, at = self._state("features.previous", rows, learns)
-            _take_changes(previous, at, times, shown, self._changes, self._first_rate)
+            before_fall = self._state("features.before_fall", rows, learns)[0]
+            if self._finds_counters:
+                series = self._state("features.series", rows, learns)[0]
+                take_series(previous, before_fall, series, at, times, shown, measures[:, -1].copy())
+            else:
+                changes = self._changes, self._first_rate
+                take_changes(previous, before_fall, at, times, shown, *changes)
         shown[np.isinf(shown)] = np.nan
         return shown
+
+    def are_counters(self, rows: Ints) -> Flags:
+        """Whether each of these series has been found to be a counter."""
+        return are_counters(self._table.read("features.series", rows))
 
     def to_modelled(self, rows: Ints, shown: Floats, learns: bool) -> Floats:
         """`log` and `asinh`."""
@@ -81,7 +100,7 @@ class Features:
         table = np.repeat(modelled.astype(np.float64)[:, None], self._count, axis=1)
         return self.to_shown(table)[np.arange(len(features)), features]
 
-    def _state(self, name: str, rows: Ints, learns: bool) -> tuple[Floats, Ints]:
+    def _state(self, name: str, rows: Ints, learns: bool) -> tuple[NDArray[Any], Ints]:
         """An array and the events' rows in it; or a copy, in which each event has its own row."""
         state = self._table[name]
         return (state, rows) if learns else (state[rows], np.arange(len(rows)))
@@ -90,32 +109,6 @@ class Features:
 def _is_count(name: str, feature: FeatureSettings, counts: set[str]) -> bool:
     """Or a ratio of counts: it cannot be negative."""
     return feature.transform != "diff" and {name, feature.divide_by or name} <= counts
-
-
-@kernel
-def _take_changes(
-    previous: Floats, rows: Ints, times: Floats, values: Floats, columns: Ints, first_rate: int
-) -> None:
-    """Replace values by their change; from `first_rate` on, by a counter's increase a second."""
-    for i in range(len(rows)):
-        row, time = rows[i], times[i]
-        for k in range(len(columns)):
-            value = values[i, columns[k]]
-            if not np.isfinite(value):
-                continue
-            change = value - previous[row, k, _VALUE] if previous[row, k, _SEEN] else np.nan
-            if k >= first_rate and previous[row, k, _SEEN]:
-                elapsed = 1.0 if np.isnan(time) else time - previous[row, k, _TIME]
-                if elapsed <= 0:
-                    # At the same time, the increase counts towards the next reading. At an
-                    # earlier one, either time may be the wrong one, so neither is kept.
-                    values[i, columns[k]], previous[row, k, _SEEN] = np.nan, elapsed == 0
-                    continue
-                # After a restart nobody knows how long the counter has been counting.
-                change = change / elapsed if change >= 0 else np.nan
-            values[i, columns[k]] = change
-            previous[row, k, _VALUE], previous[row, k, _TIME] = value, time
-            previous[row, k, _SEEN] = 1
 
 
 @kernel

@@ -98,6 +98,7 @@ class Notice(Struct, gc=False):
     reason: Resolution | None = None
     silent_since: float | None = None
     bound: Bound | None = None  # the limit at which its key was forgotten
+    of_counter: bool = False  # its series was found to be a counter, so its values are rates
 
 
 @dataclass(slots=True)

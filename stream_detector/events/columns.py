@@ -7,13 +7,15 @@ from functools import reduce
 import numpy as np
 
 from stream_detector.arrays import Flags, Floats
-from stream_detector.config.input import RECORD_KEY
+from stream_detector.config.input import ALL_MEMBERS, RECORD_KEY
 from stream_detector.config.values import Condition, Scalar
 from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import Column, Records
-from stream_detector.events.texts import to_text, to_texts
+from stream_detector.events.texts import NO_LABELS, to_text, to_texts
+from stream_detector.patterns import matcher
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NEGATED = {"==": "!=", "~": "!~"}
 
 
 class Columns:
@@ -37,7 +39,10 @@ class Columns:
 
     def texts(self, field: str) -> Sequence[str]:
         if field not in self._texts:
-            self._texts[field] = to_texts(self.raw(field))
+            column = self.raw(field)
+            if field.endswith(ALL_MEMBERS) and None in column:
+                column = [NO_LABELS if labels is None else labels for labels in column]
+            self._texts[field] = to_texts(column)
         return self._texts[field]
 
     def present(self, field: str) -> Flags:
@@ -52,19 +57,29 @@ class Columns:
 
     def _passing(self, condition: Condition) -> Flags:
         field, comparisons = condition
-        wanted = [operand for test, operand in comparisons if test == "=="]
-        barred = [operand for test, operand in comparisons if test == "!="]
         bounds = [(test, float(operand)) for test, operand in comparisons if test in _ORDERINGS]
-        passing = self._among(field, wanted) if wanted else np.full(self.size, not bounds)
-        if bounds:
-            passing |= _in_bounds(self.numbers(field)[0], bounds)
-        return passing & ~self._among(field, barred) if barred else passing
+        passing = [_in_bounds(self.numbers(field)[0], bounds)] if bounds else []
+        barred = np.zeros(self.size, np.bool_)
+        for test, find in (("==", self._among), ("~", self._like)):
+            if wanted := [operand for each, operand in comparisons if each == test]:
+                passing.append(find(field, wanted))
+            if unwanted := [operand for each, operand in comparisons if each == _NEGATED[test]]:
+                barred |= find(field, unwanted)
+        return reduce(operator.or_, passing) & ~barred if passing else ~barred
+
+    def _like(self, field: str, patterns: Sequence[Scalar]) -> Flags:
+        matches, texts = matcher(map(str, patterns)), self.texts(field)
+        return _flag(set(filter(matches, set(texts) - {""})), texts)
 
     def _among(self, field: str, values: Sequence[Scalar]) -> Flags:
         texts = set(map(to_text, values))
         for word in texts & {"true", "false"}:  # as spreadsheets and Python write them
             texts |= {word.upper(), word.title()}
-        return np.frombuffer(bytearray(map(texts.__contains__, self.texts(field))), np.bool_)
+        return _flag(texts, self.texts(field))
+
+
+def _flag(wanted: set[str], texts: Sequence[str]) -> Flags:
+    return np.frombuffer(bytearray(map(wanted.__contains__, texts)), np.bool_)
 
 
 def _in_bounds(numbers: Floats, bounds: Sequence[tuple[str, float]]) -> Flags:

@@ -5,6 +5,7 @@ from collections import Counter, deque
 import numpy as np
 
 from stream_detector.config import Settings
+from stream_detector.config.input import METRIC, SERIES_KIND, VALUE
 from stream_detector.errors import did_you_mean
 from stream_detector.events.columns import Columns
 from stream_detector.events.extract import Events
@@ -50,6 +51,12 @@ class Diagnosis:
         self.fits = False
         self.field_watch = FieldWatch(settings)
         self._settings_of = plan_fields(settings).fields
+        self._label_objects = settings.input.label_objects
+        self._as_written: dict[str, str] = {}  # for fields that are made from others
+        if (source := settings.input).values:
+            self._settings_of.pop(SERIES_KIND, None)
+            self._settings_of[METRIC] = "input.metric"
+            self._as_written = {VALUE: '", "'.join(source.values), METRIC: source.metric or METRIC}
         self._present: Counter[str] = Counter()  # records with each field
         self._decoded = 0
         self._latest: deque[bool] = deque(maxlen=_LATEST)  # True if used, and False for a misfit
@@ -85,6 +92,11 @@ class Diagnosis:
         rejections = dict(events.rejections)
         for each in events.unreadable:
             rejections |= dict.fromkeys(each.positions, Rejection(Reason.NOT_A_NUMBER, each.detail))
+        for field in self._label_objects:
+            # Some series may have no labels. If none has, all of a metric's would be one.
+            if not self._present[field]:
+                absent = Rejection(Reason.BAD_KEY, f'"{field}" is missing')
+                rejections |= dict.fromkeys(np.flatnonzero(events.used).tolist(), absent)
         used, misfit = events.used.copy(), np.zeros_like(events.used)
         for position, rejection in rejections.items():
             self.rejected[rejection.reason] += 1
@@ -102,8 +114,8 @@ class Diagnosis:
     def absent_fields(self) -> list[str]:
         """A message for each field that the settings name, and that no or hardly any record has."""
         known, messages = list(self._known), []
-        for field, setting in self._settings_of.items():
-            present = self._present[field]
+        for read, setting in self._settings_of.items():
+            present, field = self._present[read], self._as_written.get(read, read)
             if known and not present and field not in known:
                 messages.append(absent_field_message(setting, field, known))
             elif 0 < present < (_RARE_SHARE if self.fits else _LEAST_SHARE) * self._decoded:

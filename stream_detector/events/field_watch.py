@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_detector.arrays import Flags, Ints, Repeats
 from stream_detector.config import Settings
+from stream_detector.config.input import SERIES_KIND
 from stream_detector.errors import did_you_mean
 from stream_detector.events.extract import Events
 from stream_detector.events.paths import fields_in
@@ -73,7 +74,11 @@ def watched_fields(settings: Settings) -> dict[str, str]:
     """Each with the setting that names it. Without its key or time, an event is rejected."""
     source = settings.input
     fields = plan_fields(settings).fields.items()
-    return {name: setting for name, setting in fields if name not in (*source.key, source.time)}
+    return {
+        name: setting
+        for name, setting in fields
+        if name not in (*source.key, source.time, SERIES_KIND)
+    }
 
 
 class FieldWatch:
@@ -86,7 +91,7 @@ class FieldWatch:
         self._needed = {m.field for m in settings.measures if m.aggregate != "count"} | {
             field
             for field, comparisons in settings.input.where
-            if any(comparison.operator != "!=" for comparison in comparisons)
+            if any(comparison.operator not in ("!=", "!~") for comparison in comparisons)
         }
         self._fields = {name: _Presence() for name in self._watched}
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate
 from math import nan
@@ -32,12 +33,16 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)', re.DOTALL)
 _NOT_FOR_A_STRUCT = re.compile(r'[\\"\x00-\x1f]')  # msgspec refuses these in a member's name
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _VALUES_AT_ONCE, _LEAST_RECORDS_AT_ONCE = 12_000, 256
-_NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+_RAW = object()
+NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 _FRAMED = Rejection(
     Reason.UNKNOWN_SCHEMA,
     "the record begins with a zero byte, as a Schema Registry's do: set input.registry.url",
 )
 _NOT_AN_OBJECT = Rejection(Reason.NOT_AN_OBJECT, "the record is JSON, but not an object")
+_AN_ARRAY = Rejection(
+    Reason.NOT_AN_OBJECT, 'the record is an array; for the events in it, set input.events = "."'
+)
 _TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the record is nested more than {MAX_NESTING} levels deep")
 
 
@@ -45,15 +50,16 @@ class _Shape:
     """The wanted members of one object, as a type for msgspec to decode it into."""
 
     def __init__(self, paths: Mapping[str, object], in_dict: bool = False) -> None:
-        """`paths` has, for each, what stands in when it is absent: None or NaN."""
+        """`paths` has, for each, what stands in when it is absent: None or NaN; or else _RAW."""
         self.leaves = paths
+        self._raw = [path for path, absent in paths.items() if absent is _RAW]
         below: dict[str, dict[str, object]] = defaultdict(dict)
         for path, absent in paths.items():
             for name, rest in splits(path):
                 below[name][rest] = absent
         # msgspec tries members in this order, and settings tend to name them as events do.
         self.members = members = list(dict.fromkeys([*paths, *below]))
-        in_dict = in_dict or any(map(_NOT_FOR_A_STRUCT.search, members))
+        self._in_dict = in_dict = in_dict or any(map(_NOT_FOR_A_STRUCT.search, members))
         self.children = {name: _Shape(rest, in_dict) for name, rest in below.items()}
         self.type: Any = dict if in_dict else self._struct()
         self._values: Any = (lambda event: map(event.get, members)) if in_dict else astuple
@@ -62,20 +68,35 @@ class _Shape:
     def _struct(self) -> type:
         other = list[Any] | str | int | float | bool | None
         types = {name: child.type | other for name, child in self.children.items()}
+        types |= dict.fromkeys(self._raw, msgspec.Raw)
+        absent = {**self.leaves, **dict.fromkeys(self._raw)}
         return msgspec.defstruct(
             "Event",
             [
-                (f"m{i}", types.get(name, Any), self.leaves.get(name))
+                (f"m{i}", types.get(name, Any), absent.get(name))
                 for i, name in enumerate(self.members)
             ],
             rename={f"m{i}": name for i, name in enumerate(self.members)},
             gc=False,
         )
 
+    def from_raw(self, text: msgspec.Raw | None) -> Any:
+        """None unless it is an object."""
+        with suppress(msgspec.DecodeError, UnicodeError, TypeError):
+            return msgspec.json.decode(text, type=self.type)  # type: ignore[arg-type]
+        return None
+
     def columns(self, objects: Sequence[Any]) -> dict[str, Sequence[Any]]:
         values: list[Any] = reduce(iadd, map(self._values, objects), [])
         members = {name: values[i :: len(self.members)] for i, name in enumerate(self.members)}
         columns: dict[str, Sequence[Any]] = {path: members[path] for path in self.leaves}
+        for name in self._raw:
+            if self._in_dict:
+                columns[name] = [
+                    None if v is None else msgspec.json.encode(v) for v in members[name]
+                ]
+            elif child := self.children.get(name):
+                members[name] = list(map(child.from_raw, members[name]))
         for name, child in self.children.items():
             wanted, blank = child.type, child.blank
             if wanted not in map(type, members[name]):
@@ -89,10 +110,16 @@ class _Shape:
 class JsonDecoder:
     """Reads `fields`, which are dotted paths, from records that each hold one JSON object."""
 
-    def __init__(self, fields: Iterable[str], numeric: Collection[str] = ()) -> None:
-        """The `numeric` fields are wanted only as numbers, so their columns may be floats."""
+    def __init__(
+        self, fields: Iterable[str], numeric: Collection[str] = (), raw: Iterable[str] = ()
+    ) -> None:
+        """The `numeric` fields are wanted only as numbers, so their columns may be floats.
+
+        The `raw` ones are left as JSON, in something that `bytes` takes, or None where absent.
+        """
         self._numeric = frozenset(numeric)
-        self._shape = _Shape({name: nan if name in numeric else None for name in fields})
+        paths: dict[str, object] = {name: nan if name in numeric else None for name in fields}
+        self._shape = _Shape(paths | dict.fromkeys(raw, _RAW))
         self._decode = msgspec.json.Decoder(self._shape.type).decode
         self._at_once = max(
             _LEAST_RECORDS_AT_ONCE, _VALUES_AT_ONCE // (len(self._shape.leaves) + 1)
@@ -111,11 +138,11 @@ class JsonDecoder:
                 rejections[position] = _TOO_DEEP
             else:
                 try:
-                    # Many writers emit NaN and Infinity, which JSON lacks. They become null.
-                    standardised[position] = msgspec.json.encode(json.loads(value))
+                    standardised[position] = standardise(value)
                     return self._decode(standardised[position])
                 except msgspec.ValidationError:
-                    rejections[position] = _NOT_AN_OBJECT
+                    is_array = value.lstrip().startswith(b"[")
+                    rejections[position] = _AN_ARRAY if is_array else _NOT_AN_OBJECT
                 except (ValueError, msgspec.DecodeError):
                     malformed = Rejection(Reason.MALFORMED, f"the record is not JSON ({error})")
                     rejections[position] = _FRAMED if value[0] == 0 else malformed
@@ -128,7 +155,7 @@ class JsonDecoder:
             if refused := _past_limits(some):
                 rejections |= {start + i: rejection for i, rejection in refused.items()}
                 some = [b"{}" if i in refused else value for i, value in enumerate(some)]
-            objects = map_recovering(self._decode, some, _NOT_JSON, partial(recover, start))
+            objects = map_recovering(self._decode, some, NOT_JSON, partial(recover, start))
             for name, column in self._shape.columns(objects).items():
                 numbers, others = to_numbers(column) if name in self._numeric else (column, [])
                 parts[name].append(column if others else numbers)
@@ -137,6 +164,11 @@ class JsonDecoder:
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         return keys
+
+
+def standardise(text: bytes) -> bytes:
+    """Many writers emit NaN and Infinity, which JSON lacks. They become null."""
+    return msgspec.json.encode(json.loads(text))
 
 
 def _event(values: Sequence[bytes], standardised: dict[int, bytes], position: int) -> bytes:

@@ -61,16 +61,19 @@ def fields_in(event: bytes) -> list[str]:
     return list(islice(_event_paths(event, lists=True), _MOST_IN_AN_EVENT))
 
 
-def _event_paths(event: bytes, lists: bool) -> Iterator[str]:
-    with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
-        yield from _paths(orjson.loads(event), "", lists)
-
-
-def _paths(value: object, prefix: str, lists: bool) -> Iterator[str]:
+def leaves_of(value: object, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The path and value of each member that is not itself an object."""
     for name, member in value.items() if isinstance(value, dict) else ():
         if not 0 < len(prefix) + len(name) <= _LONGEST_PATH:
             continue
         if isinstance(member, dict):
-            yield from _paths(member, f"{prefix}{name}.", lists)
-        elif lists or not isinstance(member, list):
-            yield prefix + name
+            yield from leaves_of(member, f"{prefix}{name}.")
+        else:
+            yield prefix + name, member
+
+
+def _event_paths(event: bytes, lists: bool) -> Iterator[str]:
+    with suppress(orjson.JSONDecodeError):  # a skipped member may be out of range
+        for path, member in leaves_of(orjson.loads(event)):
+            if lists or not isinstance(member, list):
+                yield path

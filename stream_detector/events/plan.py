@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stream_detector.config import Settings
 from stream_detector.config.input import InputSettings
+from stream_detector.config.values import TEXT_OPERATORS
 
 
 class FieldPlan(NamedTuple):
@@ -42,6 +43,7 @@ def plan_fields(settings: Settings, extra_fields: Iterable[str] = ()) -> FieldPl
     for name, field, where, aggregate in measures:
         if field:
             plain = "input.features" if name in source.features else "divide_by"
+            plain = "input.values" if source.values else plain
             fields.setdefault(field, plain if field == name else f"feature.{name}.field")
             (verbatim if aggregate == "count" else numbers).add(field)
         for condition in where:
@@ -50,7 +52,7 @@ def plan_fields(settings: Settings, extra_fields: Iterable[str] = ()) -> FieldPl
     for field, comparisons in conditions:
         verbatim.add(field)
         for comparison in comparisons:
-            (texts if comparison.operator in ("==", "!=") else numbers).add(field)
+            (texts if comparison.operator in TEXT_OPERATORS else numbers).add(field)
     return FieldPlan(
         source,
         fields=extra | fields,

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import orjson
 
-from stream_detector.arrays import Floats, Ints
+from stream_detector.arrays import Floats, Ints, pick
 
 MAX_EVENT_BYTES = 1_048_576
 MAX_NESTING = 256
+_INDEX_BITS = 20  # an event takes at least two of a record's bytes
+_HAS_INDEX = 1 << 62
 
 # Values as JSON would give them, with None for a missing one; or floats, with NaN.
 Column = Sequence[Any] | Floats
@@ -45,13 +47,17 @@ TOO_LARGE = Rejection(Reason.TOO_LARGE, f"the record is larger than {MAX_EVENT_B
 
 @dataclass(slots=True)
 class Table:
-    """Records in order, with a column for each field. An empty or rejected one has no values."""
+    """Records in order, with a column for each field. An empty or rejected one has no values.
+
+    Where records hold several events, each event has a row, and each record at least one.
+    """
 
     columns: dict[str, Column]
     size: int
     event: Callable[[int], bytes]  # the whole record at a position, as one line of valid JSON
     rejections: dict[int, Rejection] = field(default_factory=dict)  # by position
     empty: Sequence[int] = ()  # the positions of tombstones, which are skipped
+    owners: Ints | None = None  # for each row, its record's position; None if they are the same
 
     @classmethod
     def of(cls, columns: dict[str, Column], size: int) -> "Table":
@@ -65,6 +71,9 @@ class Table:
 
     def __len__(self) -> int:
         return self.size
+
+    def owner(self, position: int) -> int:
+        return position if self.owners is None else int(self.owners[position])
 
     def decoded_positions(self) -> list[int]:
         """The records that have values."""
@@ -93,6 +102,34 @@ class Records:
     offsets: Ints  # for files: which row of it
     timestamps: Floats | None = None  # in epoch seconds; the time, unless input.time is set
     keys: Column | None = None  # what "@key" means; otherwise it is the name of a field
+
+    def __post_init__(self) -> None:
+        """What is given for each record is repeated for each of its events."""
+        if (owners := self.table.owners) is not None:
+            self.partitions, self.offsets = self.partitions[owners], self.offsets[owners]
+            self.timestamps = None if self.timestamps is None else self.timestamps[owners]
+            self.keys = None if self.keys is None else pick(self.keys, owners.tolist())
+
+    @property
+    def places(self) -> Ints:
+        """The offsets, with each event's index too where its record has several."""
+        if (owners := self.table.owners) is None:
+            return self.offsets
+        indexes = np.arange(len(owners)) - owners.searchsorted(owners)
+        has_several = np.bincount(owners)[owners] > 1
+        return np.where(has_several, join_place(self.offsets, indexes), self.offsets)
+
+
+def join_place(offset: Any, index: Any) -> Any:
+    """One number for an event of a record, as the engine keeps only one. Also takes arrays."""
+    return _HAS_INDEX | offset << _INDEX_BITS | index
+
+
+def split_place(place: int) -> tuple[int, int | None]:
+    """The record's offset, and the event's index if it has several."""
+    if place < _HAS_INDEX:
+        return place, None
+    return divmod(place - _HAS_INDEX, 1 << _INDEX_BITS)
 
 
 def join_columns(parts: Sequence[Column]) -> Column:

@@ -2,19 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 
 from stream_detector.arrays import Repeats
+from stream_detector.config.input import ALL_MEMBERS, METRIC
 from stream_detector.events.table import Column
 
 # Joins the parts of a key, so it is escaped within one.
 SEPARATOR = "\x1f"
 MAX_KEY_CHARACTERS = 1024
 
+NO_LABELS = "{}"
+
+_LABEL = re.compile(r"((?:[^\\,=]|\\.)*)=((?:[^\\,=]|\\.)*)", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)\.0")
 
 
@@ -75,8 +79,26 @@ def join_key(parts: Sequence[Sequence[str]], size: int) -> Sequence[str]:
     return list(map(SEPARATOR.join, zip(*parts, strict=True))) if parts else [""] * size
 
 
+def join_labels(labels: Mapping[str, str]) -> str:
+    pairs = (f"{_escape(name)}={_escape(value)}" for name, value in sorted(labels.items()))
+    return "{" + ",".join(pairs) + "}"
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\,=]", r"\\\g<0>", text)
+
+
 def split_key(key: str, fields: Sequence[str]) -> dict[str, str]:
-    return dict(zip(fields, key.split(SEPARATOR), strict=False))
+    """Each label of an object is a field of its own, and a series' name is "metric"."""
+    parts = {}
+    for field, part in zip(fields, key.split(SEPARATOR), strict=False):
+        if not field.endswith(ALL_MEMBERS):
+            parts["metric" if field == METRIC and "metric" not in fields else field] = part
+            continue
+        for pair in _LABEL.findall(part[1:-1]):
+            name, value = (re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL) for text in pair)
+            parts[field.removesuffix("*") + name] = value
+    return parts
 
 
 def show_key(key: str) -> str:

@@ -11,6 +11,8 @@ from stream_detector.arrays import Ints
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.paths import fields_of
 from stream_detector.events.plan import FieldPlan
+from stream_detector.events.reshaping import json_decoder
+from stream_detector.events.table import Decoder
 from stream_detector.files.records import MAX_DISCOVERED_FIELDS, FileBatch, batch_rows, on_lines
 from stream_detector.files.streams import FileError
 from stream_detector.files.text import MAX_RUN_ON_BYTES, endless, whole_lines
@@ -33,15 +35,16 @@ def is_json(start: bytes) -> bool:
 
 def read_json(start: bytes, blocks: Iterable[bytes], plan: FieldPlan) -> Iterator[FileBatch]:
     split = _split_values if _ARRAY_OR_INDENTED.match(start) else _split_lines
-    decoder, fields = None, list(plan.fields)
+    decoder: Decoder | None = None
+    fields = list(plan.fields)
     for values, lines in split(chain([start], blocks)):
         if decoder is None:
             fields = fields or fields_in(values)
-            decoder = JsonDecoder(fields, plan.numbers_only)
+            decoder = json_decoder(plan) if plan.fields else JsonDecoder(fields)
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])
-            yield FileBatch(table, on_lines(lines[at : at + size]))
+            yield FileBatch.of_events(table, on_lines(lines[at : at + size]))
 
 
 def fields_in(records: Sequence[bytes]) -> list[str]:

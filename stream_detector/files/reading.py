@@ -1,7 +1,8 @@
 """Reads files one after another, a batch at a time. A file's content tells its format."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from stream_detector.config import Settings
 from stream_detector.errors import UserError
 from stream_detector.events.plan import FieldPlan, plan_fields
+from stream_detector.events.reshaping import ReshapingDecoder
 from stream_detector.files.json_text import is_json, read_json
 from stream_detector.files.outputs import STANDARD_STREAM
 from stream_detector.files.records import FileBatch, FileRecords
@@ -53,7 +55,7 @@ def _read_files(
     for index, path in enumerate(paths):
         row = 0
         for batch in read_batches(path, plan, progress):
-            size = len(batch.table)
+            size = batch.table.owner(len(batch.table) - 1) + 1  # of records, not of their events
             partitions, offsets = np.full(size, index), np.arange(row, row + size)
             yield FileRecords(batch.table, partitions, offsets, name=name_of(path), batch=batch)
             row += size
@@ -75,7 +77,7 @@ def _in_any_format(path: Path, plan: FieldPlan, progress: Progress) -> Iterator[
         if file.peek().startswith(b"PAR1"):
             from stream_detector.files.parquet import read_parquet
 
-            yield from read_parquet(file, plan)
+            yield from _reshaped(partial(read_parquet, file), plan)
             return
         blocks = read_blocks(file, plan.input.encoding)
         start = next(blocks, b"")
@@ -86,4 +88,16 @@ def _in_any_format(path: Path, plan: FieldPlan, progress: Progress) -> Iterator[
         else:
             from stream_detector.files.delimited import read_delimited
 
-            yield from read_delimited(whole_lines(chain([start], blocks)), plan)
+            lines = whole_lines(chain([start], blocks))
+            yield from _reshaped(partial(read_delimited, lines), plan)
+
+
+def _reshaped(
+    read: Callable[[FieldPlan], Iterator[FileBatch]], plan: FieldPlan
+) -> Iterator[FileBatch]:
+    if not (plan.fields and plan.input.reshapes):
+        yield from read(plan)
+        return
+    decoder = ReshapingDecoder(plan)
+    for table, place in read(FieldPlan(plan.input, {}, texts=plan.texts, whole_events=True)):
+        yield FileBatch.of_events(decoder.reshape(table), place)

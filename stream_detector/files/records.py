@@ -25,6 +25,11 @@ class FileBatch(NamedTuple):
     table: Table
     place: Place
 
+    @classmethod
+    def of_events(cls, table: Table, place: Place) -> "FileBatch":
+        """`place` is of the records that hold the table's events."""
+        return cls(table, lambda position: place(table.owner(position)))
+
 
 def on_lines(lines: Sequence[int] | Ints) -> Place:
     """The `place` of records that begin on these lines."""

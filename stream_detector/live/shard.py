@@ -16,7 +16,7 @@ from stream_detector.config.values import format_size
 from stream_detector.engine import Layout, key_limit
 from stream_detector.events.decoders import make_decoder
 from stream_detector.events.diagnosis import Diagnosis
-from stream_detector.events.table import Records
+from stream_detector.events.table import Records, Rejection
 from stream_detector.kafka.client.cluster import Cluster, Offsets
 from stream_detector.kafka.client.producing import ProducerRecord
 from stream_detector.kafka.client.size_limits import LEAST_BYTES
@@ -226,17 +226,22 @@ class Shard:
     def _run(self, step: JournalStep) -> None:
         batch, records = self.buffer.take(step.ends, self._context.decoder)
         implied_by_offsets = not self._whole_topic and step == JournalStep(step.ends)
-        self.checkpointer.note(None if implied_by_offsets else step, len(batch.values))
+        self.checkpointer.note(
+            None if implied_by_offsets else step, len(records.table) if records else 0
+        )
         self.uncommitted = True
         for each in step.pipeline_steps(records):
-            self._add_output(self._apply(each, Mode.LIVE), batch)
+            self._add_output(self._apply(each, Mode.LIVE), batch, records)
 
-    def _add_output(self, result: StepResult, batch: RawRecords) -> None:
+    def _add_output(self, result: StepResult, batch: RawRecords, records: Records | None) -> None:
         self.used += result.used
         topics = self._context.topics
         outputs = [ProducerRecord(topics.alerts, alert.key, alert.json) for alert in result.alerts]
         letter = partial(dead_letter, topics.dead_letters, self._source, batch)
-        outputs += [letter(at, rejection) for at, rejection in result.rejections.items()]
+        rejected: dict[int, Rejection] = {}  # a record goes once, for the first of its events
+        for at, rejection in result.rejections.items():
+            rejected.setdefault(records.table.owner(at) if records else at, rejection)
+        outputs += [letter(at, rejection) for at, rejection in rejected.items()]
         if outputs and not self.outputs:
             self.first_output_at = self._context.runtime.now()
         self.outputs += outputs

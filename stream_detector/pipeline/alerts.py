@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from stream_detector.arrays import Ints
 from stream_detector.config import Settings, Threshold
+from stream_detector.config.input import METRIC
 from stream_detector.engine import Kind, Notice
 from stream_detector.engine.results import Resolution
 from stream_detector.events.table import Column, Table
-from stream_detector.events.texts import show_key, split_key, to_text
+from stream_detector.events.texts import SEPARATOR, show_key, split_key, to_text
 from stream_detector.events.times.iso import format_time, format_times
 from stream_detector.models.scores import EXPLANATION_FIELDS, Explained, Pattern
 from stream_detector.pipeline.ids import Source, alert_id, window_id
@@ -94,7 +96,8 @@ class AlertBuilder:
         self._source = source
         self._detector = settings.group
         self._key_fields, self._features = settings.input.key, settings.input.features
-        self._wording = Wording(settings)
+        self._wording = lru_cache(maxsize=1024)(partial(Wording, settings))
+        self._metric_at = self._key_fields.index(METRIC) if settings.input.values else None
         self._window = settings.input.window
         self._partition = partition
         self._includes_events = settings.alerts.include_event and not self._window
@@ -155,6 +158,8 @@ class AlertBuilder:
                 stall_summary(seconds, self._partition) if is_stall else silence_summary(seconds)
             )
             return None
+        metric = "" if self._metric_at is None else key.split(SEPARATOR)[self._metric_at]
+        wording = self._wording(metric, notice.of_counter)
         own_id = self._id(key, notice.time, *notice.origin)
         incident_id = self._id(key, incident.opened, incident.partition, incident.offset)
         document.incident = {"id": incident_id, "opens": notice.opens}
@@ -163,15 +168,15 @@ class AlertBuilder:
             document.features, pattern, slope = self._report(notice.explanation)
             if pattern:
                 document.pattern = _PATTERNS[pattern]
-            document.summary = self._wording.anomaly(document.features, pattern, slope)
+            document.summary = wording.anomaly(document.features, pattern, slope)
         elif notice.reason:
             document.id, document.reason = alert_id(incident_id, kind), notice.reason
-            document.summary = self._wording.resolved(
+            document.summary = wording.resolved(
                 incident, notice.reason, notice.levels, notice.bound
             )
         else:
             document.id = alert_id(own_id, kind)
-            document.summary = self._wording.rebaseline(incident, notice.levels)
+            document.summary = wording.rebaseline(incident, notice.levels)
         return incident_id
 
     def _id(self, key: str, time: float, partition: int, offset: int) -> str:

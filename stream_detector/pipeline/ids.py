@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 from urllib.parse import quote, unquote
 
 from stream_detector.engine import Kind
+from stream_detector.events.table import join_place, split_place
 from stream_detector.events.texts import SEPARATOR
 from stream_detector.events.times.iso import format_time
 
@@ -21,7 +22,10 @@ _WINDOW = "window:"
 
 
 class Source(Protocol):
-    """Where events are stored: it gives each its id, and an alert's `source`."""
+    """Where events are stored: it gives each its id, and an alert's `source`.
+
+    An `offset` here is one of `Records.places`, so it may have an event's index too.
+    """
 
     def id(self, partition: int, offset: int) -> str: ...
 
@@ -40,10 +44,10 @@ class TopicSource:
         return f"{self.topic}~{self.generation}" if self.generation > 1 else self.topic
 
     def id(self, partition: int, offset: int) -> str:
-        return f"{self._name}:{partition}:{offset}"
+        return f"{self._name}:{partition}:{_show_place(offset)}"
 
     def describe(self, partition: int, offset: int) -> dict[str, object]:
-        return {"topic": self.topic, "partition": partition, "offset": offset}
+        return {"topic": self.topic, "partition": partition} | _place_as("offset", offset)
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,20 @@ class FileSource:
     names: Sequence[str]
 
     def id(self, partition: int, offset: int) -> str:
-        return f"{self.names[partition]}:{offset}"
+        return f"{self.names[partition]}:{_show_place(offset)}"
 
     def describe(self, partition: int, offset: int) -> dict[str, object]:
-        return {"file": self.names[partition], "row": offset}
+        return {"file": self.names[partition]} | _place_as("row", offset)
+
+
+def _show_place(place: int) -> str:
+    offset, index = split_place(place)
+    return str(offset) if index is None else f"{offset}.{index}"
+
+
+def _place_as(name: str, place: int) -> dict[str, object]:
+    offset, index = split_place(place)
+    return {name: offset} if index is None else {name: offset, "index": index}
 
 
 class AlertId(NamedTuple):
@@ -90,7 +104,9 @@ def parse_id(text: str) -> AlertId:
 
 
 def split_event_id(text: str) -> tuple[str, int] | None:
-    """The file or partition, and the offset in it. None if no event could have this id."""
-    place, _, offset = text.rpartition(":")
-    valid = offset.isdecimal() and len(offset) < 19 and offset == str(int(offset))
-    return (place, int(offset)) if valid else None
+    """The file or partition, and the place in it. None if no event could have this id."""
+    where, _, written = text.rpartition(":")
+    if not (found := re.fullmatch(r"(\d{1,18})|(\d{1,12})\.(\d{1,6})", written, re.ASCII)):
+        return None
+    place = int(found[1]) if found[1] else join_place(int(found[2]), int(found[3]))
+    return (where, place) if _show_place(place) == written else None

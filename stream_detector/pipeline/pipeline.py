@@ -128,7 +128,7 @@ class Pipeline:
             events.times[at],
             events.values[at],
             records.partitions[at],
-            records.offsets[at],
+            records.places[at],
             learning=Learning.ALWAYS if mode is Mode.TRAIN else None,
             notify=mode is Mode.LIVE,
         )

@@ -41,13 +41,15 @@ class FeatureReport(Struct, gc=False):
 class Wording:
     """Puts one detector's anomalies, rebaselines and resolutions into words."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, metric: str = "", is_counter: bool = False) -> None:
+        """With input.values, it speaks of the series of one `metric`."""
         self._features, self._names = settings.features, settings.input.features
-        # One that bears its field's name may not be that field's value.
-        self._subjects = {
-            name: _CHANGES.get(f.transform, "{}").format(name) if f.field in (None, name) else name
-            for name, f in self._features.items()
-        }
+        self._subjects = {}
+        for name, feature in self._features.items():
+            # One that bears its field's name may not be that field's value.
+            transform = feature.transform if feature.field in (None, name) else None
+            phrase = _CHANGES.get("rate" if is_counter else transform, "{}")
+            self._subjects[name] = phrase.format(metric or name)
 
     def anomaly(self, features: Sequence[FeatureReport], pattern: int, slope: float) -> str:
         """`features` come in order of share. `pattern` and `slope` are those of the first."""

@@ -6,6 +6,7 @@ from stream_detector.config import Settings
 from stream_detector.engine import Kind
 from stream_detector.errors import UserError
 from stream_detector.events.columns import Columns
+from stream_detector.events.table import split_place
 from stream_detector.events.texts import to_text
 from stream_detector.history.topic_range import TopicRange
 from stream_detector.kafka.control.labels import find_alert, find_label, newest_first, write_label
@@ -47,7 +48,7 @@ def _names_an_event(settings: Settings, name: str) -> bool:
     if place := split_event_id(name):
         for partition, first in topic.firsts.items():
             if topic.source.id(partition, place[1]) == name:
-                return first <= place[1] < topic.ends[partition]
+                return first <= split_place(place[1])[0] < topic.ends[partition]
     if not (field := settings.input.id):
         return False
     with progress_bar("Searching", topic.size) as advance:

@@ -126,7 +126,7 @@ class IdMarker:
             if not first or (wanted := self._offsets.get(first[0])) is None:
                 continue
             at = np.flatnonzero(records.partitions == partition)
-            offsets = records.offsets[at]
+            offsets = records.places[at]
             hit = wanted.take(wanted.searchsorted(offsets), mode="clip") == offsets
             for position, offset in zip(at[hit].tolist(), offsets[hit].tolist(), strict=True):
                 yield self._source.id(partition, offset), position

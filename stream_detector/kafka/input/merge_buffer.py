@@ -15,6 +15,7 @@ from stream_detector.kafka.client.cluster import Offsets
 from stream_detector.kafka.input.partition_buffer import PartitionBuffer
 
 BATCH_RECORDS = 16_384
+_BATCH_BYTES = 6 << 20  # as a record may hold an event for every few of its bytes
 BUFFER_BYTES = 64 << 20  # for a whole shard
 _LEAST_BUFFER_BYTES = 4 << 20  # for one partition: a few fetches
 # A wrong timestamp is seen for what it is only once this many records have followed it.
@@ -165,7 +166,10 @@ class MergeBuffer:
         return batch, Records(table, batch.partitions, batch.offsets, seconds, keys)
 
     def _share_of_batch(self) -> int:
-        return max(64, BATCH_RECORDS // max(1, sum(map(bool, self.partitions.values()))))
+        parts = [part for part in self.partitions.values() if part]
+        by_count = max(64, BATCH_RECORDS // max(1, len(parts)))
+        by_size = _BATCH_BYTES // max(1, sum(part.size // len(part) for part in parts))
+        return min(by_count, max(2 * _LOOKAHEAD, by_size))
 
 
 def _merge_ranks(timestamps: Ints) -> Ints:
