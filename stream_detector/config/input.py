@@ -15,6 +15,10 @@ ALL_MEMBERS = ".*"  # ends a field of input.key that is an object of labels
 MAX_FEATURES = 256
 MAX_GRACE_WINDOWS = 60
 
+# What format = "otlp" implies. The key is what OpenTelemetry takes for a series' identity.
+_OTLP_FIELDS = {"metric": "metric", "values": [VALUE], "time": "time"}
+_OTLP_KEY = ["resource.*", "scope.*", "attributes.*"]
+
 DateOrder = Literal["day-first", "month-first"]
 TimeUnit = Literal[
     "seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet", "yyyymmdd"
@@ -26,7 +30,7 @@ class InputSettings(Section):
     """The [input] table."""
 
     topic: TopicName | None = None
-    format: Literal["json", "avro", "protobuf"] = "json"
+    format: Literal["json", "avro", "protobuf", "otlp"] = "json"
     registry: RegistrySettings | None = None
     events: Names = ()
     where: Where = ()
@@ -59,6 +63,8 @@ class InputSettings(Section):
     @model_validator(mode="before")
     @classmethod
     def _values_imply_the_feature_and_a_key(cls, table: object) -> object:
+        if isinstance(table, dict) and table.get("format") == "otlp":
+            table = _with_otlp_settings(table)
         if not (isinstance(table, dict) and table.get("values")):
             return table
         if parse_names(table.get("features", VALUE)) not in ([VALUE], (VALUE,)):
@@ -82,7 +88,10 @@ class InputSettings(Section):
             raise ValueError("grace needs a window")
         if self.window and self.grace_seconds > MAX_GRACE_WINDOWS * self.window:
             raise ValueError(f"grace may be at most {MAX_GRACE_WINDOWS} windows long")
-        if self.format != "json" and self.registry is None:
+        if self.format == "otlp" and (self.registry or self.events):
+            unwanted = "registry" if self.registry else "events"
+            raise ValueError(f'format = "otlp" does not go with input.{unwanted}; remove that')
+        if self.format in ("avro", "protobuf") and self.registry is None:
             raise ValueError(f'format = "{self.format}" needs input.registry.url')
         return self
 
@@ -105,3 +114,13 @@ class InputSettings(Section):
     def by_partition(self) -> bool:
         """Whether each partition is a shard of its own."""
         return self.sharding == "partition" if self.sharding else RECORD_KEY in self.key
+
+
+def _with_otlp_settings(table: dict[str, object]) -> dict[str, object]:
+    for setting, implied in (*_OTLP_FIELDS.items(), ("features", [VALUE])):
+        if table.get(setting) not in (None, implied, tuple(implied)):
+            raise ValueError(
+                f'format = "otlp" sets {setting} itself; remove it. '
+                'To choose metrics, write where = { metric = "~ http.*" }'
+            )
+    return {"key": _OTLP_KEY} | table | _OTLP_FIELDS
