@@ -144,6 +144,7 @@ class Inspector:
         """The latest event, where a snapshot already includes it and its values stand alone."""
         features = self._settings.features.values()
         derived = any(f.divide_by or f.transform in ("diff", "rate") for f in features)
+        derived |= self._settings.finds_counters
         if self._measures is None or derived or self._settings.input.window:
             return None
         return self._seen(engine.ask([self.key], np.array([self._time]), self._measures[None]), 0)
