@@ -37,9 +37,9 @@ def write_settings(
     settings = draft.overridden([*environment_overrides(os.environ), *overrides]).settings()
     if file is None and settings.input.topic is None:
         raise UserError("Name a file to look at, or a topic with --topic.")
-    with progress_bar("Trying models, which are compiled on first use", None):
+    with progress_bar("Scoring a sample; a model is compiled on first use", None):
         sample = sample_file(file, settings.input) if file else _sample_topic(settings, draft)
-        draft, trials, outlook = plan(sample, draft)
+        draft, outlook = plan(sample, draft)
     with open_output(output) as written:
         written.write(draft.toml().encode())
     chosen = "" if output == DEFAULT_FILE else f" -c {shlex.quote(str(output))}"
@@ -48,7 +48,7 @@ def write_settings(
     ending += [f"  stream-detector replay{source}{chosen} --report report.html"]
     if settings.input.topic:
         ending += [f"  stream-detector run{chosen}"]
-    report = [draft.heading[:1], list(draft.reasons()), draft.notes, trials, outlook]
+    report = [draft.heading[:1], list(draft.reasons()), draft.notes, outlook]
     report += [] if output == STANDARD_STREAM else [ending]
     text = "\n\n".join("\n".join(map(printable, part)) for part in report if part)
     print(text, file=sys.stderr if output == STANDARD_STREAM else sys.stdout)

@@ -54,7 +54,7 @@ def choose_features(fields: list[Field], keys: Ints, draft: Draft) -> list[Field
         else:
             chosen.append(field)
     if left_out:
-        groups = (f"{_listed(names)} ({why})" for why, names in left_out.items())
+        groups = (f"{listed(names)} ({why})" for why, names in left_out.items())
         draft.notes.append(f"Left out: {'; '.join(groups)}.")
     return chosen
 
@@ -64,7 +64,7 @@ def nothing_to_watch(draft: Draft) -> UserError:
     return UserError(" ".join(["No field looks like a measurement.", *draft.notes, advice]))
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(name[:60] for name in names[:_NAMES_SHOWN]) + more
 

@@ -31,10 +31,9 @@ from stream_detector.text import count
 
 
 class Plan(NamedTuple):
-    """The finished draft, how each model did, and what the draft finds in the sample."""
+    """The finished draft, and what it finds in the sample."""
 
     draft: Draft
-    trials: list[str]  # the lines of a table
     outlook: list[str]
 
 
@@ -45,13 +44,14 @@ def plan(sample: Sample, draft: Draft) -> Plan:
         [step.result.scored for step in _replay(sample, draft.settings())[1]]
     )
     used = np.flatnonzero(scored.codes <= Status.WARMING)
-    trials: list[str] = []
     if len(used):
         keys = Field("", [scored.keys[position] for position in used.tolist()]).codes
-        draft, trials = choose_model(Series(keys, scored.times[used], scored.values[used]), draft)
+        choose_model(Series(keys, scored.times[used], scored.values[used]), draft)
+    reason = "One alert when trouble starts, and one when it is over."
+    draft.propose(("alerts", "mode"), "incidents", reason)
     outlook = _outlook(*_replay(sample, draft.settings()))
     draft.heading = [f"Drawn up from {count(sample.size, 'event')} of {sample.name}.", *outlook]
-    return Plan(draft, trials, outlook)
+    return Plan(draft, outlook)
 
 
 def _with_given_names(sample: Sample, settings: Settings) -> Sample:

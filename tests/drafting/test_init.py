@@ -14,6 +14,11 @@ def noise(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
+def anomalies(cli, *options, file="events.csv"):
+    alerts = map(json.loads, cli("replay", file, "--alerts", "-", *options)[1].splitlines())
+    return [alert for alert in alerts if alert["kind"] == "anomaly"]
+
+
 def fleet(hosts=4, rounds=300):
     host = np.tile(np.arange(hosts), rounds)
     return {
@@ -87,7 +92,7 @@ def test_raw_requests_become_windows_in_which_a_burst_of_errors_alerts(init, cli
     )
     assert found["input"]["features"] == ["requests", "error_rate", "latency_ms_p95"]
     assert (found["input"]["key"], found["input"]["window"]) == (["route"], "1m")
-    alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
+    alerts = anomalies(cli)
     assert ("/cart", "error_rate") in {
         (a["key"]["route"], a["features"][0]["name"]) for a in alerts
     }
@@ -103,27 +108,22 @@ def test_a_spreadsheet_export_with_a_daily_season(init):
     found = init("export.csv")
     assert found["input"] == {"time": "Zeit", "date_order": "day-first", "features": ["Temp (°C)"]}
     assert found["model"] == {"kind": "auto"}
-    assert init("export.csv", "--force", "--model", "multivariate")["model"]["season"] == "1d"
-
-
-def test_noise_in_no_order_gets_the_gaussian_and_skew_gets_a_logarithm(init):
-    found = init(
-        {
-            "a": noise(3000),
-            "b": noise(3000, seed=1) + 3 * noise(3000),
-            "c": np.exp(noise(3000, seed=2)),
-        }
-    )
-    assert found["model"] == {"kind": "multivariate"}
-    assert found["feature"] == {"c": {"transform": "log"}}
 
 
 @pytest.mark.parametrize("times", [{"t": START + np.arange(4000)}, {}], ids=["times", "no times"])
-def test_events_in_order_get_auto_with_no_transform_and_no_trial(init, times):
+def test_events_in_order_get_auto_with_no_transform(init, times):
     skewed = np.exp(noise(4000) / 4 + np.sin(np.arange(4000) / 50))
     found = init(times | {"x": skewed})
     assert (found["model"], "feature" in found) == ({"kind": "auto"}, False)
-    assert "Planted faults" not in init.out
+    assert found["alerts"] == {"mode": "incidents"}
+
+
+def test_the_sensors_preset_is_named_only_where_readings_wander(init):
+    init(fleet())
+    assert "sensors" not in init.out
+    found = init(fleet() | {"flow": np.cumsum(noise(1200))}, "--force")
+    assert found["model"] == {"kind": "auto"}
+    assert re.search("flow wander.*sensors preset.*model.smooth = 25", init.out)
 
 
 @pytest.mark.parametrize(
@@ -152,32 +152,8 @@ def test_log_normal_payments_give_one_alert_with_a_positive_range(init, cli, sig
     assert init(payments(sigma), "--model", "mixture")["feature"] == {
         "amount": {"transform": "log"}
     }
-    (alert,) = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
+    (alert,) = anomalies(cli)
     assert (alert["id"], alert["features"][0]["low"] > 0) == ("events.csv:9000", True)
-
-
-def test_with_refunds_the_mixture_is_tried_both_ways(init):
-    events = payments(1.2)
-    events["amount"][::200] *= -1
-    init(events, "--model", "mixture")
-    tried = re.findall(r"^(mixture.*?)(?: \(chosen\))?  ", init.out, re.MULTILINE)
-    assert tried == ["mixture + asinh", "mixture"]
-
-
-def test_the_chosen_row_has_the_words_of_the_file_and_the_counts_of_a_replay(init, cli):
-    tails = np.random.default_rng(1).standard_t(3, 4000)
-    peaks = 30 * (np.random.default_rng(1).random(4000) < 0.3) + tails
-    peaks[[150, 155]] = 900  # before the slowest candidate has warmed up
-    found = init(
-        {"t": np.arange(4000), "x": peaks}, "--model", "multivariate", "--set", "alerts.quiet=2"
-    )
-    assert re.search(r"^Model +Scored +Flagged +Incidents", init.out, re.MULTILINE)
-    row = next(line for line in init.out.splitlines() if "(chosen)" in line)
-    name, scored, flagged, incidents, _ = re.split("  +", row)
-    assert name.startswith(found["model"]["kind"])
-    replayed = cli("replay", "events.csv")[1]
-    assert f"{scored} scored" in replayed
-    assert f"{flagged} flagged events in {incidents} incidents" in replayed
 
 
 def test_one_failure_on_a_quiet_night_is_no_alert_and_an_outage_is(init, cli):
@@ -188,8 +164,7 @@ def test_one_failure_on_a_quiet_night_is_no_alert_and_an_outage_is(init, cli):
     status[40_000:40_040] = 503
     found = init({"time": START + times, "status": status})
     assert found["input"]["features"] == ["requests", "errors"]
-    alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
-    blamed = [a["features"][0] for a in alerts if a["kind"] == "anomaly"]
+    blamed = [alert["features"][0] for alert in anomalies(cli)]
     assert min(f["value"] for f in blamed if f["name"] == "errors") >= 5
 
 
@@ -198,8 +173,7 @@ def test_a_battery_may_run_down_but_not_collapse(init, cli):
     events["battery"] = 100 - np.arange(8000) // 1000
     events["battery"][7900:][::4] = 40
     assert init(events)["feature"] == {"battery": {"min_change": 3}}
-    alerts = map(json.loads, cli("replay", "events.csv", "--alerts", "-")[1].splitlines())
-    levels = [a["event"]["battery"] for a in alerts if a["kind"] == "anomaly"]
+    levels = [a["event"]["battery"] for a in anomalies(cli, "--set", "alerts.mode=events")]
     assert 40 in levels
     assert max(levels) <= 97  # a fall is told only once its steps add up to `min_change`
 
@@ -207,6 +181,8 @@ def test_a_battery_may_run_down_but_not_collapse(init, cli):
 def test_heavy_tailed_records_get_their_preset(init):
     tails = np.random.default_rng(0).standard_t(2, size=(4, 3000))
     assert init(dict(zip("abcd", tails, strict=True)))["model"]["scaling"] == "robust"
+    unclipped = init("events.csv", "--force", "--set", "model.robust=false")["model"]
+    assert "clip" not in unclipped
 
 
 def test_skab(init, shared_data):
@@ -241,7 +217,7 @@ def test_names_stay_text(init):
     )
     found = init("a\nb = 1")
     assert (found["input"], list(found["feature"])) == ({"features": [name]}, [name])
-    assert "alerts" not in found
+    assert found["alerts"] == {"mode": "incidents"}
     assert "\x1b" not in init.out
 
 
