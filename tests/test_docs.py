@@ -39,9 +39,9 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 def test_settings_examples_are_valid(page):
     for block in blocks(page, "toml"):
         tree = tomllib.loads(block)
-        tree["input"] = {"key": "host", "features": list(tree.get("feature", "x"))} | tree.get(
-            "input", {}
-        )
+        source = tree.get("input", {})
+        if "values" not in source and source.get("format") != "otlp":  # these imply the features
+            tree["input"] = {"key": "host", "features": list(tree.get("feature", "x"))} | source
         assert build_settings(tree).input.features
 
 

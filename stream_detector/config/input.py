@@ -11,12 +11,13 @@ RECORD_KEY = "@key"
 WHOLE_RECORD = "."  # in input.events
 # With input.values, each series has this in its key, this one feature, and what is known of it.
 METRIC, VALUE, SERIES_KIND = "@metric", "value", "@kind"
+SERIES_COUNT = "@count"  # of OTLP: where it is not 0, the value is a running sum of so many
 ALL_MEMBERS = ".*"  # ends a field of input.key that is an object of labels
 MAX_FEATURES = 256
 MAX_GRACE_WINDOWS = 60
 
 # What format = "otlp" implies. The key is what OpenTelemetry takes for a series' identity.
-_OTLP_FIELDS = {"metric": "metric", "values": [VALUE], "time": "time"}
+_OTLP_FIELDS = {"metric": "metric", "values": VALUE, "time": "time", "time_unit": "nanoseconds"}
 _OTLP_KEY = ["resource.*", "scope.*", "attributes.*"]
 
 DateOrder = Literal["day-first", "month-first"]
@@ -117,8 +118,8 @@ class InputSettings(Section):
 
 
 def _with_otlp_settings(table: dict[str, object]) -> dict[str, object]:
-    for setting, implied in (*_OTLP_FIELDS.items(), ("features", [VALUE])):
-        if table.get(setting) not in (None, implied, tuple(implied)):
+    for setting, implied in (*_OTLP_FIELDS.items(), ("features", VALUE)):
+        if table.get(setting) not in (None, implied, [implied], (implied,)):
             raise ValueError(
                 f'format = "otlp" sets {setting} itself; remove it. '
                 'To choose metrics, write where = { metric = "~ http.*" }'

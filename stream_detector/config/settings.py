@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from stream_detector.config.alerts import AlertSettings, ThresholdSettings
 from stream_detector.config.feature import Aggregate, FeatureSettings
-from stream_detector.config.input import SERIES_KIND, VALUE, InputSettings
+from stream_detector.config.input import SERIES_COUNT, SERIES_KIND, VALUE, InputSettings
 from stream_detector.config.kafka import KafkaSettings
 from stream_detector.config.metrics import MetricsSettings
 from stream_detector.config.model import ModelSettings, gaussian_unless_named
@@ -88,6 +88,8 @@ class Settings(Section):
                 summed = feature.aggregate in ("sum", "count")
                 plain = FeatureSettings(aggregate="sum" if summed else None)
                 features[divisor] = self.feature.get(divisor, plain)
+        if self.takes_means:
+            features[SERIES_COUNT] = FeatureSettings(aggregate=features[VALUE].aggregate)
         if self.finds_counters:
             features[SERIES_KIND] = FeatureSettings(aggregate="max")
         return [
@@ -108,6 +110,11 @@ class Settings(Section):
         value = self.features[VALUE]
         is_derived = value.transform in ("rate", "diff") or value.divide_by
         return not is_derived and value.aggregate not in ("count", "sum")
+
+    @property
+    def takes_means(self) -> bool:
+        """Whether a series may be a running sum and count, of which each interval has a mean."""
+        return self.finds_counters and self.input.format == "otlp"
 
     @property
     def excuses_deviations(self) -> bool:

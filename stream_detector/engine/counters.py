@@ -8,6 +8,7 @@ from stream_detector.jit import kernel, step
 
 _VALUE, _TIME, _SEEN = range(3)  # of the last reading
 _FALLS = 2  # in place of _SEEN, for the reading before a fall: how many have come since, or 0
+_COUNT = 2  # in place of _SEEN, for a running sum: how many it is of, or 0
 _BLANK_READINGS = 3  # of 0 in a row, which a meter may give before its total is back
 
 _KIND, _READINGS, _RISES, _DROPS = range(4)  # of a series
@@ -107,6 +108,23 @@ def _judge(own: Codes, known: int, change: float) -> None:
     elif own[_READINGS] >= _READINGS_TO_JUDGE:
         counts = known == _LIKELY or own[_RISES] >= _RISES_OF_A_COUNTER
         own[_KIND] = _SEEMS_A_COUNTER if counts else _GAUGE
+
+
+@kernel
+def take_means(totals: Floats, rows: Ints, times: Floats, values: Floats, counts: Floats) -> None:
+    """Where there is a count, replace a running sum by the mean of what has been added to it."""
+    for i in range(len(rows)):
+        value, count, last = values[i, 0], counts[i], totals[rows[i]]
+        if not (count > 0 and np.isfinite(value)):
+            continue
+        values[i, 0] = np.nan
+        if last[_COUNT] and times[i] <= last[_TIME]:
+            # As for a rate: of two times out of order, either may be the wrong one.
+            last[_COUNT] *= times[i] == last[_TIME]
+            continue
+        if 0 < last[_COUNT] < count:  # a fall is a restart
+            values[i, 0] = (value - last[_VALUE]) / (count - last[_COUNT])
+        last[_VALUE], last[_TIME], last[_COUNT] = value, times[i], count
 
 
 def are_counters(series: Codes) -> Flags:

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Flags, Floats, Ints
 from stream_detector.config import Settings
 from stream_detector.config.feature import FeatureSettings
-from stream_detector.engine.counters import SERIES_FIELDS, are_counters, take_changes, take_series
+from stream_detector.config.input import SERIES_COUNT
+from stream_detector.engine.counters import (
+    SERIES_FIELDS,
+    are_counters,
+    take_changes,
+    take_means,
+    take_series,
+)
 from stream_detector.jit import kernel
 from stream_detector.state.table import KeyTable
 
@@ -49,6 +56,9 @@ class Features:
         table.declare(
             "features.series", SERIES_FIELDS if self._finds_counters else 0, dtype=np.int8
         )
+        self._count_at = names.index(SERIES_COUNT) if settings.takes_means else None
+        if settings.takes_means:
+            table.declare("features.totals", 3)
         table.declare("features.least", len(self._logs))
 
     def derive(self, rows: Ints, times: Floats, measures: Floats, learns: bool) -> Floats:
@@ -59,6 +69,9 @@ class Features:
         with np.errstate(all="ignore"):
             for feature, divisor in self._ratios:
                 shown[:, feature] /= measures[:, divisor]
+        if self._count_at is not None:
+            totals, at = self._state("features.totals", rows, learns)
+            take_means(totals, at, times, shown, measures[:, self._count_at].copy())
         if len(self._changes):
             previous, at = self._state("features.previous", rows, learns)
             before_fall = self._state("features.before_fall", rows, learns)[0]

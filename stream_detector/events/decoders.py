@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from stream_detector.config import Settings
 from stream_detector.config.client import RegistrySettings
 from stream_detector.config.input import RECORD_KEY
-from stream_detector.events.plan import plan_fields
+from stream_detector.events.otlp import OtlpDecoder
+from stream_detector.events.plan import FieldPlan, plan_fields
 from stream_detector.events.registry.extras import require
 from stream_detector.events.reshaping import ReshapingDecoder, json_decoder
 from stream_detector.events.table import Decoder
@@ -18,10 +19,15 @@ if TYPE_CHECKING:
 def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decoder:
     source, plan = settings.input, plan_fields(settings, extra_fields)
     if source.registry is None:
-        return json_decoder(plan)
+        return plain_decoder(plan)
     fields = [each for each in plan.fields if each == RECORD_KEY or not source.reshapes]
     decoder = _registry_decoder(source.registry, source.topic, source.format, fields)
     return ReshapingDecoder(plan, decoder) if source.reshapes else decoder
+
+
+def plain_decoder(plan: FieldPlan) -> Decoder:
+    """For records that need no registry, on a topic or in a file of JSON."""
+    return OtlpDecoder(plan) if plan.input.format == "otlp" else json_decoder(plan)
 
 
 def detect_format(registry: RegistrySettings, topic: str, values: Sequence[bytes]) -> str:

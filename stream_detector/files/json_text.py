@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Ints
+from stream_detector.events.decoders import plain_decoder
 from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.paths import fields_of
 from stream_detector.events.plan import FieldPlan
-from stream_detector.events.reshaping import json_decoder
 from stream_detector.events.table import Decoder
 from stream_detector.files.records import MAX_DISCOVERED_FIELDS, FileBatch, batch_rows, on_lines
 from stream_detector.files.streams import FileError
@@ -40,7 +40,7 @@ def read_json(start: bytes, blocks: Iterable[bytes], plan: FieldPlan) -> Iterato
     for values, lines in split(chain([start], blocks)):
         if decoder is None:
             fields = fields or fields_in(values)
-            decoder = json_decoder(plan) if plan.fields else JsonDecoder(fields)
+            decoder = plain_decoder(plan) if plan.fields else JsonDecoder(fields)
         size = batch_rows(len(fields))
         for at in range(0, len(values), size):
             table = decoder.decode(values[at : at + size])

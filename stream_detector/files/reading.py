@@ -98,6 +98,8 @@ def _reshaped(
     if not (plan.fields and plan.input.reshapes):
         yield from read(plan)
         return
+    if plan.input.format == "otlp":
+        raise FileError('it is not JSON, which a file must be with input.format = "otlp".')
     decoder = ReshapingDecoder(plan)
     for table, place in read(FieldPlan(plan.input, {}, texts=plan.texts, whole_events=True)):
         yield FileBatch.of_events(decoder.reshape(table), place)

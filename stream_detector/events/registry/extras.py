@@ -9,6 +9,7 @@ _NEEDS = {
     "json": ("JSON through a Schema Registry", "registry", [_CLIENT]),
     "avro": ("Avro", "avro", [_CLIENT, "fastavro"]),
     "protobuf": ("Protobuf", "protobuf", [_CLIENT, "google.protobuf"]),
+    "otlp": ("OTLP in Protobuf", "otlp", ["opentelemetry.proto.metrics.v1.metrics_pb2"]),
 }
 
 
