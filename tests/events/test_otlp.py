@@ -157,6 +157,13 @@ def test_points_without_a_value_are_skipped(encode):
     assert not rejections
 
 
+def test_json_may_write_an_absent_message_as_null():
+    metric = gauge({"asInt": 1, "attributes": [{"key": "k", "value": None}]}, {"attributes": None})
+    source = {"resource": None, "scopeMetrics": [{"scope": None, "metrics": [metric]}]}
+    keys, _, rejections = extract([orjson.dumps({"resourceMetrics": [source]})])
+    assert (keys, rejections) == ([{"metric": "g"}], {})
+
+
 def test_settings_narrow_the_series():
     records = [as_protobuf(next(exports_with_faults()))]
     where = {"metric": "~ latency.*", "attributes.route": "/pay"}

@@ -36,7 +36,7 @@ def _object(pairs: Iterable[Any], levels: int) -> dict[str, object]:
 def _plain(value: Any, levels: int) -> object:
     if not levels:
         raise MalformedError(f"an attribute is nested more than {_MOST_LEVELS} levels deep")
-    which = value.WhichOneof("value")
+    which = value and value.WhichOneof("value")
     if which == "array_value":
         return [_plain(each, levels - 1) for each in value.array_value.values]
     if which == "kvlist_value":

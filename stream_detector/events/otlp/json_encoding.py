@@ -36,7 +36,7 @@ class _AnyValue(_Message, frozen=True):
 
 class _KeyValue(_Message, frozen=True):
     key: str = ""
-    value: _AnyValue = _AnyValue()
+    value: _AnyValue | None = None
 
 
 class _Array(_Message, frozen=True):
@@ -80,7 +80,7 @@ class _Scope(_Message, frozen=True):
 
 
 class _ScopeMetrics(_Message, frozen=True):
-    scope: _Scope = _Scope()
+    scope: _Scope | None = None
     metrics: tuple[_Metric, ...] = ()
 
 
@@ -90,7 +90,7 @@ class _Resource(_Message, frozen=True):
 
 class _ResourceMetrics(_Message, frozen=True):
     scope_metrics: tuple[_ScopeMetrics, ...] = ()
-    resource: _Resource = _Resource()
+    resource: _Resource | None = None
 
 
 class _Request(_Message, frozen=True):

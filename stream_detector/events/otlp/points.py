@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,7 @@ _NO_RECORDED_VALUE = 1  # among a point's flags
 _CUMULATIVE = (2, "AGGREGATION_TEMPORALITY_CUMULATIVE")
 
 
-class Metric(NamedTuple):
+class Metric(msgspec.Struct, gc=False):
     """What the readings of one name in one scope share."""
 
     name: str
@@ -42,9 +42,11 @@ class Flattener:
         """Raises MalformedError."""
         readings: list[Reading] = []
         for source in self._parse(record).resource_metrics:
-            resource = self._objects[self._bytes_of(source.resource.attributes)]
+            # In JSON, a message that is absent is None.
+            described = source.resource
+            resource = self._objects[self._bytes_of(described.attributes)] if described else b"{}"
             for group in source.scope_metrics:
-                scope = _scope_object(_checked(group.scope.name, "scope"))
+                scope = _scope_object(_checked(group.scope.name if group.scope else "", "scope"))
                 for metric in group.metrics:
                     self._add_metric(readings.append, metric, resource, scope)
         return readings
