@@ -46,12 +46,14 @@ def none_longer(values: Sequence[Sized], limit: int) -> bool:
 
 def _already_plain(values: Sequence[str]) -> bool:
     try:
+        # First, as one huge text may be inherited by every event of its record.
+        if not none_longer(values, MAX_KEY_CHARACTERS):
+            return False
         joined = "\n".join(values) + "\n"
     except TypeError:
         return False
-    short = none_longer(values, MAX_KEY_CHARACTERS)
     plain = not ("." in joined and ".0\n" in joined) and SEPARATOR not in joined
-    return short and plain and unicodedata.is_normalized("NFC", joined)
+    return plain and unicodedata.is_normalized("NFC", joined)
 
 
 def to_text(value: object) -> str:

@@ -28,7 +28,6 @@ from stream_detector.events.table import (
     Rejection,
     Table,
 )
-from stream_detector.events.texts import MAX_KEY_CHARACTERS
 from stream_detector.patterns import matcher
 
 _OBJECTS = ("resource", "scope", "attributes")
@@ -133,13 +132,8 @@ class OtlpDecoder:
             values = self._labels[field].read(distinct)
         else:
             values = JsonDecoder([path]).decode(distinct).columns[path]
-        by_object = dict(zip(distinct, map(_bounded, values), strict=True))
+        by_object = dict(zip(distinct, values, strict=True))
         return list(map(by_object.__getitem__, objects))
-
-
-def _bounded(value: object) -> object:
-    """A text that is too long for a key stays so, without being copied whole for each reading."""
-    return value[: MAX_KEY_CHARACTERS + 1] if isinstance(value, str) else value
 
 
 def _event(readings: Sequence[Reading], position: int) -> bytes:
