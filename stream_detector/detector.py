@@ -175,6 +175,7 @@ class _Reader(NamedTuple):
         if key_parts not in (0, len(key)):
             raise UserError(f"keys needs a column for each of {list(key)}, and has {key_parts}.")
         source: Tree = {"key": key, "time": _TIME if timed else settings.input.time}
+        source["time_of_day"] = None if timed else settings.input.time_of_day
         source["id"] = None  # it is for labels, which only `tune` reads
         changes: Tree = {}
         if aggregated:  # each is taken as it is: there is nothing left to filter or to count

@@ -37,6 +37,7 @@ class InputSettings(Section):
     where: Where = ()
     key: Names = ()
     time: str | None = None
+    time_of_day: str | None = None
     id: str | None = None
     time_unit: TimeUnit | None = None
     date_order: DateOrder | None = None
@@ -85,6 +86,8 @@ class InputSettings(Section):
                 raise ValueError(f"{setting} needs input.values")
         if self.ignore and not (self.values or self.label_objects):
             raise ValueError('ignore needs input.values, or a key such as "tags.*"')
+        if self.time_of_day and self.time in (None, self.time_of_day):
+            raise ValueError("time_of_day needs input.time to name another field, with the date")
         if self.grace is not None and self.window is None:
             raise ValueError("grace needs a window")
         if self.window and self.grace_seconds > MAX_GRACE_WINDOWS * self.window:
@@ -100,6 +103,11 @@ class InputSettings(Section):
     def label_objects(self) -> list[str]:
         """The fields of the key that stand for all the members of an object."""
         return [field for field in self.key if field.endswith(ALL_MEMBERS)]
+
+    @property
+    def time_fields(self) -> list[str]:
+        """The field with the time, or the two with its date and its time of day."""
+        return [field for field in (self.time, self.time_of_day) if field]
 
     @property
     def reshapes(self) -> bool:

@@ -158,6 +158,8 @@ class Settings(Section):
         if source.reshapes:
             series = [source.values, source.metric, source.counters, source.gauges]
             shape.append([source.events, source.ignore, series])
+        if source.time_of_day:
+            shape.append([source.time_of_day])
         return _digest(shape)
 
     @property

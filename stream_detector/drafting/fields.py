@@ -6,12 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from stream_detector.arrays import Floats, Ints
+from stream_detector.drafting.fillers import find_fillers
 from stream_detector.events.numbers import to_numbers
 from stream_detector.events.table import Column
 from stream_detector.events.texts import to_texts
 
 _EXAMPLES = 200
 MOSTLY = 0.9
+# Those of Beats, Logstash, Debezium and journald.
+_COLLECTORS = re.compile(
+    r"(@metadata|agent|beat|ecs|prospector)\.|(payload\.)?source\.(pos|lsn|scn|xmin|ord)$"
+    r"|__(?!name__)|_[A-Z]"
+)
 
 
 class Field:
@@ -25,6 +31,11 @@ class Field:
     def ends_in(self, words: str) -> bool:
         """The last word says what a field is: `request_id` is an id, and `id_count` is not."""
         return bool(self.words) and self.words[-1] in words.split()
+
+    @property
+    def is_collectors(self) -> bool:
+        """Whether a log shipper or a connector added it, to say how it came by the event."""
+        return bool(_COLLECTORS.match(self.name))
 
     @cached_property
     def examples(self) -> Column:
@@ -43,9 +54,18 @@ class Field:
         return found > 0 and found >= MOSTLY * (found + len(others))
 
     @cached_property
+    def _as_written(self) -> Floats:
+        return to_numbers(self.column)[0]
+
+    @cached_property
+    def fillers(self) -> list[float]:
+        return find_fillers(self._as_written)
+
+    @cached_property
     def numbers(self) -> Floats:
-        numbers = to_numbers(self.column)[0]
-        return np.where(np.isfinite(numbers), numbers, np.nan)
+        """NaN where there is none, or a filler."""
+        numbers = self._as_written
+        return np.where(np.isfinite(numbers) & ~np.isin(numbers, self.fillers), numbers, np.nan)
 
     @cached_property
     def present(self) -> Floats:

@@ -66,6 +66,8 @@ def _may_be_key(field: Field) -> bool:
     named = _names_a_source(field) or field.ends_in(_TAGS) or field.name == RECORD_KEY
     if field.ends_in(OUTCOMES) or (field.is_number and not (named and field.is_whole)):
         return False
+    if field.is_collectors and not _names_a_source(field):
+        return False
     if field.is_number and not field.ends_in(_TAGS) and any(map(str.isdigit, field.name)):
         return False  # sensor1 is a reading, where sensor and sensor_id are not
     return bool((field.codes > 0).mean() >= 0.99 and field.codes.max() <= len(field.codes) / 3)

@@ -83,7 +83,7 @@ def _choose_input(sample: Sample, draft: Draft) -> None:
     if draft.get("input", "features"):
         measured = [field for field in fields if field.name in source.features]
     else:
-        status = request_logs.http_status(fields) if times is not None else None
+        status = request_logs.http_status(fields, keys, times) if times is not None else None
         measured = features.choose_features([f for f in fields if f is not status], keys, draft)
         if status and times is not None:
             return request_logs.propose_windows(status, measured, keys, times, draft)
@@ -92,13 +92,13 @@ def _choose_input(sample: Sample, draft: Draft) -> None:
         draft.propose(
             ("input", "features"), [field.name for field in measured], "The measurements."
         )
-    return features.propose_one_way(measured, keys, times is not None, draft)
+    return features.propose_reading(measured, keys, times is not None, draft)
 
 
 def _times(sample: Sample, draft: Draft) -> Floats | None:
     settings = draft.settings()
-    field = settings.input.time
-    return TimeReader(settings).read(sample.columns[field]) if field else sample.timestamps
+    columns = [sample.columns[field] for field in settings.input.time_fields]
+    return TimeReader(settings).read(*columns) if columns else sample.timestamps
 
 
 def _keys(sample: Sample, names: tuple[str, ...]) -> Ints:

@@ -99,11 +99,11 @@ class Extractor:
     def _read_times(
         self, records: Records, columns: Columns, wanted: Flags, rejections: dict[int, Rejection]
     ) -> Floats:
-        if field := self._input.time:
-            raw = columns.raw(field)
-            times = self._times.read(raw)
+        if fields := self._input.time_fields:
+            raw = list(map(columns.raw, fields))
+            times = self._times.read(*raw)
             for position in np.flatnonzero(wanted & np.isnan(times)).tolist():
-                detail = f'"{field}" {self._times.problem(raw[position])}'
+                detail = self._times.fault(*(column[position] for column in raw))
                 rejections[position] = Rejection(Reason.BAD_TIME, detail)
             return times
         times = np.full(columns.size, np.nan) if records.timestamps is None else records.timestamps

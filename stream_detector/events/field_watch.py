@@ -77,7 +77,7 @@ def watched_fields(settings: Settings) -> dict[str, str]:
     return {
         name: setting
         for name, setting in fields
-        if name not in (*source.key, source.time, SERIES_KIND)
+        if name not in (*source.key, *source.time_fields, SERIES_KIND)
     }
 
 

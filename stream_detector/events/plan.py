@@ -35,6 +35,10 @@ def plan_fields(settings: Settings, extra_fields: Iterable[str] = ()) -> FieldPl
         fields[source.time] = "input.time"
     verbatim = {*fields, *extra}  # a float could not stand for these
     numbers, texts = {source.time} if source.time else set(), set(source.key)
+    if source.time_of_day:
+        fields[source.time_of_day] = "input.time_of_day"
+        verbatim.add(source.time_of_day)
+        texts.add(source.time_of_day)
     if source.id:
         fields.setdefault(source.id, "input.id")
         verbatim.add(source.id)

@@ -16,7 +16,13 @@ from stream_detector.events.table import Column, Reason, Rejection, Table
 from stream_detector.files import arrow
 from stream_detector.files.ambiguity import Ambiguity, hold_while_ambiguous
 from stream_detector.files.decimals import Decimals
-from stream_detector.files.header import Header, check_named, find_columns, find_header
+from stream_detector.files.header import (
+    Header,
+    check_named,
+    find_columns,
+    find_header,
+    without_comments,
+)
 from stream_detector.files.records import FileBatch, on_lines
 from stream_detector.files.rows import Rows, find_rows
 from stream_detector.files.text import wrong_encoding
@@ -32,7 +38,9 @@ def read_delimited(blocks: Iterator[bytes], plan: FieldPlan) -> Iterator[FileBat
     if not (header.names and plan.fields):
         check_named(header.names)
     file = _DelimitedFile(header, plan)
-    body = chain(start.split(b"\n", header.lines)[-1:], blocks)
+    body: Iterator[bytes] = chain(start.split(b"\n", header.lines)[-1:], blocks)
+    if header.is_comment:
+        body = (without_comments(block, header) for block in body)
     rows = _reject_totals(find_rows(body, header.separator, len(header.names), header.lines + 1))
     held = hold_while_ambiguous(map(file.cells, rows), file.learn, lambda: file.decimals.mark)
     yield from map(file.convert, held)

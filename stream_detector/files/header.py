@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from stream_detector.events.diagnosis import absent_field_message
@@ -17,6 +17,7 @@ from stream_detector.files.text import wrong_encoding
 
 _SEPARATORS = ",;\t|"
 _ROWS_SEARCHED = 100
+_FIELDS_COMMENT = re.compile(r"#fields:?\s(.*)", re.IGNORECASE)
 _NOT_A_NAME = re.compile(r"[\W\d]*(\d[eET][\W\d]+Z?)?")  # nothing, a number or a date
 
 
@@ -26,6 +27,7 @@ class Header(NamedTuple):
     separator: str
     names: list[str]
     lines: int  # up to its end
+    is_comment: bool = False  # as in the logs of IIS and Zeek
 
 
 class _HeaderGuess(NamedTuple):
@@ -48,6 +50,8 @@ def find_header(start: bytes, fields: Collection[str]) -> Header:
     lines = [line.decode(errors="replace") + "\n" for line in start.split(b"\n", 10_000)[:-1]]
     if "\0" in "".join(lines[:1]):
         raise FileError("it is not CSV, TSV, JSON or Parquet, or its input.encoding is not set.")
+    if header := _header_in_comment(lines):
+        return header
     wanted = set(map(fold, fields))
     guesses = [_best_row(lines, separator, wanted) for separator in _SEPARATORS]
     best = max(guesses, key=lambda guess: guess[:3])
@@ -56,6 +60,31 @@ def find_header(start: bytes, fields: Collection[str]) -> Header:
     if wanted:
         return (spaced if spaced.matches > best.matches and spaced.sound else best).header
     return (spaced if spaced.sound and not best.plausible else best).header
+
+
+def _header_in_comment(lines: list[str]) -> Header | None:
+    """From a line such as "#Fields: date time", among the comments that begin a log."""
+    comments = list(takewhile(lambda line: line.startswith("#") or line.isspace(), lines))
+    for number, line in enumerate(comments, 1):
+        if (names := _named_in_comment(line)) and "," not in line:
+            separator = "\t" if "\t" in "".join(lines[len(comments) :][:1]) else " "
+            return Header(separator, names, number, is_comment=True)
+    return None
+
+
+def _named_in_comment(line: str) -> list[str]:
+    return listing[1].split() if (listing := _FIELDS_COMMENT.match(line)) else []
+
+
+def without_comments(block: bytes, header: Header) -> bytes:
+    """Their lines are left empty. A server writes its header again at each start."""
+
+    def check(comment: re.Match[bytes]) -> bytes:
+        if _named_in_comment(comment[0].decode(errors="replace")) not in ([], header.names):
+            raise FileError("a later #Fields line names other columns. Split the file there.")
+        return b""
+
+    return re.sub(rb"(?m)^#.*", check, block)
 
 
 def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _HeaderGuess:
@@ -69,6 +98,9 @@ def _best_row(lines: list[str], separator: str, wanted: set[str]) -> _HeaderGues
     if not rows:
         return _HeaderGuess(0, False, 0, Header(separator, [], 0))
     usual = Counter(len(row.names) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
+    for row in rows:
+        if row.names[0] == "#" and len(row.names) == usual + 1:  # a comment, and not a column
+            del row.names[0]
 
     def fits(row: Header) -> bool:
         return min(len(row.names), usual) > 1 and not any(row.names[usual:])

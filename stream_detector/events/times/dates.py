@@ -37,13 +37,25 @@ def to_iso(text: str, order: DateOrder | None) -> str | None:
             return datetime.fromisoformat(lowered.upper()).isoformat()
     if day is None or clock is None:
         return day
+    return f"{day}T{_spell_clock(clock)}"
+
+
+@lru_cache(maxsize=4096)
+def time_of_day_to_iso(text: str) -> str | None:
+    """From 15:04, 3:04:05 PM, 15.04.05, or a whole hour such as 15 or 3 PM."""
+    lowered = re.sub(r"^(\d\d?)\.(\d\d)\.(?=\d\d)", r"\1:\2:", text.strip().lower())
+    clock = _CLOCK.fullmatch(re.sub(r"^(\d\d?)(?=$| ?[ap])", r"\1:00", lowered))
+    return _spell_clock(clock) if clock else None
+
+
+def _spell_clock(clock: re.Match[str]) -> str:
     hour, minute, second, fraction, half, utc, zone_hours, zone_minutes = clock.groups("")
     if half:
         hour = str(int(hour) % 12 + (12 if half == "p" else 0))
     zone = "Z" if utc else ""
     if zone_hours:
         zone = f"{zone_hours}:{zone_minutes or '00'}"
-    return f"{day}T{hour:0>2}:{minute}:{second or '00'}{fraction}{zone}"
+    return f"{hour:0>2}:{minute}:{second or '00'}{fraction}{zone}"
 
 
 @lru_cache(maxsize=4096)

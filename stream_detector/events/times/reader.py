@@ -5,6 +5,7 @@ Every spelling is first made whole microseconds, so one instant always gives the
 
 import struct
 from contextlib import suppress
+from copy import copy
 from datetime import date
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Flags, Floats, Ints, to_floats, to_integers
 from stream_detector.config import Settings
 from stream_detector.events.table import Column
-from stream_detector.events.times.dates import to_iso
+from stream_detector.events.texts import to_text, to_texts
+from stream_detector.events.times.dates import time_of_day_to_iso, to_iso
 from stream_detector.events.times.iso import EARLIEST, LATEST, UNREAD, parse_lines
 from stream_detector.jit import kernel
 
@@ -32,11 +34,19 @@ class TimeReader:
         self._zone = None if zone == "UTC" else ZoneInfo(zone)
         self._order, self._unit = settings.input.date_order, settings.input.time_unit
         self._nanoseconds = _NANOSECONDS_IN.get(self._unit or "", 0)
+        self._field, self._time_of_day_field = settings.input.time, settings.input.time_of_day
 
-    def read(self, column: Column) -> Floats:
-        """Seconds, to the microsecond. NaN where the value is missing or not a time."""
+    def read(self, column: Column, times_of_day: Column | None = None) -> Floats:
+        """Seconds, to the microsecond. NaN where the value is missing or not a time.
+
+        With `times_of_day`, `column` holds their dates.
+        """
         if not len(column):
             return np.empty(0)
+        if times_of_day is not None:
+            clocks = map(time_of_day_to_iso, to_texts(times_of_day))
+            pairs = zip(self._days(column), clocks, strict=True)
+            return self._from_iso([f"{day}T{clock}" for day, clock in pairs])
         if isinstance(column, np.ndarray):
             return self._from_numbers(column)
         if (numbers := _as_numbers(column)) is not None:
@@ -52,6 +62,16 @@ class TimeReader:
             seconds[unread] = self._from_anything([column[position] for position in unread])
         return seconds
 
+    def fault(self, value: object, time_of_day: object = None) -> str:
+        """Why `read` gave NaN for an event, with the name of the field."""
+        if not self._time_of_day_field or np.isnan(self.read([value])[0]):
+            return f'"{self._field}" {self.problem(value)}'
+        if self._days([value]) == ["NaT"]:
+            return f'"{self._field}" has a time of day already, so remove input.time_of_day'
+        text = to_text(time_of_day)
+        problem = f"is {text!r:.60}, which is not a time of day" if text else "is missing"
+        return f'"{self._time_of_day_field}" {problem}'
+
     def problem(self, value: object) -> str:
         """Why `read` gave NaN, to follow the name of the field."""
         if value is None or value == "" or value != value:
@@ -63,6 +83,14 @@ class TimeReader:
             if not to_iso(value, self._order):
                 return f'is {shown}, which does not fit input.date_order = "{self._order}"'
         return f"is {shown}, which is not a time"
+
+    def _days(self, dates: Column) -> list[str]:
+        """Each as 2026-01-31, or "NaT" unless it is a date alone or its midnight."""
+        as_written = copy(self)
+        as_written._zone = None
+        days = as_written.read(dates) / 86_400
+        days[days % 1 != 0] = np.nan
+        return list(np.datetime_as_string(days.astype("datetime64[D]")).tolist())
 
     def _from_anything(self, values: list[Any]) -> Floats:
         """Respells each value as a whole number, a float or ISO text, and reads those."""
