@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_detector.events.table import Table
 from stream_detector.kafka.input import merge_buffer
 from stream_detector.kafka.input.merge_buffer import MergeBuffer
 
-NO_DECODER = SimpleNamespace(decode=list)
+NO_DECODER = SimpleNamespace(decode=lambda values: Table.of({}, len(values)))
 
 
 def merged(partitions, random):

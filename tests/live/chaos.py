@@ -10,12 +10,13 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import orjson
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
+from confluent_kafka.admin import AdminClient
 
 from stream_detector.config import load_settings
 from stream_detector.config.kafka import KafkaSettings
@@ -54,7 +55,11 @@ class Brokers:
         self._environment |= {"KAFKA_VERSION": version} if version else {}
 
     def start(self):
-        return ",".join(self._script("start", folder).split()[-1] for folder in self.folders)
+        addresses = ",".join(self._script("start", folder).split()[-1] for folder in self.folders)
+        # A client that first hears of no controller would not ask again for minutes.
+        admin = AdminClient({"bootstrap.servers": addresses, "log_level": 0})
+        eventually(lambda: admin.list_topics(timeout=30).controller_id >= 0)
+        return addresses
 
     def restart(self):
         self._script("restart", self.folders[0])
@@ -110,7 +115,13 @@ class Fleet:
 
     def committed(self):
         assert all(c.process.poll() is None for c in self.copies), [c.log for c in self.copies]
-        return sum(offset for offset, _ in self.topic.committed(self.group).values())
+
+        def ask():
+            with suppress(KafkaException):  # while the group's coordinator moves
+                return [self.topic.committed(self.group)]
+
+        (found,) = eventually(ask, 120)
+        return sum(offset for offset, _ in found.values())
 
     def await_progress(self):
         before = self.committed()
