@@ -111,7 +111,7 @@ def extract(values, feature=None, **source):
 @pytest.mark.parametrize("delta", [False, True])
 def test_each_instrument_gives_series_of_its_kind(encode, delta):
     service = Service(delta)
-    labels = {"code": 200, "ok": True, "tags": ["a", "b"]}
+    labels = {"code": 200, "ok": True, "tags": ("a", "b")}
     service.meter.create_gauge("errors_total").set(0, labels)
     service.meter.create_counter("disk.used").add(7, labels)
     service.meter.create_up_down_counter("open").add(-2.5, labels)
