@@ -110,6 +110,11 @@ class InputSettings(Section):
         return [field for field in (self.time, self.time_of_day) if field]
 
     @property
+    def identifying_fields(self) -> set[str]:
+        """Those that say which event this is. No pattern takes them as labels or values too."""
+        return set(filter(None, [self.metric, *self.time_fields, self.id, *self.key]))
+
+    @property
     def reshapes(self) -> bool:
         """Whether events are other than the records' own fields."""
         return bool(self.events or self.values or self.label_objects)

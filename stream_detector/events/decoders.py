@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from stream_detector.config import Settings
 from stream_detector.config.client import RegistrySettings
 from stream_detector.config.input import RECORD_KEY
+from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.otlp import OtlpDecoder
 from stream_detector.events.plan import FieldPlan, plan_fields
 from stream_detector.events.registry.extras import require
-from stream_detector.events.reshaping import ReshapingDecoder, json_decoder
+from stream_detector.events.reshaping import ReshapingDecoder
 from stream_detector.events.table import Decoder
 
 if TYPE_CHECKING:
@@ -27,7 +28,11 @@ def make_decoder(settings: Settings, extra_fields: Iterable[str] = ()) -> Decode
 
 def plain_decoder(plan: FieldPlan) -> Decoder:
     """For records that need no registry, on a topic or in a file of JSON."""
-    return OtlpDecoder(plan) if plan.input.format == "otlp" else json_decoder(plan)
+    if plan.input.format == "otlp":
+        return OtlpDecoder(plan)
+    if plan.input.reshapes:
+        return ReshapingDecoder(plan)
+    return JsonDecoder(plan.fields, plan.numbers_only)
 
 
 def detect_format(registry: RegistrySettings, topic: str, values: Sequence[bytes]) -> str:

@@ -3,6 +3,6 @@
 Each step reads JSON and gives a table, so records of any other format are first made JSON.
 """
 
-from stream_detector.events.reshaping.decoder import ReshapingDecoder, json_decoder
+from stream_detector.events.reshaping.decoder import ReshapingDecoder
 
-__all__ = ["ReshapingDecoder", "json_decoder"]
+__all__ = ["ReshapingDecoder"]

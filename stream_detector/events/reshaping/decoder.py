@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from stream_detector.config.input import ALL_MEMBERS, METRIC, SERIES_KIND, VALUE
-from stream_detector.events.json_table import JsonDecoder
 from stream_detector.events.plan import FieldPlan
 from stream_detector.events.reshaping.labels import LabelReader
 from stream_detector.events.reshaping.nested import nested_decoder
-from stream_detector.events.reshaping.rows import first_rows
+from stream_detector.events.reshaping.rows import carry_rejections
 from stream_detector.events.reshaping.series import SeriesSplitter
 from stream_detector.events.table import Column, Decoder, Table
 
@@ -32,8 +31,7 @@ class ReshapingDecoder:
     def decode(self, values: Sequence[bytes]) -> Table:
         if self._format:
             return self.reshape(self._format.decode(values))
-        table = self._json.decode(values)
-        return self._finish(table)
+        return self._decode_json(values)
 
     def decode_keys(self, keys: Sequence[bytes | None]) -> Column:
         return self._format.decode_keys(keys) if self._format else keys
@@ -42,19 +40,12 @@ class ReshapingDecoder:
         """Records that have been read from another format."""
         unread = {*records.rejections, *records.empty}
         values = [b"" if i in unread else records.event(i) for i in range(len(records))]
-        table = self._finish(self._json.decode(values))
-        rows = first_rows(table, list(records.rejections))
-        table.rejections |= dict(zip(rows, records.rejections.values(), strict=True))
-        table.empty = sorted(set(table.empty).difference(rows))
+        table = self._decode_json(values)
+        carry_rejections(records, table)
         return table
 
-    def _finish(self, table: Table) -> Table:
+    def _decode_json(self, values: Sequence[bytes]) -> Table:
+        table = self._json.decode(values)
         for field, labels in self._labels.items():
             table.columns[field] = labels.read(table.columns[field.removesuffix(ALL_MEMBERS)])
         return self._series.split(table) if self._series else table
-
-
-def json_decoder(plan: FieldPlan) -> Decoder:
-    if plan.input.reshapes:
-        return ReshapingDecoder(plan)
-    return JsonDecoder(plan.fields, plan.numbers_only)

@@ -18,7 +18,7 @@ class LabelReader:
 
     def __init__(self, field: str, source: InputSettings) -> None:
         self._prefix = field.removesuffix(ALL_MEMBERS) + "."
-        self._used = {source.metric, *source.time_fields, source.id, *source.key}
+        self._used = source.identifying_fields
         self._is_ignored = matcher([*source.ignore, *source.values])
         self._texts: dict[bytes | None, object] = {}
         self._bytes = 0

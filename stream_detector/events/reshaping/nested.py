@@ -11,7 +11,7 @@ from msgspec import Raw
 from stream_detector.arrays import Ints
 from stream_detector.config.input import WHOLE_RECORD
 from stream_detector.events.json_table import NOT_JSON, JsonDecoder, standardise
-from stream_detector.events.reshaping.rows import first_rows, owners_of, repeated
+from stream_detector.events.reshaping.rows import carry_rejections, owners_of, repeated
 from stream_detector.events.table import MAX_EVENT_BYTES, Column, Decoder, Table
 
 _NO_EVENT, _NO_FIELDS = b"", b"{}"  # the first is skipped; the second is rejected, unless filtered
@@ -56,9 +56,7 @@ class _NestedDecoder:
         for field, column in table.columns.items():
             if field != self._path and field in outer.columns:
                 table.columns[field] = _inherit(column, outer.columns[field], owners)
-        rows = first_rows(table, list(outer.rejections))
-        table.rejections |= dict(zip(rows, outer.rejections.values(), strict=True))
-        table.empty = sorted(set(table.empty).difference(rows))
+        carry_rejections(outer, table)
         own_event, path = table.event, self._path
 
         @lru_cache(maxsize=1)  # a record's events come together

@@ -13,12 +13,13 @@ def owners_of(counts: Sequence[int]) -> Ints:
     return np.arange(len(counts)).repeat(counts)
 
 
-def first_rows(table: Table, records: Sequence[int]) -> list[int]:
-    """Where each of these records begins."""
-    if table.owners is None:
-        return list(records)
-    rows: list[int] = table.owners.searchsorted(np.array(records, np.int64)).tolist()
-    return rows
+def carry_rejections(records: Table, events: Table) -> None:
+    """Each rejected record was passed on as empty. Its one row gets the rejection back."""
+    rows = list(records.rejections)
+    if events.owners is not None:
+        rows = events.owners.searchsorted(np.array(rows, np.int64)).tolist()
+    events.rejections |= dict(zip(rows, records.rejections.values(), strict=True))
+    events.empty = sorted(set(events.empty).difference(rows))
 
 
 def repeated(column: Column, owners: Ints) -> Column:

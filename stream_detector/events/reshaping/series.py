@@ -42,7 +42,7 @@ class SeriesSplitter:
         self._root = _common_object(source.values)
         self._is_wanted = matcher(source.values)
         self._is_ignored = matcher([*source.ignore, *source.label_objects])
-        self._used = {source.metric, *source.time_fields, source.id, *source.key}
+        self._used = source.identifying_fields
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         # What the table must have, as values and as JSON.
         self.fields = [field for field in (self._metric, self._single) if field]

@@ -123,10 +123,11 @@ class ThresholdHistory:
         return [change.record for change in self._changes if self._reaches(change, basis, since)]
 
     def in_force(self, basis: Basis, since: int | None = None) -> Threshold:
-        for latest in self.standing(basis, since)[-1:]:
-            assert latest.log10_epsilon is not None
-            return Threshold(latest.log10_epsilon, basis.on, latest.version)
-        return Threshold(basis.log10_epsilon, basis.on)
+        if not (standing := self.standing(basis, since)):
+            return Threshold(basis.log10_epsilon, basis.on)
+        latest = standing[-1]
+        assert latest.log10_epsilon is not None
+        return Threshold(latest.log10_epsilon, basis.on, latest.version)
 
     def last_change(self) -> ThresholdRecord | None:
         """The one that a rollback would take back."""
